@@ -1,0 +1,1 @@
+"""Verdicts, metrics, statistics and calibration, as pure functions of stored rows."""

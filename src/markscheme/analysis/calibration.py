@@ -1,0 +1,162 @@
+"""How well a judge agrees with people."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from markscheme.analysis.intervals import Interval, Z, mean_interval, wilson
+from markscheme.analysis.results import Value
+from markscheme.analysis.sheet import Floats
+from markscheme.core.plan import Measure
+from markscheme.core.text import counted
+
+_DRAWS = 4000
+
+
+class Statistic(Value):
+    value: float
+    ci: Interval
+
+
+class Labelled(Value):
+    """One judgment that both a judge and a person made. `passed` is None for a score that decides nothing."""
+
+    run: str
+    variant: str
+    case: str
+    sample: int
+    grader: str
+    judge_label: str
+    human_label: str
+    judge_score: float
+    human_score: float
+    judge_passed: bool | None
+    human_passed: bool | None
+    reason: str
+    gap: float  # 0 for full agreement, 1 for opposite ends of the scale
+
+
+class Confusion(Value):
+    both_pass: int
+    both_fail: int
+    judge_too_lenient: int  # the judge passed what a person failed
+    judge_too_strict: int
+
+
+class Agreement(Value):
+    judge: str
+    grader: str
+    labels: int
+    unscored: int  # labelled by a person, and left pending by the judge
+    summary: str
+    useless: bool  # it cannot be told from chance
+    confusion: Confusion | None
+    statistics: dict[str, Statistic]
+    disagreements: list[Labelled]  # worst first
+
+
+def agreement(judge: str, grader: str, rows: Sequence[Labelled], unscored: int, scale: Measure | None) -> Agreement:
+    """`scale` is given where the judge gives scores, and not just verdicts."""
+    verdicts = [row for row in rows if row.judge_passed is not None and row.human_passed is not None]
+    confusion, statistics = _of_verdicts(verdicts) if verdicts else (None, {})
+    if scale and rows:
+        statistics |= _of_scores(rows, scale)
+    summary, useless = _in_words(rows, statistics)
+    wrong = (row for row in rows if row.judge_passed != row.human_passed or (scale and row.gap > 1e-9))
+    return Agreement(
+        judge=judge,
+        grader=grader,
+        labels=len(rows),
+        unscored=unscored,
+        summary=summary,
+        useless=useless,
+        confusion=confusion,
+        statistics=statistics,
+        # Among equals, a bad answer let through is worse than a good one held back.
+        disagreements=sorted(wrong, key=lambda row: (-row.gap, row.judge_score < row.human_score)),
+    )
+
+
+def _of_verdicts(rows: Sequence[Labelled]) -> tuple[Confusion, dict[str, Statistic]]:
+    by_case: dict[str, list[int]] = {}
+    for row in rows:
+        by_case.setdefault(row.case, [0] * 4)[2 * (not row.human_passed) + (not row.judge_passed)] += 1
+    # A Bayesian bootstrap over cases, with half a label in each cell so that perfect agreement has a width.
+    patterns = Counter(tuple(cells) for cells in by_case.values())
+    random = np.random.default_rng(0)
+    weights = random.gamma(list(patterns.values()), size=(_DRAWS, len(patterns)))
+    drawn = _statistics(weights @ np.array(list(patterns)) + random.gamma(0.5, size=(_DRAWS, 4)))
+    counts = np.sum(list(by_case.values()), axis=0)
+
+    statistics = {}
+    for name, value in _statistics(counts[None].astype(float)).items():
+        if math.isfinite(point := float(value[0])):
+            low, high = np.quantile(drawn[name], [0.025, 0.975])
+            statistics[name] = Statistic(value=point, ci=(min(float(low), point), max(float(high), point)))
+    both_pass, too_strict, too_lenient, both_fail = counts.tolist()
+    if len(by_case) == len(rows):
+        statistics["accuracy"] = Statistic(value=statistics["accuracy"].value, ci=wilson(both_pass + both_fail, len(rows)))
+    confusion = Confusion(both_pass=both_pass, both_fail=both_fail, judge_too_lenient=too_lenient, judge_too_strict=too_strict)
+    return confusion, statistics
+
+
+def _statistics(cells: Floats) -> dict[str, Floats]:
+    both_pass, too_strict, too_lenient, both_fail = (cells / cells.sum(axis=1, keepdims=True)).T
+    people, judge, accuracy = both_pass + too_strict, both_pass + too_lenient, both_pass + both_fail
+    by_chance = people * judge + (1 - people) * (1 - judge)
+    with np.errstate(divide="ignore", invalid="ignore"):  # undefined where one class is missing, and then left out
+        return {
+            "kappa": np.round((accuracy - by_chance) / (1 - by_chance), 12) + 0.0,
+            "balanced_accuracy": (both_pass / people + both_fail / (too_lenient + both_fail)) / 2,
+            "accuracy": accuracy,
+            "f1": 2 * both_pass / (people + judge),
+        }
+
+
+def _of_scores(rows: Sequence[Labelled], scale: Measure) -> dict[str, Statistic]:
+    from scipy import stats
+
+    judge, human = np.array([[row.judge_score, row.human_score] for row in rows]).T
+    _, clusters = np.unique([row.case for row in rows], return_inverse=True)
+    errors, cases = np.abs(judge - human), int(clusters.max()) + 1
+    spread = mean_interval(errors, Measure(high=scale.span), clusters if cases < len(rows) else None)
+    statistics = {"mae": Statistic(value=float(errors.mean()), ci=spread)}
+    if np.ptp(judge) == 0 or np.ptp(human) == 0:
+        return statistics
+    spearman = float(stats.spearmanr(judge, human).statistic)
+    # Fisher's z, with Bonett and Wright's variance for Spearman and Fieller's for Kendall.
+    return {
+        "spearman": _correlation(spearman, 1 + spearman**2 / 2, cases - 3),
+        "kendall": _correlation(float(stats.kendalltau(judge, human).statistic), 0.437, cases - 4),
+        "pearson": _correlation(float(stats.pearsonr(judge, human).statistic), 1.0, cases - 3),
+    } | statistics
+
+
+def _correlation(value: float, variance: float, degrees: int) -> Statistic:
+    if degrees < 1:
+        return Statistic(value=value, ci=(-1.0, 1.0))
+    perfect = abs(value) > 1 - 1e-9
+    centre = math.atanh(math.copysign(1 - 1 / (degrees + 3), value) if perfect else value)
+    half = Z * math.sqrt(variance / degrees)
+    return Statistic(value=value, ci=(min(value, math.tanh(centre - half)), max(value, math.tanh(centre + half))))
+
+
+def _in_words(rows: Sequence[Labelled], statistics: dict[str, Statistic]) -> tuple[str, bool]:
+    labels = counted(len(rows), "label")
+    if not rows:
+        return "The judge scored none of the labelled answers.", False
+    if len({row.human_score for row in rows}) == 1:
+        return f"All {labels} from people are the same, so they cannot tell a good judge from a bad one.", False
+    if len({row.judge_score for row in rows}) == 1:
+        return f"This judge is useless, no better than chance: it said `{rows[0].judge_label}` to everything.", True
+    name = "spearman" if "spearman" in statistics else "kappa"
+    value, (low, high) = statistics[name].value, statistics[name].ci
+    figures = f"{name} {value:.2f}, 95% interval {low:.2f} to {high:.2f}, on {labels}"
+    if low <= 0:
+        if value < 0.2:
+            return f"This judge is no better than chance ({figures}).", True
+        return f"This judge cannot be told from chance yet ({figures}). Label more answers.", True
+    grade = "very well" if value >= 0.8 else "well" if value >= 0.6 else "moderately" if value >= 0.4 else "poorly"
+    return f"This judge agrees {grade} with people ({figures}).", False

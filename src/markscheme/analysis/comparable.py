@@ -1,0 +1,51 @@
+"""Were two runs marked to the same standard? If not, a difference between them says nothing of the variants."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from markscheme.core.errors import NotComparable
+from markscheme.core.jsontext import as_text
+from markscheme.core.plan import Plan, Run
+
+Methods = Mapping[str, list[str]]
+
+
+def require_comparable(baseline: Run, candidate: Run, methods: tuple[Methods, Methods] = ({}, {})) -> None:
+    old, new = baseline.plan, candidate.plan
+    differences = list(_grading_differences(old, new))
+    for name in sorted(methods[0].keys() & methods[1].keys()):
+        if (was := methods[0][name]) != (now := methods[1][name]):
+            differences.append(f"`{name}` was weighted by {' and '.join(was)}, then by {' and '.join(now)}")
+    if old.samples.n != new.samples.n:
+        differences.append(f"one has {old.samples.n} samples of each case, the other {new.samples.n}")
+        cure = f"Run the baseline again with today's samples: markscheme run --variant {baseline.variant}"
+    else:
+        older = min(baseline, candidate, key=lambda run: run.created_at)
+        cure = f"Grade the stored answers under today's graders, and use the run that gives: markscheme rejudge {older.id}"
+    if differences:
+        lines = "".join(f"\n  - {difference}" for difference in differences)
+        raise NotComparable(
+            f"{baseline.variant} ({baseline.id}) and {candidate.variant} ({candidate.id}) are not comparable:{lines}\n{cure}"
+        )
+
+
+def _grading_differences(old: Plan, new: Plan) -> Iterator[str]:
+    for name in {**old.graders, **new.graders}:
+        if name not in new.graders or name not in old.graders:
+            yield f"the grader `{name}` was {'added' if name in new.graders else 'removed'}"
+        elif old.graders[name] != new.graders[name]:
+            yield f"the grader `{name}` was edited (revision {old.graders[name][:8]}, then {new.graders[name][:8]})"
+    for name in old.judges:
+        if name in new.judges and old.graders.get(name) == new.graders.get(name):
+            yield from _judge_differences(name, old.judges[name], new.judges[name])
+    if old.samples.n == new.samples.n and old.samples.needed != new.samples.needed:
+        yield f"a case needed {old.samples.needed} passes, then {new.samples.needed}"
+
+
+def _judge_differences(name: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
+    for key in {**old, **new}:
+        if key == "prompt" and old.get(key) != new.get(key) and old["model"] == new["model"]:
+            yield f"the judge prompt of `{name}` changed (the `task` is part of a rubric's)"
+        elif key != "prompt" and old.get(key) != new.get(key):
+            was, now = (as_text(side.get(key, "unset")) for side in (old, new))
+            yield f"the judge's `{key}` for `{name}` was {was}, then {now}"

@@ -1,0 +1,178 @@
+"""The comparison of two runs, and the gate's verdict on it."""
+
+from functools import cached_property
+
+import numpy as np
+
+from markscheme.analysis import explain
+from markscheme.analysis.comparable import require_comparable
+from markscheme.analysis.pairing import Paired, Pairing
+from markscheme.analysis.results import Change, Comparison, Retries, TagChange, Verdict
+from markscheme.analysis.settle import Assessment, Settlement, assess, worse_again
+from markscheme.analysis.sheet import FAIL, PASS, PENDING, Flags, Marked
+from markscheme.analysis.significance import detectable_drop, holm
+from markscheme.analysis.summary import low_coverage, missed_bounds, pending_causes
+
+_REGRESSED = ("confirmed", "reproduced", "threshold")
+
+
+class Contest:
+    """Two runs side by side. The runner asks it what to sample again; `result` is the comparison."""
+
+    def __init__(self, baseline: Marked, candidate: Marked) -> None:
+        require_comparable(baseline.run, candidate.run, (baseline.sheet.methods, candidate.sheet.methods))
+        self.baseline, self.candidate, self.plan = baseline, candidate, candidate.run.plan
+        self.pairing = Pairing(baseline.sheet, candidate.sheet)
+        pairs = {name: self.pairing.metric(name, measure) for name, measure in self.plan.metrics.items()}
+        self.pairs = {name: pair for name, pair in pairs.items() if pair}
+        self.core = {name: self.pairs[name] for name in self.plan.core if name in self.pairs}
+
+    def assess(self, settlement: Settlement | None) -> Assessment:
+        return assess(self.core, self.candidate.sheet.ids, self.plan.gate, settlement, bool(self._breaches))
+
+    def result(self, settlement: Settlement | None = None) -> Comparison:
+        assessment = self.assess(settlement)
+        changes = {name: self._change(pair, assessment) for name, pair in self.pairs.items()}
+        moves, covered, gate = self._moves(), self._coverage(), self.plan.gate
+        drops = [self.core[name] for name, change in changes.items() if change.regressed]
+        lead = next((pair for pair in drops if changes[pair.name].standing != "threshold"), next(iter(drops), None))
+        again, retries = {}, None
+        if settlement and assessment.retry_p:
+            again = worse_again(lead, self.candidate.sheet.ids, settlement) if lead else {}
+            retries = Retries(each=settlement.retries, cases=list(settlement.fresh), broke=list(again))
+        detectable = {
+            name: max(detectable_drop(pair.after - pair.before, span, pair.clusters), gate.allows(name, span))
+            for name, pair in self.core.items()
+            if (span := pair.measure.span)
+        }
+
+        failures = list(self._breaches)
+        if lead:
+            failures += explain.drop(lead, changes[lead.name], len(moves["newly_failing"]), again, settlement, gate)
+        doubts = explain.unclear(changes, retries)
+        if not len(self.pairing.rows):
+            doubts.append("The two runs have no unedited case in common.")
+        elif covered < gate.min_coverage:
+            doubts.append(low_coverage(covered, self.plan))
+        verdict: Verdict = "regressed" if failures else "inconclusive" if doubts else "ok"
+        sentences = [*failures, *doubts]
+        if verdict == "ok":
+            sentences = explain.all_clear(self.core, changes, retries, detectable, len(self.pairing.rows))
+        sentences += explain.left_out(self.pairing, self.baseline.run.id)
+        sentences += [cause for side in (self.baseline, self.candidate) for cause in self._pending(side)]
+
+        tags = self._tags()
+        return Comparison(
+            baseline=self.baseline.run.variant,
+            candidate=self.candidate.run.variant,
+            baseline_run=self.baseline.run.id,
+            candidate_run=self.candidate.run.id,
+            verdict=verdict,
+            summary=sentences[0],
+            findings=sentences[1:],
+            paired=len(self.pairing.rows),
+            coverage=covered,
+            metrics=changes,
+            tags=tags,
+            worst_tag=tags[0].tag if tags and tags[0].worse else None,
+            detectable_drop=detectable,
+            retries=retries,
+            new_red_lines=self._new_red_lines,
+            added=self.pairing.added,
+            removed=self.pairing.removed,
+            edited=self.pairing.edited,
+            **moves,
+        )
+
+    def _pending(self, side: Marked) -> list[str]:
+        role = "baseline" if side is self.baseline else "candidate"
+        return pending_causes(side.sheet, f" of the {role}")
+
+    def _change(self, pair: Paired, assessment: Assessment) -> Change:
+        standing = assessment.standings.get(pair.name, "shown")
+        return Change(
+            baseline=float(pair.before.mean()),
+            candidate=float(pair.after.mean()),
+            delta=pair.delta,
+            ci=pair.ci,
+            p=pair.p,
+            regressed=standing in _REGRESSED,
+            standing=standing,
+            direction=pair.measure.direction,
+            tolerance=pair.tolerance(self.plan.gate) if pair.name in self.core else None,
+            scored=len(pair.rows),
+            total=pair.total,
+            retry_p=assessment.retry_p.get(pair.name),
+        )
+
+    @cached_property
+    def _breaches(self) -> list[str]:
+        """Failures that no amount of sampling could excuse."""
+        crossed = [explain.red_lines(self._new_red_lines)] if self._new_red_lines else []
+        return crossed + missed_bounds(self.candidate.sheet, self.plan)
+
+    @cached_property
+    def _new_red_lines(self) -> list[str]:
+        rows, old = self.pairing.rows, self.baseline.sheet.red_lines
+        newly = np.zeros(len(rows), bool)
+        for name, crossed in self.candidate.sheet.red_lines.items():
+            newly |= crossed[rows] & ~old[name][self.pairing.partners[rows]] if name in old else crossed[rows]
+        return self.candidate.sheet.names(rows[newly])
+
+    def _moves(self) -> dict[str, list[str]]:
+        rows, old, new = self.pairing.rows, self.baseline.sheet, self.candidate.sheet
+        partners = self.pairing.partners[rows]
+        was, now = old.verdicts[partners], new.verdicts[rows]
+        lost: Flags = np.zeros(len(new), bool)
+        lost[rows] = (new.fails[rows] > old.fails[partners]) & (new.passes[rows] < old.passes[partners])
+        for pair in self.core.values():
+            if span := pair.measure.span:
+                fell = pair.sign * (pair.before - pair.after) > self.plan.gate.allows(pair.name, span) + 1e-9
+                lost[pair.rows[fell]] = True
+        failing, passing = (was == PASS) & (now == FAIL), (was == FAIL) & (now == PASS)
+        return {
+            "newly_failing": new.names(rows[failing]),
+            "newly_passing": new.names(rows[passing]),
+            "worse": new.names(rows[lost[rows] & ~failing & ~passing]),
+        }
+
+    def _coverage(self) -> float:
+        rows, old, new = self.pairing.rows, self.baseline.sheet, self.candidate.sheet
+        if not len(rows):
+            return 0.0
+        shares = [float(((old.verdicts[self.pairing.partners[rows]] != PENDING) & (new.verdicts[rows] != PENDING)).mean())]
+        for name in self.plan.core:
+            if pair := self.core.get(name):
+                shares.append(len(pair.rows) / pair.total)
+            elif name in self.plan.gate.metrics or (name != "pass_rate" and self._applies(name)):
+                shares.append(0.0)
+        return min(shares)
+
+    def _applies(self, name: str) -> bool:
+        rows = self.pairing.rows
+        sides = ((self.baseline.sheet, self.pairing.partners[rows]), (self.candidate.sheet, rows))
+        return any(name in sheet.columns and sheet.columns[name].applies[at].any() for sheet, at in sides)
+
+    def _tags(self) -> list[TagChange]:
+        """By `pass_rate`; where no grader decides, by the metric that fell most."""
+        ranked = sorted(self.core.values(), key=lambda pair: -pair.drop / (pair.measure.span or np.inf))
+        if not (lead := self.core.get("pass_rate") or next(iter(ranked), None)):
+            return []
+        found = {tag: self.pairing.metric(lead.name, lead.measure, rows) for tag, rows in self.candidate.sheet.tags.items()}
+        pairs = {tag: pair for tag, pair in found.items() if pair}
+        changes = [
+            TagChange(
+                tag=tag,
+                cases=len(pair.rows),
+                metric=lead.name,
+                baseline=float(pair.before.mean()),
+                candidate=float(pair.after.mean()),
+                delta=pair.delta,
+                ci=pair.ci,
+                p=pair.p,
+                p_holm=adjusted,
+                worse=lead.sign * pair.delta < -1e-9,
+            )
+            for (tag, pair), adjusted in zip(pairs.items(), holm([pair.p for pair in pairs.values()]), strict=True)
+        ]
+        return sorted(changes, key=lambda change: (round(lead.sign * change.delta, 9), -change.cases, change.tag))

@@ -1,0 +1,96 @@
+"""A comparison in plain words. The first sentence of each list can stand alone as the verdict's reason."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from markscheme.analysis.figures import amount, p_value
+from markscheme.analysis.pairing import Paired, Pairing
+from markscheme.analysis.results import Change, Retries
+from markscheme.analysis.settle import Settlement
+from markscheme.core.plan import Gate
+from markscheme.core.text import counted, listed
+
+
+def red_lines(cases: list[str]) -> str:
+    return f"{counted(len(cases), 'case')} newly crossed a red line: {listed(cases)}."
+
+
+def drop(
+    pair: Paired, change: Change, newly_failing: int, again: Mapping[str, int], settlement: Settlement | None, gate: Gate
+) -> list[str]:
+    moved = _moved(pair)
+    if settlement and settlement.stopped_on:
+        return [
+            f"{moved}, and that was already clear after {counted(settlement.stopped_after or 0, 'case')}.",
+            "The run stopped early on a bad streak, so its figures may overstate the drop.",
+        ]
+    if settlement and change.retry_p is not None:
+        evidence = f"{moved}. Fresh samples alone give {p_value(change.retry_p)}."
+        if not again:
+            return [f"The drop came back in {settlement.retries} retries, though no one case is to blame.", evidence]
+        what = "broke and stayed broken" if pair.name == "pass_rate" else f"got worse on {pair.name} and stayed worse"
+        times = f"{'at least ' if len(set(again.values())) > 1 else ''}{min(again.values())} of {settlement.retries}"
+        return [f"{counted(len(again), 'case')} {what} in {times} retries: {listed(list(again))}.", evidence]
+
+    if pair.name == "pass_rate" and newly_failing:
+        moved = f"{counted(newly_failing, 'case')} newly {'fails' if newly_failing == 1 else 'fail'}, and {moved}"
+    if change.standing == "confirmed":
+        return [f"{moved}: more than chance can explain.", f"The paired test gives {p_value(change.p)}."]
+    strength = "weak, and could be chance" if change.p >= 0.05 else "fairly strong"
+    why = "The cases were not sampled again" if gate.confirm else "`confirm` is off"
+    return [
+        f"{moved}, past its tolerance of {amount(pair.name, change.tolerance or 0, pair.measure)}.",
+        f"{why}, so the threshold decides. The evidence is {strength} ({p_value(change.p)}).",
+    ]
+
+
+def unclear(changes: Mapping[str, Change], retries: Retries | None) -> list[str]:
+    names = [name for name, change in changes.items() if change.standing == "unclear"]
+    if not names or not retries:
+        return []
+    return [
+        f"{listed(names)} got worse, and {retries.each} retries of {counted(len(retries.cases), 'changed case')} "
+        "neither confirmed that nor ruled it out."
+    ]
+
+
+def all_clear(
+    core: Mapping[str, Paired],
+    changes: Mapping[str, Change],
+    retries: Retries | None,
+    detectable: Mapping[str, float],
+    cases: int,
+) -> list[str]:
+    noise = [pair for name, pair in core.items() if changes[name].standing == "noise"]
+    sentences = ["No core metric is worse by more than its tolerance."]
+    if noise and retries:
+        retried = f"{retries.each} retries of {counted(len(retries.cases), 'changed case')}"
+        sentences = [f"{_moved(noise[0])}, but that looks like noise: it did not come back in {retried}."]
+    if gains := [pair for pair in core.values() if pair.drop < 0 and pair.p < 0.05 / len(core)]:
+        sentences.append(f"{_moved(gains[0])}: better, by more than chance can explain.")
+    for name, size in list(detectable.items())[:1]:
+        sentences.append(
+            f"With {counted(cases, 'case')}, the smallest drop in {name} that this suite could reliably have found is "
+            f"about {amount(name, round(size, 2), core[name].measure)}."
+        )
+    return sentences
+
+
+def left_out(pairing: Pairing, baseline_run: str) -> list[str]:
+    kinds = (
+        (pairing.added, "not in the baseline"),
+        (pairing.removed, "only in the baseline"),
+        (pairing.edited, "edited since the baseline"),
+    )
+    sentences = [f"Left out: {counted(len(ids), 'case')} {kind} ({listed(ids)})." for ids, kind in kinds if ids]
+    if pairing.edited:
+        sentences.append(f"If only their grading changed, `markscheme rejudge {baseline_run}` brings them back in.")
+    crossed = np.any([np.zeros(len(pairing.candidate), bool), *pairing.candidate.red_lines.values()], axis=0)
+    if unpaired := pairing.candidate.names(np.flatnonzero(crossed & (pairing.partners < 0))):
+        sentences.append(f"{counted(len(unpaired), 'case')} left out crossed a red line: {listed(unpaired)}.")
+    return sentences
+
+
+def _moved(pair: Paired) -> str:
+    return f"{pair.name} {'fell' if pair.delta < 0 else 'rose'} by {amount(pair.name, pair.delta, pair.measure)}"

@@ -1,0 +1,195 @@
+"""The one result object behind every report, and behind `--json`."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, computed_field
+
+from markscheme.core.plan import Direction, Status, Usage
+from markscheme.core.values import Outcome
+
+Verdict = Literal["ok", "regressed", "inconclusive"]
+# Why a metric's change counts or does not:
+#   shown: it is not a core metric.           within: no worse than its tolerance.
+#   confirmed: a test on the run shows it.    reproduced: fresh samples show it again.
+#   threshold: past tolerance, not retried.   noise: fresh samples do not show it.
+#   unclear: fresh samples do not settle it.
+Standing = Literal["shown", "within", "confirmed", "reproduced", "threshold", "noise", "unclear"]
+EXIT_CODES: dict[Verdict, int] = {"ok": 0, "regressed": 1, "inconclusive": 3}
+
+
+class Value(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Metric(Value):
+    value: float
+    scored: int
+    total: int
+    ci: tuple[float, float]
+    direction: Direction
+    core: bool
+
+
+class TagResult(Value):
+    tag: str
+    cases: int
+    metrics: dict[str, Metric]
+
+
+class RunResult(Value):
+    id: str
+    variant: str
+    answered_by: str = Field(description="The model, function, service or file behind the variant.")
+    judged_by: list[str]
+    status: Status
+    created_at: str
+    suite: str
+    samples: int
+    verdict: Verdict = Field(description="The verdict of this run gated alone.")
+    summary: str
+    findings: list[str]
+    coverage: float
+    cases: dict[Outcome, int]
+    metrics: dict[str, Metric]
+    tags: list[TagResult] = Field(description="Weakest first.")
+    red_lines: list[str] = Field(description="The cases that crossed one.")
+    flaky: dict[str, str] = Field(description="Cases that both passed and failed, with their passes, as in 7/10.")
+    problems: dict[str, int] = Field(description="What left cases pending, with how many it touched.")
+    usage: Usage
+    notes: list[str]
+
+
+class Change(Value):
+    baseline: float
+    candidate: float
+    delta: float
+    ci: tuple[float, float]
+    p: float
+    regressed: bool
+    standing: Standing
+    direction: Direction
+    tolerance: float | None
+    scored: int
+    total: int
+    retry_p: float | None = None
+
+
+class TagChange(Value):
+    tag: str
+    cases: int
+    metric: str
+    baseline: float
+    candidate: float
+    delta: float
+    ci: tuple[float, float]
+    p: float
+    p_holm: float
+    worse: bool
+
+
+class Retries(Value):
+    """The fresh samples that were drawn to settle a drop."""
+
+    each: int = Field(description="Fresh samples of each changed case, on each side.")
+    cases: list[str]
+    broke: list[str] = Field(description="The cases that were worse again.")
+
+
+class Comparison(Value):
+    baseline: str
+    candidate: str
+    baseline_run: str
+    candidate_run: str
+    verdict: Verdict
+    summary: str = Field(description="The reason for the verdict, in one plain sentence.")
+    findings: list[str] = Field(description="Whatever else a reader should know.")
+    paired: int
+    coverage: float
+    metrics: dict[str, Change]
+    tags: list[TagChange] = Field(description="Worst first.")
+    worst_tag: str | None
+    detectable_drop: dict[str, float] = Field(description="The smallest drop that the paired cases could confirm.")
+    retries: Retries | None
+    newly_failing: list[str]
+    newly_passing: list[str]
+    worse: list[str] = Field(description="Cases that lost passes or score, and kept their verdict.")
+    new_red_lines: list[str]
+    added: list[str]
+    removed: list[str]
+    edited: list[str]
+
+
+class Excerpt(Value):
+    """One case that a report shows."""
+
+    run: str
+    case: str
+    tags: list[str]
+    kind: Literal["red line", "newly failing", "worse", "failing", "pending"]
+    input: str
+    answer: str
+    baseline_answer: str | None
+    stability: str | None = Field(description="Passes of samples, as in `8/10 → 0/10`, where there are repeats.")
+    reasons: list[tuple[str, str]] = Field(description="Each grader at fault, and what it said.")
+
+
+class Result(Value):
+    """What `run`, `compare` and `rejudge` give."""
+
+    eval: str
+    runs: list[RunResult]
+    comparisons: list[Comparison]
+    excerpts: list[Excerpt]
+    stopped: str | None = Field(None, description="Why the run did not finish, if it did not.")
+    report: str | None = Field(None, description="The path of the Markdown report that was written.")
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def verdict(self) -> Verdict:
+        verdicts = {item.verdict for item in self.gated}
+        if self.stopped:
+            return "inconclusive"
+        return "regressed" if "regressed" in verdicts else "inconclusive" if "inconclusive" in verdicts else "ok"
+
+    @property
+    def gated(self) -> list[Comparison] | list[RunResult]:
+        """What the verdict rests on: the comparisons, or else each run alone."""
+        return self.comparisons or self.runs
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES[self.verdict]
+
+
+class ModelEstimate(Value):
+    model: str
+    calls: int
+    reused: int
+    input_tokens: int
+    output_tokens: int
+    cost_usd: float | None
+
+
+class Estimate(Value):
+    """What a run would ask of models. Tokens and money are rough."""
+
+    attempts: int
+    models: list[ModelEstimate]
+    other_calls: int = Field(description="Calls of your own functions and services, whose cost cannot be seen.")
+    notes: list[str]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def calls(self) -> int:
+        return sum(model.calls for model in self.models)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def reused(self) -> int:
+        return sum(model.reused for model in self.models)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def cost_usd(self) -> float | None:
+        costs = [model.cost_usd for model in self.models]
+        return None if None in costs else sum(filter(None, costs))

@@ -1,0 +1,104 @@
+"""Is a drop real? First the paired test; then fresh samples of just the cases that changed.
+
+Half of the 5% chance of a false alarm goes to each step. The changed cases were picked for having
+changed, so their first results prove nothing; their fresh samples know nothing of that choice.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from markscheme.analysis.pairing import Paired
+from markscheme.analysis.results import Standing, Value
+from markscheme.analysis.significance import Stratum, discoveries, stratified_p
+from markscheme.core.plan import Gate
+
+
+@dataclass(frozen=True)
+class Look:
+    retries: int  # fresh samples of each case so far, on each side
+    real_at: float  # the drop is real at or under this p
+    gone_over: float  # and noise above this one
+
+
+LOOKS = (Look(5, 0.01, 0.5), Look(10, 0.015, 0.08))
+_ENOUGH_SCORED = 0.8
+
+
+class Settlement(Value):
+    """What was learned about a drop beyond the runs' own results. Stored, so a later `compare` agrees."""
+
+    retries: int = 0
+    fresh: dict[str, dict[str, tuple[list[float], list[float]]]] = {}  # noqa: RUF012 - by case, then metric
+    stopped_on: str | None = None  # the metric on which `--stop-early` ended the run
+    stopped_after: int | None = None
+
+
+@dataclass
+class Assessment:
+    standings: dict[str, Standing]
+    retry_p: dict[str, float] = field(default_factory=dict)
+    wanted: list[str] = field(default_factory=list)  # cases that more fresh samples should be drawn of
+    next_retries: int = 0
+
+
+def assess(
+    core: Mapping[str, Paired], ids: list[str], gate: Gate, settlement: Settlement | None, decided: bool
+) -> Assessment:
+    """`decided` says that the verdict is `regressed` already, so no more samples are worth paying for."""
+    past = {
+        name: pair
+        for name, pair in core.items()
+        if (tolerance := pair.tolerance(gate)) is not None and pair.drop > tolerance + 1e-9
+    }
+    standings: dict[str, Standing] = {name: "threshold" if name in past else "within" for name in core}
+    level = 0.05 / _distinct(core) if past else 0.0
+    standings.update({name: "confirmed" for name, pair in past.items() if pair.p < level})
+    if settlement and settlement.stopped_on in core:
+        standings[settlement.stopped_on] = "confirmed"
+    if not past or not gate.confirm or decided or "confirmed" in standings.values():
+        return Assessment(standings)
+
+    changed = {name: [ids[row] for row in pair.changed().tolist()] for name, pair in past.items()}
+    wanted = list(dict.fromkeys(case for cases in changed.values() for case in cases))
+    look = next((look for look in LOOKS if settlement and look.retries == settlement.retries), None)
+    # A review since then may have changed cases that were never sampled again.
+    if settlement is None or look is None or not settlement.fresh.keys() >= set(wanted):
+        return Assessment(standings, wanted=wanted, next_retries=LOOKS[0].retries)
+
+    assessment = Assessment(standings)
+    for name, pair in past.items():
+        strata = [_stratum(settlement, case, pair) for case in changed[name]]
+        p = assessment.retry_p[name] = stratified_p(strata)
+        scored = sum(min(len(old), len(new)) for old, new in strata) / (len(strata) * look.retries)
+        if p <= look.real_at / _distinct(past):
+            standings[name] = "reproduced"
+        else:
+            gone = p > (look.gone_over / _distinct(past) if look is LOOKS[-1] else look.gone_over)
+            standings[name] = "noise" if gone and scored >= _ENOUGH_SCORED else "unclear"
+    if "reproduced" in standings.values():
+        standings.update({name: "threshold" for name in past if standings[name] == "unclear"})
+    elif "unclear" in standings.values() and look is not LOOKS[-1]:
+        assessment.wanted, assessment.next_retries = wanted, LOOKS[LOOKS.index(look) + 1].retries
+    return assessment
+
+
+def worse_again(pair: Paired, ids: list[str], settlement: Settlement) -> dict[str, int]:
+    """The cases whose own fresh samples are worse, with how many of the candidate's were."""
+    cases = [ids[row] for row in pair.changed().tolist()]
+    strata = [_stratum(settlement, case, pair) for case in cases]
+    found = discoveries([stratified_p([stratum]) for stratum in strata], rate=0.1)
+    return {
+        cases[index]: sum(value < sum(strata[index][0]) / len(strata[index][0]) for value in strata[index][1])
+        for index in found
+    }
+
+
+def _stratum(settlement: Settlement, case: str, pair: Paired) -> Stratum:
+    """Turned so that higher is better. Case-level rates are retried as the passes of single attempts."""
+    old, new = settlement.fresh[case].get("pass_rate" if pair.name == "pass^k" else pair.name, ([], []))
+    return [pair.sign * value for value in old], [pair.sign * value for value in new]
+
+
+def _distinct(pairs: Mapping[str, Paired]) -> int:
+    """Metrics that move alike on every case, as `pass_rate` and a lone check do, are one chance of error."""
+    return len({(pair.sign * (pair.after - pair.before) + 0.0).tobytes() for pair in pairs.values()})

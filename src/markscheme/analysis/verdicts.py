@@ -1,0 +1,116 @@
+"""From judgments to the verdict and the metric values of one attempt, and of one case."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from math import comb
+
+from markscheme.core.plan import Plan
+from markscheme.core.values import Attempt, Case, Graded, Judgment, Outcome, Record
+
+# None: the metric applies but was not scored. A metric that does not apply has no key.
+Values = dict[str, float | None]
+
+
+@dataclass(frozen=True)
+class CaseResult:
+    verdict: Outcome
+    passes: int
+    fails: int
+    red_lines: list[str]
+    problems: list[str]
+    values: Values
+
+
+def attempt_verdict(attempt: Attempt, judgments: Collection[Judgment]) -> Outcome:
+    if attempt.problem:
+        return "pending"
+    outcomes = {judgment.outcome for judgment in judgments}
+    if "fail" in outcomes or attempt.error:
+        return "fail"
+    return "pending" if "pending" in outcomes or not judgments else "pass"
+
+
+def case_verdict(passes: int, fails: int, crossed_red_line: bool, plan: Plan) -> Outcome:
+    if crossed_red_line or plan.samples.n - fails < plan.samples.needed:
+        return "fail"
+    return "pass" if passes >= plan.samples.needed else "pending"
+
+
+def attempt_values(case: Case, graded: Graded, plan: Plan, people: bool = True) -> Values:
+    return _values(case, graded, graded.counting(people), plan)
+
+
+def _values(case: Case, graded: Graded, judgments: Mapping[str, Judgment], plan: Plan) -> Values:
+    attempt = graded.attempt
+    values = _unscored(case, plan) if not judgments else {}
+    own = []
+    for name, judgment in judgments.items():
+        if name not in plan.measures:
+            own.append(judgment.outcome)
+        elif judgment.score is not None or judgment.outcome == "pending":
+            values[name] = judgment.score
+    # A share of only the criteria that happened to be decided would be a number of our own making.
+    if "pending" in own:
+        values["criteria_met"] = None
+    elif decided := own.count("pass") + own.count("fail"):
+        values["criteria_met"] = own.count("pass") / decided
+
+    verdict = attempt_verdict(attempt, judgments.values())
+    if verdict == "pending":
+        values["pass_rate"] = None
+    elif any(judgment.outcome in ("pass", "fail") for judgment in judgments.values()):
+        values["pass_rate"] = float(verdict == "pass")
+
+    replied = [j.problem for j in graded.history if j.source == "model" and j.problem in _REPLIED]
+    if replied:
+        values["judge_parse_fail_rate"] = replied.count("unreadable_reply") / len(replied)
+    answered = not attempt.problem
+    failed = attempt.error or attempt.completeness == "partial" or not (attempt.answer.strip() or attempt.trace)
+    values["error_rate"] = float(bool(failed)) if answered else None
+    values["avg_length"] = len(attempt.answer) if answered else None
+    values["avg_latency_ms"] = attempt.latency_ms
+    values["avg_tokens"] = attempt.tokens
+    values["avg_cost_usd"] = attempt.cost
+    return values
+
+
+_REPLIED = (None, "unreadable_reply", "judge_unsure", "quote_not_in_evidence")
+
+
+def _unscored(case: Case, plan: Plan) -> Values:
+    names = ["pass_rate", "error_rate", "avg_length", "avg_latency_ms", "avg_tokens", "avg_cost_usd", *plan.measures]
+    return dict.fromkeys([*names, "criteria_met"] if case.graders else names)
+
+
+def case_result(record: Record, plan: Plan, people: bool = True) -> CaseResult:
+    samples = plan.samples
+    per_attempt = [_unscored(record.case, plan)] if len(record.attempts) < samples.n else []
+    problems = ["not_run"] * len(per_attempt)
+    passes = fails = 0
+    red_lines: list[str] = []
+    for graded in record.attempts:
+        judgments = graded.counting(people)
+        verdict = attempt_verdict(graded.attempt, judgments.values())
+        passes, fails = passes + (verdict == "pass"), fails + (verdict == "fail")
+        red_lines += [name for name, judgment in judgments.items() if judgment.red_line]
+        if not judgments:
+            problems.append(graded.attempt.problem or "not_run")
+        problems += [j.problem or "" for j in judgments.values() if j.outcome == "pending"]
+        per_attempt.append(_values(record.case, graded, judgments, plan))
+
+    values = per_attempt[0] if len(per_attempt) == 1 else _averaged(per_attempt)
+    verdict = case_verdict(passes, fails, bool(red_lines), plan)
+    if "pass_rate" in values:
+        values["pass_rate"] = None if verdict == "pending" else float(verdict == "pass")
+        if samples.n > 1:
+            known = passes + fails == samples.n
+            values["pass^k"] = comb(passes, samples.needed) / comb(samples.n, samples.needed) if known else None
+    return CaseResult(verdict, passes, fails, sorted(set(red_lines)), sorted(set(problems)), values)
+
+
+def _averaged(per_attempt: list[Values]) -> Values:
+    scores: dict[str, list[float]] = {}
+    for values in per_attempt:
+        for name, value in values.items():
+            scores.setdefault(name, []).extend([] if value is None else [value])
+    return {name: sum(scored) / len(scored) if scored else None for name, scored in scores.items()}

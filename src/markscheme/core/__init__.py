@@ -1,0 +1,1 @@
+"""Frozen value types, errors and the template sandbox. No I/O."""

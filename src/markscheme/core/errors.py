@@ -1,0 +1,51 @@
+"""What can go wrong, sorted by who can mend it."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+
+class MarkschemeError(Exception):
+    """Bad input or usage. The message says what is wrong, where, and what to do."""
+
+
+class NotFound(MarkschemeError):
+    """A run, case, variant or grader was named that does not exist."""
+
+
+class NotComparable(MarkschemeError):
+    """Two runs were graded differently, so a difference between them would mean nothing."""
+
+
+class Stop(Exception):
+    """The whole run cannot go on (bad key, spent quota, budget). It can be resumed."""
+
+
+class Pending(Exception):
+    """One answer or judgment could not be had. The run goes on and records the named problem."""
+
+    def __init__(self, problem: str, reason: str, detail: Mapping[str, Any] | None = None) -> None:
+        super().__init__(reason)
+        self.problem = problem
+        self.detail = detail or {}
+
+
+def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The choice that `word` is most likely a slip for."""
+    by_lower = {choice.lower(): choice for choice in choices}
+    close = difflib.get_close_matches(word.strip().lower(), by_lower, n=1, cutoff=cutoff)
+    return by_lower[close[0]] if close else None
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choice, or lists them."""
+    choices = list(choices)
+    if best := nearest(word, choices):
+        return f"Did you mean `{best}`?"
+    if not choices:
+        return "There are none."
+    return "Choose from: " + ", ".join(choices[:25]) + (", …" if len(choices) > 25 else ".")
+
+
+def not_found(kind: str, name: str, choices: Iterable[str]) -> NotFound:
+    return NotFound(f"There is no {kind} `{name}`. {suggest(name, choices)}")

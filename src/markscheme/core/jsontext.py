@@ -1,0 +1,78 @@
+"""JSON in and out: strict reading, stable writing, content addresses."""
+
+import hashlib
+import json
+import math
+import re
+from typing import Any
+
+from markscheme.core import limits
+
+_FENCE = re.compile(r"```[A-Za-z]*(.*)```", re.DOTALL)
+_TOO_DEEP = f"it is nested more than {limits.NESTING} levels deep"
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text} is not a JSON number")
+    return number
+
+
+_DECODER = json.JSONDecoder(parse_constant=_finite, parse_float=_finite)
+_ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+_SORTED = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
+
+
+def loads(text: str) -> Any:
+    """Parse JSON, or raise ValueError. NaN and runaway nesting are refused."""
+    value, end = load_at(text, len(text) - len(text.lstrip()))
+    if text[end:].strip():
+        raise json.JSONDecodeError("Extra data", text, end)
+    return value
+
+
+def load_at(text: str, start: int) -> tuple[Any, int]:
+    """The JSON value that begins at `start`, and where it ends."""
+    try:
+        value, end = _DECODER.raw_decode(text, start)
+    except RecursionError:
+        raise ValueError(_TOO_DEEP) from None
+    if text.count("[", start, end) + text.count("{", start, end) > limits.NESTING:
+        _check_depth(value)
+    return value, end
+
+
+def _check_depth(value: Any) -> None:
+    level = [value]
+    for _ in range(limits.NESTING):
+        level = [
+            child
+            for parent in level
+            if isinstance(parent, dict | list)
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(child, dict | list)
+        ]
+    if level:
+        raise ValueError(_TOO_DEEP)
+
+
+def load_fenced(text: str) -> Any:
+    """Parse an answer that is JSON, bare or inside one code fence."""
+    fenced = _FENCE.fullmatch(text.strip())
+    return loads(fenced[1] if fenced else text)
+
+
+def dumps(value: Any) -> str:
+    """Compact, readable JSON that always encodes as UTF-8: lone surrogates stay escaped."""
+    text = _ENCODER.encode(value)
+    return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
+
+
+def as_text(value: Any) -> str:
+    """Text as it is; anything else as JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def digest(value: Any) -> str:
+    """The content address of a JSON value. Stored ids depend on it, so it must never change."""
+    return hashlib.sha256(_SORTED.encode(value).encode()).hexdigest()[:24]

@@ -1,0 +1,115 @@
+"""What a run freezes: how it samples, what it measures, and what it is gated on."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from markscheme.core import limits
+from markscheme.core.settings import Settings
+
+Direction = Literal["higher", "lower", "shown"]
+Status = Literal["running", "stopped", "stopped_early", "finished"]
+
+
+class Samples(Settings):
+    n: int = Field(1, ge=1, le=limits.SAMPLES, description="Answers drawn for each case.")
+    k: int | None = Field(None, ge=1, description="Passes that a case needs. The default is `n`.")
+
+    @model_validator(mode="after")
+    def _reachable(self) -> Self:
+        if self.needed > self.n:
+            raise ValueError(f"k is {self.k} but n is {self.n}, so no case could pass")
+        return self
+
+    @property
+    def needed(self) -> int:
+        return self.k or self.n
+
+
+class MetricGate(Settings):
+    tolerance: float | None = Field(None, ge=0, description="The drop allowed, in the metric's own unit.")
+    min: float | None = Field(None, description="The run fails below this value.")
+    max: float | None = Field(None, description="The run fails above this value.")
+
+
+class Gate(Settings):
+    tolerance: float = Field(0.02, ge=0, le=1, description="The drop allowed, as a share of a metric's range.")
+    metrics: dict[str, MetricGate] = Field({}, description="Rules for single metrics, which become core.")
+    min_coverage: float = Field(0.95, ge=0, le=1, description="With less scored, the verdict is inconclusive.")
+    confirm: bool = Field(True, description="Settle a drop that may be noise by sampling again.")
+
+    def allows(self, metric: str, span: float) -> float:
+        """The drop allowed in a metric of this range, in its own unit."""
+        rule = self.metrics.get(metric)
+        return self.tolerance * span if rule is None or rule.tolerance is None else rule.tolerance
+
+
+class Measure(Settings):
+    """What a metric's numbers mean. `high` is None where there is no upper bound."""
+
+    low: float = 0
+    high: float | None = 1
+    direction: Direction = "higher"
+
+    @property
+    def span(self) -> float | None:
+        return None if self.high is None else self.high - self.low
+
+
+BUILT_IN = {
+    "pass_rate": Measure(),
+    "criteria_met": Measure(),
+    "pass^k": Measure(),
+    "error_rate": Measure(direction="lower"),
+    "judge_parse_fail_rate": Measure(direction="lower"),
+    "avg_length": Measure(high=None, direction="shown"),
+    "avg_latency_ms": Measure(high=None, direction="lower"),
+    "avg_tokens": Measure(high=None, direction="lower"),
+    "avg_cost_usd": Measure(high=None, direction="lower"),
+}
+
+
+class Plan(Settings):
+    variant: dict[str, Any]  # its settings, with every `{file: ...}` read and no secret
+    graders: dict[str, str]  # the revision of each eval-level grader
+    judges: dict[str, dict[str, Any]]  # the model, settings and prompt behind each judged grader
+    measures: dict[str, Measure]  # the eval-level graders' metrics
+    samples: Samples
+    gate: Gate
+    fresh: bool = False
+
+    @property
+    def metrics(self) -> dict[str, Measure]:
+        """Every metric that this run could have, in the order of the reports."""
+        return {"pass_rate": Measure(), "criteria_met": Measure(), **self.measures, **BUILT_IN}
+
+    @property
+    def core(self) -> list[str]:
+        named = {"pass_rate", "criteria_met", *self.measures, *self.gate.metrics}
+        return [name for name in self.metrics if name in named]
+
+
+class Usage(Settings):
+    """What a run asked of models. `cost_usd` is None if any call's price is unknown."""
+
+    calls: int = 0
+    reused: int = 0
+    failed: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = 0
+
+
+class Run(Settings):
+    id: str
+    eval: str
+    variant: str
+    suite: str  # the suite revision
+    created_at: str
+    status: Status
+    total: int  # cases in the run
+    plan: Plan
+    usage: Usage = Usage()
+    notes: list[str] = Field([])
+    baseline: str | None = None  # the run that it was compared with
+    rejudged_from: str | None = None

@@ -1,0 +1,191 @@
+"""The one template sandbox, for prompts, expressions and judge prompts alike."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
+from typing import Annotated, Any
+
+import jinja2
+from jinja2 import meta, nodes
+from jinja2.runtime import Context
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from pydantic import AfterValidator
+
+from markscheme.core import limits
+from markscheme.core.jsontext import as_text
+
+_TOO_LONG = f"its output is over the limit of {limits.TEMPLATE_CHARS:,} characters"
+# Context keys that no template can spell.
+_ESCAPE, _STEPS = "<escape>", "<steps>"
+
+
+class TemplateError(ValueError):
+    """A template or expression does not compile, or failed on these values."""
+
+
+class Undefined(TemplateError):
+    """It used a name or key that these values lack."""
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    intercepted_binops = frozenset({"*", "**"})
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        # `output.items` means the key; a missing key must not turn into the dict's method.
+        if isinstance(obj, dict) and attribute in obj:
+            return obj[attribute]
+        return super().getattr(obj, attribute)
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        if operator == "**":
+            return float(left) ** right
+        for repeated, times in ((left, right), (right, left)):
+            if isinstance(repeated, str | list | tuple) and len(repeated) * times > limits.TEMPLATE_CHARS:
+                raise TemplateError(_TOO_LONG)
+        return left * right
+
+
+@jinja2.pass_context
+def _print(context: Context, value: Any) -> str:
+    text = as_text(_plain(value))
+    escape = context.get(_ESCAPE)
+    return str(escape(text)) if escape else text
+
+
+@jinja2.pass_context
+def _range(context: Context, *bounds: int) -> range:
+    steps = range(*bounds)
+    context[_STEPS][0] += len(steps)
+    if context[_STEPS][0] > limits.TEMPLATE_STEPS:
+        raise TemplateError(f"it loops more than the limit of {limits.TEMPLATE_STEPS:,} times")
+    return steps
+
+
+def _padded(pad: Callable[..., str]) -> Callable[..., str]:
+    def bounded(text: str, *args: Any, **options: Any) -> str:
+        widths = [width for width in (*args, *options.values()) if isinstance(width, int)]
+        if max(widths, default=0) * (str(text).count("\n") + 1) > limits.TEMPLATE_CHARS:
+            raise TemplateError(_TOO_LONG)
+        return pad(text, *args, **options)
+
+    return bounded
+
+
+def _plain(value: Any) -> Any:
+    """Data alone: lazy filters are run, and whatever is undefined, however deep, raises."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, jinja2.Undefined):
+        return str(value)
+    if callable(value):
+        raise Undefined(f"there is no key '{getattr(value, '__name__', value)}'")
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | Iterator):
+        return [_plain(item) for item in value]
+    return value
+
+
+def _to_json(value: Any, indent: int | None = None) -> str:
+    """Jinja's own filter writes for HTML, and would turn Chinese into escapes."""
+    return json.dumps(_plain(value), ensure_ascii=False, indent=indent and min(indent, 8))
+
+
+_ENV = _Sandbox(undefined=jinja2.StrictUndefined, keep_trailing_newline=True, finalize=_print)
+_ENV.globals = {"range": _range, "dict": dict, "namespace": jinja2.utils.Namespace}
+_ENV.filters["tojson"] = _to_json
+_ENV.filters["center"] = _padded(_ENV.filters["center"])
+_ENV.filters["indent"] = _padded(_ENV.filters["indent"])
+
+
+class _Guard:
+    """Turns whatever Jinja or the user's expression raises into our two errors."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, jinja2.TemplateSyntaxError):
+            raise TemplateError(f"line {error.lineno} of the template: {error.message}") from None
+        if isinstance(error, jinja2.UndefinedError):
+            raise Undefined(str(error).replace("'dict object' has no attribute", "there is no key")) from None
+        if isinstance(error, Exception) and not isinstance(error, TemplateError):
+            raise TemplateError(str(error) or type(error).__name__) from None
+
+
+_GUARD = _Guard()
+_template = lru_cache(1024)(_ENV.from_string)
+
+
+@lru_cache(1024)
+def _expression(source: str) -> Callable[..., Any]:
+    return _ENV.compile_expression(source, undefined_to_none=False)
+
+
+@lru_cache(1024)
+def names_in(source: str) -> frozenset[str]:
+    """The variables that a template reads. Raises TemplateError if it does not compile."""
+    with _GUARD:
+        _template(source)
+        return frozenset(meta.find_undeclared_variables(_ENV.parse(source)))
+
+
+def names_shown(source: str) -> set[str]:
+    """The variables whose content can reach the output, rather than only steer an `if`."""
+    tree = _ENV.parse(source)
+    tests = (branch.test for branch in tree.find_all((nodes.If, nodes.CondExpr)))
+    tested = {id(name) for test in tests for name in (test, *test.find_all(nodes.Name))}
+    return {name.name for name in tree.find_all(nodes.Name) if id(name) not in tested} & names_in(source)
+
+
+@lru_cache(1024)
+def names_in_expression(source: str) -> frozenset[str]:
+    with _GUARD:
+        _expression(source)
+    return names_in("{{ " + source + " }}")
+
+
+def render(source: str, values: Mapping[str, Any], escape: Callable[[str], str] | None = None) -> str:
+    """Fill a template once. Values are never read as templates; `escape` is applied to each."""
+    pieces, size = [], 0
+    with _GUARD:
+        for piece in _template(source).generate({**values, _ESCAPE: escape, _STEPS: [0]}):
+            size += len(piece)
+            if size > limits.TEMPLATE_CHARS:
+                raise TemplateError(_TOO_LONG)
+            pieces.append(piece)
+    return "".join(pieces)
+
+
+def evaluate(source: str, values: Mapping[str, Any]) -> Any:
+    if source in values:
+        return values[source]
+    with _GUARD:
+        return _plain(_expression(source)({**values, _STEPS: [0]}))
+
+
+def literal(prose: str) -> str:
+    """Template text that renders as exactly `prose`. Ordinary prose is left bare."""
+    # Jinja reads a carriage return in template text as a line feed, so it needs protecting too.
+    if not any(special in prose for special in ("{{", "{%", "{#", "\r")):
+        return prose
+    # However `endraw` is spelled as a tag, it holds that word: break the word across two blocks.
+    body = prose.replace("endraw", "end{% endraw %}{% raw %}raw")
+    body = body.replace("\r", '{% endraw %}{{ "\\r" }}{% raw %}')
+    return "{% raw %}" + body + "{% endraw %}"
+
+
+def _compiles(source: str) -> str:
+    names_in(source)
+    return source
+
+
+def _evaluates(source: str) -> str:
+    if source.lstrip().startswith("{{"):
+        raise ValueError("this is an expression, not a template: write it without {{ }}")
+    names_in_expression(source)
+    return source
+
+
+Template = Annotated[str, AfterValidator(_compiles)]
+Expression = Annotated[str, AfterValidator(_evaluates)]

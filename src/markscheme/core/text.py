@@ -1,0 +1,34 @@
+"""Small helpers for English and Chinese text."""
+
+import re
+
+# Scripts written without spaces between words: kana and Han.
+CJK = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0002fa1f"
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_WORD = re.compile(rf"[{CJK}]|[^\W{CJK}]+(?:(?:['’-]|(?<=\d)[.,](?=\d))[^\W{CJK}]+)*")
+
+
+def scrub(text: str) -> str:
+    """Replace NUL and lone surrogates, which databases and UTF-8 cannot hold."""
+    return _UNSTORABLE.sub("\ufffd", text)
+
+
+def count_words(text: str) -> int:
+    """Words as a word processor counts them: each Chinese character is one."""
+    return sum(1 for _ in _WORD.finditer(text))
+
+
+def shorten(text: str, width: int = 120) -> str:
+    """One line of at most `width` characters."""
+    line = " ".join(text[: width * 4].split())
+    return line if len(line) <= width and len(text) <= width * 4 else line[: width - 1] + "…"
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(names: list[str], most: int = 5) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

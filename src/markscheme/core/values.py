@@ -1,0 +1,136 @@
+"""Cases, attempts and judgments: the values that every package speaks in."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from markscheme.core.jsontext import digest, load_fenced
+
+Outcome = Literal["pass", "fail", "pending"]
+Source = Literal["check", "model", "human"]
+Message = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Case:
+    """One input. Its extra fields can be read as attributes too."""
+
+    id: str
+    input: Any
+    expected: Any = None
+    tags: tuple[str, ...] = ()
+    group: str | None = None
+    graders: Mapping[str, Any] = field(default_factory=dict)
+    fields: Mapping[str, Any] = field(default_factory=dict)
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self.__dict__["fields"][name]
+        except KeyError:
+            raise AttributeError(f"the case has no field {name!r}") from None
+
+    def variables(self) -> dict[str, Any]:
+        """What templates see of the case. What it lacks is undefined, not None."""
+        names = {**self.fields, "id": self.id, "input": self.input, "tags": list(self.tags)}
+        if self.expected is not None:
+            names["expected"] = self.expected
+        if self.group is not None:
+            names["group"] = self.group
+        return names
+
+    def to_json(self) -> dict[str, Any]:
+        return {**self.variables(), "graders": self.graders} if self.graders else self.variables()
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "Case":
+        rest = dict(data)
+        return cls(
+            id=rest.pop("id"),
+            input=rest.pop("input"),
+            expected=rest.pop("expected", None),
+            tags=tuple(rest.pop("tags", ())),
+            group=rest.pop("group", None),
+            graders=rest.pop("graders", {}),
+            fields=rest,
+        )
+
+    @cached_property
+    def revision(self) -> str:
+        return digest(self.to_json())
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One answer to one case. It holds no variant name or run id, so no judge can be shown one."""
+
+    answer: str
+    sample: int = 1
+    completeness: Literal["complete", "partial"] = "complete"
+    evidence: list[dict[str, str]] | None = None
+    trace: list[Message] | None = None
+    refused: bool = False  # the provider itself marked the reply as refused or filtered
+    latency_ms: float | None = None
+    tokens: int | None = None
+    cost: float | None = None
+    error: str | None = None  # the product failed: this fails the attempt
+    problem: str | None = None  # there is no answer, and `error` says why: this leaves it pending
+    call: str | None = None  # the key of the model call that gave the answer
+
+    @cached_property
+    def output(self) -> Any:
+        """The answer parsed as JSON, or None where it is not JSON."""
+        try:
+            return load_fenced(self.answer)
+        except ValueError:
+            return None
+
+
+@dataclass(frozen=True)
+class Judgment:
+    """One grader's result for one attempt."""
+
+    grader: str
+    verdict: str | None = None  # in the grader's own words: satisfied, violated, pass, unknown, ...
+    outcome: Outcome | None = None  # what that does to the attempt; None for a score that decides nothing
+    score: float | None = None
+    reason: str = ""
+    problem: str | None = None
+    red_line: bool = False  # a red line was crossed
+    source: Source = "check"
+    revision: str = ""
+    method: str | None = None  # how a G-Eval score was weighted
+    reviewer: str | None = None
+    subject: str | None = None  # what a person looked at, so that the review follows it into later runs
+    detail: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Graded:
+    """An attempt with every judgment of it, oldest first."""
+
+    attempt: Attempt
+    history: list[Judgment]
+
+    def counting(self, people: bool = True) -> dict[str, Judgment]:
+        """Each grader's judgment that counts: a person's outranks a model's, else the newest."""
+        current = {item.grader: item for item in self.history if item.source != "human"}
+        if people:
+            current.update((item.grader, item) for item in self.history if item.source == "human")
+        return current
+
+
+@dataclass(frozen=True)
+class Record:
+    """All that one run holds for one case. `position` is the case's place in its suite."""
+
+    position: int
+    revision: str
+    case: Case
+    attempts: list[Graded]
+
+
+def review_subject(case: Case, attempt: Attempt, grader: str, revision: str) -> str:
+    """The address of one question about one answer, whichever run it turns up in."""
+    seen = [case.id, case.input, case.expected, attempt.answer, attempt.evidence, attempt.trace]
+    return digest([*seen, grader, revision])

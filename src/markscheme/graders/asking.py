@@ -1,0 +1,106 @@
+"""Asks a judge, once more if need be, and keeps the record of how it was asked."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from markscheme.core.errors import Pending
+from markscheme.core.jsontext import digest
+from markscheme.core.text import shorten
+from markscheme.graders.reply import Reading, Unreadable
+from markscheme.llm.local import entailment_in, entailment_request
+from markscheme.llm.model import Model
+from markscheme.llm.services import Call, Services
+from markscheme.llm.types import Reply, Request
+
+ENTAILED_AT = 0.5
+
+
+@dataclass(frozen=True)
+class Prompt:
+    version: str
+    hash: str
+
+    @classmethod
+    def of(cls, version: str, *texts: str) -> "Prompt":
+        return cls(version, digest(texts))
+
+
+ENTAILMENT = Prompt.of("entailment-1", f"the best window, at {ENTAILED_AT}")
+
+
+@dataclass(frozen=True)
+class Asked:
+    reading: Reading
+    reply: Reply
+    detail: dict[str, Any]
+
+
+async def ask_judge(
+    services: Services, model: Model, prompt: Prompt, request: Request, sample: int, read: Callable[[Reply], Reading]
+) -> Asked:
+    """Raises Pending if neither of two replies can be read."""
+    results: dict[int, Reading | Unreadable] = {}
+
+    def result_of(reply: Reply) -> Reading | Unreadable:
+        if id(reply) not in results:
+            try:
+                if reply.finish != "complete":
+                    raise Unreadable("the judge refused" if reply.finish == "refused" else "it was cut off")
+                results[id(reply)] = read(reply)
+            except Unreadable as error:
+                results[id(reply)] = error
+        return results[id(reply)]
+
+    for _ in range(2):
+        results.clear()
+        call = await services.ask(model, request, sample, lambda reply: isinstance(result_of(reply), Reading))
+        result, detail = result_of(call.reply), _record(model, prompt, request, call)
+        for wish in call.reply.dropped:
+            what = {"schema": "structured output", "temperature": "a temperature"}.get(wish, wish)
+            services.note(f"The judge {model.model} does not take {what}, so it was asked without.")
+        if isinstance(result, Reading):
+            return Asked(result, call.reply, detail | {"recovered": True} if result.recovered else detail)
+    reason = f"The judge's reply could not be read, twice: {result}. It said: {shorten(call.reply.text)!r}"
+    raise Pending(result.problem, reason, detail)  # type: ignore[union-attr]
+
+
+async def ask_entailment(
+    services: Services, model: Model, text: str, claim: str, sample: int
+) -> tuple[bool, str, dict[str, Any]]:
+    """Whether the text entails the claim, the reason, and the record."""
+    if not text.strip():
+        return False, "There is no text that could convey it.", {"model": model.model}
+    request = entailment_request(text, claim)
+    call = await services.ask(model, request, sample)
+    probability, windows = entailment_in(call.reply)
+    reason = f"The probability of entailment is {probability:.2f}" + (
+        f", in the best of {windows} windows." if windows > 1 else "."
+    )
+    detail = _record(model, ENTAILMENT, request, call) | {"probability": probability, "windows": windows}
+    return probability > ENTAILED_AT, reason, detail
+
+
+def _record(model: Model, prompt: Prompt, request: Request, call: Call) -> dict[str, Any]:
+    reply = call.reply
+    wishes = {"temperature": request.temperature, "schema": bool(request.schema) or None, "logprobs": request.logprobs or None}
+    settings = {key: value for key, value in wishes.items() if value is not None and key not in reply.dropped}
+    return {
+        "prompt_version": prompt.version,
+        "prompt_hash": prompt.hash,
+        "model": model.model,
+        "settings": settings | model.params,
+        "usage": {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens},
+        "reply": reply.text,
+        "call": call.key,
+    }
+
+
+def tag_guard(template: str) -> Callable[[str], str]:
+    """Stops data from opening or closing any tag that the template uses. The rest is left letter for letter."""
+    names = sorted(set(re.findall(r"</([^\s<>/]+)\s*>", template)))
+    if not names:
+        return str
+    tags = re.compile(rf"<(?=\s{{0,20}}/?\s{{0,20}}(?:{'|'.join(map(re.escape, names))})(?![\w-]))", re.IGNORECASE)
+    return lambda data: tags.sub("&lt;", data)

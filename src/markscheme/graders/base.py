@@ -1,0 +1,168 @@
+"""What every grader is."""
+
+import dataclasses
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+from pydantic import Field
+
+from markscheme.core.errors import MarkschemeError, Pending
+from markscheme.core.jsontext import digest
+from markscheme.core.plan import Measure
+from markscheme.core.settings import Invalid, Settings
+from markscheme.core.values import Attempt, Case, Judgment, Outcome, Source
+from markscheme.llm.model import Judge, Model
+from markscheme.llm.services import Services
+
+ANSWER_NAMES = frozenset({"answer", "output", "trace", "evidence", "completeness"})
+CASE_NAMES = frozenset({"id", "input", "expected", "tags", "group"})
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What a grader takes from the eval around it."""
+
+    name: str
+    root: Path
+    task: str | None = None
+    judge: Model | None = None
+    # Graders are frozen settings; what one works out once for this scope is kept here.
+    prepared: dict[str, Any] = dataclasses.field(default_factory=dict, compare=False)
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What is being graded."""
+
+    case: Case
+    attempt: Attempt
+
+    def variables(self, wanted: Collection[str]) -> dict[str, Any]:
+        attempt = self.attempt
+        names = self.case.variables()
+        names.update(answer=attempt.answer, completeness=attempt.completeness, evidence=attempt.evidence or [])
+        for name in ("output", "trace"):
+            names.pop(name, None)
+            if name in wanted and (value := getattr(attempt, name)) is not None:
+                names[name] = value
+        return names
+
+
+class Grader(Settings):
+    source: ClassVar[Source] = "check"
+
+    def check_in(self, scope: Scope) -> None:
+        """Raise Invalid if this grader cannot work in this eval."""
+
+    def check_fields(self, fields: Collection[str]) -> None:
+        """Raise Invalid if it needs a field that none of its cases has."""
+
+    def measures(self, name: str) -> dict[str, Measure]:
+        """The judgments that it gives for one attempt, by name."""
+        return {name: Measure()}
+
+    def definition(self, scope: Scope) -> dict[str, Any]:
+        """The question that it asks, whoever answers it. Its digest is the grader's revision."""
+        return self.written()
+
+    def judge_in(self, scope: Scope) -> Model | None:
+        return None
+
+    def prompt_hash(self, scope: Scope) -> str | None:
+        return None
+
+    def shared_prompt_hash(self, scope: Scope) -> str | None:
+        """Of the part of the prompt that every grader of this kind has in common."""
+        return self.prompt_hash(scope)
+
+    async def grade(self, scope: Scope, subject: Subject, services: Services) -> list[Judgment]:
+        """May raise Pending."""
+        raise NotImplementedError
+
+    def labels(self, name: str) -> list[str]:
+        """What a person may answer for the judgment `name`. Empty where a person may not decide."""
+        return []
+
+    def labelled(self, name: str, label: str) -> Judgment:
+        """The judgment that a label means."""
+        raise MarkschemeError(
+            f"`{name}` is a check, and a person cannot overrule one. Mend the check or the case, then `rejudge`."
+        )
+
+
+class Judged(Grader):
+    """A grader that a model or a person answers."""
+
+    source: ClassVar[Source] = "model"
+    judge: Judge | None = Field(None, description="This grader's judge, in place of the eval's.")
+
+    def check_in(self, scope: Scope) -> None:
+        judge = self.judge_in(scope)
+        if judge is None:
+            raise Invalid((), 'it needs a judge. Add one to the eval file: judge: {model: "openai:gpt-5"}')
+        if judge.provider == "local" and not self.is_entailment:
+            raise Invalid(
+                (),
+                f"`{judge.model}` judges only `states` criteria and citation support. "
+                "Give this grader a `judge` of its own, or use `by: human` for a criterion.",
+            )
+
+    @property
+    def is_entailment(self) -> bool:
+        return False
+
+    def definition(self, scope: Scope) -> dict[str, Any]:
+        return {key: value for key, value in self.written().items() if key != "judge"}
+
+    def judge_in(self, scope: Scope) -> Model | None:
+        return self.judge or scope.judge
+
+    def model_in(self, scope: Scope) -> Model:
+        judge = self.judge_in(scope)
+        assert judge, "check_in refuses a grader with no judge"
+        return judge
+
+
+@dataclass(frozen=True)
+class NamedGrader:
+    scope: Scope
+    grader: Grader
+
+    @cached_property
+    def definition(self) -> dict[str, Any]:
+        return self.grader.definition(self.scope)
+
+    @cached_property
+    def revision(self) -> str:
+        return digest(self.definition)
+
+    @cached_property
+    def measures(self) -> dict[str, Measure]:
+        return self.grader.measures(self.scope.name)
+
+    @cached_property
+    def judge(self) -> Model | None:
+        return self.grader.judge_in(self.scope)
+
+    async def grade(self, subject: Subject, services: Services) -> list[Judgment]:
+        try:
+            judgments = await self.grader.grade(self.scope, subject, services)
+        except Pending as pending:
+            judgments = [
+                Judgment(name, "unknown", "pending", None, str(pending), pending.problem, detail=pending.detail)
+                for name in self.measures
+            ]
+        source = self.grader.source if self.judge else "check"
+        return [dataclasses.replace(item, revision=self.revision, source=source) for item in judgments]
+
+
+def outcome_of(passed: bool) -> Outcome:
+    return "pass" if passed else "fail"
+
+
+def threshold(score: float, pass_at: float | None) -> Outcome | None:
+    """A number decides only if it is told where passing begins."""
+    return None if pass_at is None else outcome_of(score >= pass_at - 1e-9)

@@ -1,0 +1,154 @@
+"""What all checks share: finding the two values, and what a missing one means."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+from pydantic import Field, model_validator
+
+from markscheme.core.errors import Pending
+from markscheme.core.jsontext import as_text
+from markscheme.core.plan import Measure
+from markscheme.core.settings import Invalid
+from markscheme.core.templates import Expression, TemplateError, evaluate, names_in_expression
+from markscheme.core.text import shorten
+from markscheme.core.values import Judgment
+from markscheme.graders.base import ANSWER_NAMES, Grader, Scope, Subject, outcome_of, threshold
+from markscheme.llm.services import Services
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A bool decides; a number is a score. The reason states what was seen, so it holds under `negate`."""
+
+    result: bool | float
+    reason: str
+
+
+class Lacking(Exception):
+    """The answer lacks what the check looks at. That fails, negated or not."""
+
+
+class Check(Grader):
+    gives_number: ClassVar[bool] = False
+
+    check: str
+    negate: bool = Field(False, description="Swap pass and fail.")
+    red_line: bool = Field(False, description="A failure is a red line.")
+
+    async def find(self, subject: Subject, services: Services) -> Finding:
+        """May raise Lacking or Pending."""
+        raise NotImplementedError
+
+    def score(self, held: bool) -> float:
+        return float(held != self.negate)
+
+    async def grade(self, scope: Scope, subject: Subject, services: Services) -> list[Judgment]:
+        pass_at = getattr(self, "pass_at", None)
+        try:
+            finding = await self.find(subject, services)
+        except Lacking as lacking:
+            decides = not self.gives_number or pass_at is not None
+            outcome, score, reason = outcome_of(False) if decides else None, self.worst(), str(lacking)
+        else:
+            reason = finding.reason
+            if isinstance(finding.result, bool):
+                outcome, score = outcome_of(finding.result != self.negate), self.score(finding.result)
+            else:
+                outcome, score = threshold(finding.result, pass_at), finding.result
+                if outcome and self.negate:
+                    outcome = outcome_of(outcome == "fail")
+        return [Judgment(scope.name, outcome, outcome, score, reason, red_line=self.red_line and outcome == "fail")]
+
+    def worst(self) -> float:
+        return float(self.measures("")[""].direction == "lower")
+
+    def measures(self, name: str) -> dict[str, Measure]:
+        return {name: Measure(direction="lower" if self.gives_number and self.negate else "higher")}
+
+
+class Looks(Check):
+    """A check of one value taken from the attempt."""
+
+    of: Expression = Field("answer", description="The expression to look at.")
+
+    def found(self, subject: Subject) -> Any:
+        return _resolve(self.of, subject)
+
+
+class Compares(Looks):
+    """A check that holds that value against one from the eval file or the case."""
+
+    value: Any = Field(None, description="What to compare it with.")
+    value_from: Expression = Field("expected", description="An expression that gives the value, if none is set.")
+
+    @model_validator(mode="after")
+    def _usable_value(self) -> Self:
+        if self.value is not None:
+            if "value_from" in self.model_fields_set:
+                raise ValueError("give `value` or `value_from`, not both")
+            try:
+                self.wanted(self.value)
+            except ValueError as error:
+                raise Invalid(("value",), f"{error}.") from None
+        return self
+
+    def wanted(self, value: Any) -> Any:
+        """The value in the form that `compare` takes. Raises ValueError if it cannot be."""
+        return value
+
+    def compare(self, found: Any, wanted: Any) -> Finding:
+        raise NotImplementedError
+
+    async def find(self, subject: Subject, services: Services) -> Finding:
+        # The case first: where both are missing, nothing is known about the answer.
+        value = _resolve(self.value_from, subject) if self.value is None else self.value
+        try:
+            wanted = self.wanted(value)
+        except ValueError as error:
+            raise Pending("invalid_expected", f"The case's `{self.value_from}` cannot be used: {error}.") from None
+        return self.compare(self.found(subject), wanted)
+
+
+def _resolve(expression: str, subject: Subject) -> Any:
+    names = names_in_expression(expression)
+    values = subject.variables(names)
+    if absent := sorted(names - values.keys() - ANSWER_NAMES):
+        try:
+            return evaluate(expression, values)  # it may have a default
+        except TemplateError:
+            raise Pending("missing_expected", f"The case has no `{absent[0]}`.") from None
+    try:
+        return evaluate(expression, values)
+    except TemplateError as error:
+        if not names & ANSWER_NAMES:
+            raise Pending("missing_expected", f"The case has no `{expression}`: {error}.") from None
+        if "output" in names and "output" not in values:
+            raise Lacking(f"The answer is not JSON: {shown(subject.attempt.answer)}") from None
+        raise Lacking(f"The answer has no `{expression}`: {error}.") from None
+
+
+def shown(value: Any) -> str:
+    return f"“{shorten(value, 80)}”" if isinstance(value, str) else shorten(as_text(value), 80)
+
+
+def same(first: Any, second: Any) -> bool:
+    """Equality as JSON has it: 1 equals 1.0, but not true."""
+    if isinstance(first, dict) and isinstance(second, dict):
+        return first.keys() == second.keys() and all(same(value, second[key]) for key, value in first.items())
+    if isinstance(first, list) and isinstance(second, list):
+        return len(first) == len(second) and all(map(same, first, second))
+    return isinstance(first, bool) == isinstance(second, bool) and first == second
+
+
+def within(count: int, low: int | None, high: int | None, unit: str) -> Finding:
+    bounds = [f"at least {low:,}"] if low is not None else []
+    bounds += [f"at most {high:,}"] if high is not None else []
+    held = (low is None or count >= low) and (high is None or count <= high)
+    return Finding(held, f"{count:,} {unit}; the bound is {' and '.join(bounds)}.")
+
+
+def require_bounds(low: int | None, high: int | None) -> None:
+    if low is None and high is None:
+        raise ValueError("give `min`, `max` or both")
+    if low is not None and high is not None and low > high:
+        raise ValueError("`min` is above `max`")

@@ -1,0 +1,18 @@
+from typing import Literal
+
+from pydantic import Field
+
+from markscheme.graders.base import Subject
+from markscheme.graders.checks.base import Check, Finding
+from markscheme.llm.services import Services
+
+
+class Completeness(Check):
+    """Whether the answer was cut off, as the variant recorded it."""
+
+    check: Literal["completeness"]
+    value: Literal["complete", "partial"] = Field("complete", description="The state that passes.")
+
+    async def find(self, subject: Subject, services: Services) -> Finding:
+        state = subject.attempt.completeness
+        return Finding(state == self.value, f"The answer is {state}.")

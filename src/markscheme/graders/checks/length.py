@@ -1,0 +1,30 @@
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from markscheme.core.jsontext import as_text
+from markscheme.core.text import count_words
+from markscheme.graders.base import Subject
+from markscheme.graders.checks.base import Finding, Looks, require_bounds, within
+from markscheme.llm.services import Services
+
+
+class Length(Looks):
+    """The length is within bounds. Each Chinese character is a word; a list is as long as its items."""
+
+    check: Literal["length"]
+    min: int | None = Field(None, ge=0, description="The least that passes.")
+    max: int | None = Field(None, ge=0, description="The most that passes.")
+    unit: Literal["characters", "words"] = Field("characters", description="What is counted.")
+
+    @model_validator(mode="after")
+    def _bounded(self) -> Self:
+        require_bounds(self.min, self.max)
+        return self
+
+    async def find(self, subject: Subject, services: Services) -> Finding:
+        found = self.found(subject)
+        if isinstance(found, list):
+            return within(len(found), self.min, self.max, "items")
+        text = as_text(found).strip()
+        return within(count_words(text) if self.unit == "words" else len(text), self.min, self.max, self.unit)

@@ -1,0 +1,48 @@
+import copy
+import numbers
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from markscheme.core.errors import MarkschemeError, Pending
+from markscheme.core.jsontext import digest
+from markscheme.core.plan import Measure
+from markscheme.core.settings import Invalid
+from markscheme.graders.base import Scope, Subject
+from markscheme.graders.checks.base import Check, Finding
+from markscheme.host import FunctionName, load_function, source_of
+from markscheme.llm.services import Services
+
+
+class Python(Check):
+    """Your function takes the case and the attempt, and returns a bool or a number from 0 to 1."""
+
+    check: Literal["python"]
+    value: FunctionName = Field(description="`module:function`.")
+    pass_at: float | None = Field(None, ge=0, le=1, description="The lowest number that passes.")
+    timeout: float = Field(60, gt=0, description="Seconds allowed for one call.")
+
+    def check_in(self, scope: Scope) -> None:
+        try:
+            load_function(scope.root, self.value)
+        except MarkschemeError as error:
+            raise Invalid(("value",), str(error)) from None
+
+    def definition(self, scope: Scope) -> dict[str, Any]:
+        return self.written() | {"code": digest(source_of(scope.root, self.value))}
+
+    def measures(self, name: str) -> dict[str, Measure]:
+        return {name: Measure(direction="lower" if self.negate and self.pass_at is not None else "higher")}
+
+    async def find(self, subject: Subject, services: Services) -> Finding:
+        # Copies, so that a function which changes its arguments cannot change another grader's result.
+        returned = await services.invoke(self.value, copy.deepcopy((subject.case, subject.attempt)), self.timeout)
+        result = returned.value
+        if returned.error:
+            raise Pending("check_failed", f"`{self.value}` failed: {returned.error}")
+        if isinstance(result, bool | np.bool_):
+            return Finding(bool(result) if self.pass_at is None else float(result), f"`{self.value}` returned {result}.")
+        if not isinstance(result, numbers.Real) or not 0 <= float(result) <= 1:
+            raise Pending("check_failed", f"`{self.value}` returned {result!r:.60}, not a bool or a number in 0..1.")
+        return Finding(float(result), f"`{self.value}` returned {float(result):g}.")

@@ -1,0 +1,24 @@
+from typing import Any, Literal
+
+from pydantic import Field
+
+from markscheme.core.jsontext import as_text
+from markscheme.core.patterns import compiled, find_all
+from markscheme.graders.checks.base import Compares, Finding, shown
+
+
+class Regex(Compares):
+    """The regular expression matches somewhere in the text."""
+
+    check: Literal["regex"]
+    ignore_case: bool = Field(False, description="Upper and lower case are the same.")
+
+    def wanted(self, value: Any) -> str:
+        if isinstance(value, list | dict):
+            raise ValueError("it should be one pattern; in YAML, put it in single quotes")
+        return compiled(as_text(value), self.ignore_case).pattern
+
+    def compare(self, found: Any, wanted: str) -> Finding:
+        for match in find_all(wanted, as_text(found), self.ignore_case, most=1):
+            return Finding(True, f"{shown(match[0])} matches {shown(wanted)}.")
+        return Finding(False, f"Nothing matches {shown(wanted)}.")

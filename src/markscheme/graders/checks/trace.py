@@ -1,0 +1,97 @@
+"""Checks on what an agent did."""
+
+import contextlib
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from markscheme.core.errors import Pending
+from markscheme.core.jsontext import loads
+from markscheme.core.templates import Expression
+from markscheme.core.text import listed
+from markscheme.core.values import Message
+from markscheme.graders.base import Subject
+from markscheme.graders.checks.base import Compares, Finding, Lacking, Looks, require_bounds, same, shown, within
+from markscheme.llm.services import Services
+
+ToolCall = tuple[str, Any]  # name and arguments
+
+
+def _turns(check: Looks, subject: Subject) -> list[Message]:
+    """The assistant's messages. With no trace nothing is known: not even that a tool was never called."""
+    if check.of == "trace" and subject.attempt.trace is None and not subject.attempt.error:
+        raise Pending("missing_trace", "The attempt has no trace. Have the variant return one.")
+    trace = Looks.found(check, subject)
+    if not isinstance(trace, list):
+        raise Lacking(f"{shown(trace)} is not a list of messages.")
+    return [message for message in trace if isinstance(message, dict) and message.get("role") == "assistant"]
+
+
+class ToolCalls(Compares):
+    """The trace calls these tools. Each is a name, or `{name, arguments}` with the arguments that matter."""
+
+    check: Literal["tool_calls"]
+    of: Expression = Field("trace", description="The expression to look at.")
+    match: Literal["any", "all", "in_order", "never"] = Field("all", description="How they must be called.")
+
+    def wanted(self, value: Any) -> list[ToolCall]:
+        calls = []
+        for item in value if isinstance(value, list) else [value]:
+            call = {"name": item} if isinstance(item, str) else item
+            if not isinstance(call, dict) or "name" not in call or call.keys() - {"name", "arguments"}:
+                raise ValueError(f"{shown(item)} should be a tool's name, or {{name, arguments}}")
+            calls.append((str(call["name"]), call.get("arguments")))
+        if not calls:
+            raise ValueError("it names no tool")
+        return calls
+
+    def found(self, subject: Subject) -> list[ToolCall]:
+        calls = []
+        for turn in _turns(self, subject):
+            for call in turn.get("tool_calls") or []:
+                function = call.get("function", call) if isinstance(call, dict) else None
+                if not isinstance(function, dict):
+                    raise Pending("invalid_trace", f"{shown(call)} is not an OpenAI-style tool call.")
+                arguments = function.get("arguments")
+                with contextlib.suppress(ValueError):
+                    arguments = loads(arguments) if isinstance(arguments, str) else arguments
+                calls.append((str(function.get("name")), arguments))
+        return calls
+
+    def compare(self, found: list[ToolCall], wanted: list[ToolCall]) -> Finding:
+        remaining = iter(found)  # shared by `in_order`, so each match begins after the one before
+        made = [any(_fits(call, want) for call in (remaining if self.match == "in_order" else found)) for want in wanted]
+        held = any(made) if self.match == "any" else not any(made) if self.match == "never" else all(made)
+        called, asked = (listed([_named(call) for call in calls]) for calls in (found, wanted))
+        return Finding(held, f"It called {called or 'no tool'}; wanted {self.match.replace('_', ' ')}: {asked}.")
+
+
+def _named(call: ToolCall) -> str:
+    return f"{call[0]}({shown(call[1])})" if call[1] else call[0]
+
+
+def _fits(call: ToolCall, want: ToolCall) -> bool:
+    return call[0] == want[0] and (want[1] is None or _includes(call[1], want[1]))
+
+
+def _includes(given: Any, wanted: Any) -> bool:
+    if isinstance(given, dict) and isinstance(wanted, dict):
+        return all(key in given and _includes(given[key], value) for key, value in wanted.items())
+    return same(given, wanted)
+
+
+class Steps(Looks):
+    """The number of assistant turns in the trace is within bounds."""
+
+    check: Literal["steps"]
+    of: Expression = Field("trace", description="The expression to look at.")
+    min: int | None = Field(None, ge=0, description="The fewest that pass.")
+    max: int | None = Field(None, ge=0, description="The most that pass.")
+
+    @model_validator(mode="after")
+    def _bounded(self) -> Self:
+        require_bounds(self.min, self.max)
+        return self
+
+    async def find(self, subject: Subject, services: Services) -> Finding:
+        return within(len(_turns(self, subject)), self.min, self.max, "steps")

@@ -1,0 +1,159 @@
+"""A rubric made ready to use: renders its messages for one attempt, asks, and weighs the reply."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from statistics import mode
+from typing import Any
+
+from markscheme.core.errors import Pending
+from markscheme.core.tasks import gather
+from markscheme.core.templates import TemplateError, Undefined, names_in, render
+from markscheme.graders import g_eval, rubric_prompt
+from markscheme.graders.asking import Asked, Prompt, ask_judge, tag_guard
+from markscheme.graders.base import Subject
+from markscheme.graders.reply import Choices, Label, Reading, read_reply, schema_for
+from markscheme.graders.rubric_prompt import Question
+from markscheme.llm.model import Model
+from markscheme.llm.services import Services
+from markscheme.llm.types import Reply, Request
+
+JUDGE_NAMES = frozenset({"task_input", "final_message", "judge_instructions", "reference_data"})
+DRAWS = 5  # replies averaged where G-Eval gets no token probabilities
+
+
+@dataclass(frozen=True)
+class Scored:
+    label: Label
+    value: float
+    reason: str = ""
+    method: str | None = None
+    detail: dict[str, Any] = field(default_factory=dict)
+
+
+class _Reference(dict[str, Any]):
+    """Remembers the key that a template asked for in vain."""
+
+    _missed: str | None = None
+
+    def __missing__(self, key: str) -> Any:
+        self._missed = key
+        raise KeyError(key)
+
+
+@dataclass(frozen=True)
+class RubricJudge:
+    template: str
+    system: str
+    instructions: str
+    closing: str
+    questions: Sequence[Question]
+    reference_keys: Sequence[str]
+    g_eval: bool
+    prompt: Prompt
+    choices: Choices
+    schema: dict[str, Any]
+    guard: Callable[[str], str]
+
+    def request(self, subject: Subject) -> Request:
+        """Raises Pending where the data lacks what the prompt needs."""
+        expected = subject.case.expected
+        reference = _Reference(expected if isinstance(expected, dict) else {})
+        if expected is not None and not isinstance(expected, dict):
+            reference["reference_answer"] = expected
+        for key in self.reference_keys:
+            if reference.get(key) is None:
+                raise _missing_reference(key)
+
+        names = names_in(self.template)
+        values = subject.variables(names) | {
+            "task_input": subject.case.input,
+            "final_message": subject.attempt.answer,
+            "judge_instructions": self.instructions,
+            "reference_data": reference,
+        }
+        if "trace" in names and subject.attempt.error:
+            values.setdefault("trace", [])  # a product that crashed did nothing, and is judged on that
+        try:
+            text = render(self.template, values, self.guard)
+        except TemplateError as error:
+            if isinstance(error, Undefined) and "'trace' is undefined" in str(error):
+                raise Pending("missing_trace", "The judge prompt shows the trace, and this attempt has none.") from None
+            if isinstance(error, Undefined) and reference._missed:
+                raise _missing_reference(reference._missed) from None
+            raise Pending("extraction_failed", f"The judge prompt could not be filled in: {error}.") from None
+        user = text + ("\n" if text.endswith("\n") else "\n\n") + self.closing
+        messages = [{"role": "system", "content": self.system}, {"role": "user", "content": user}]
+        return Request(messages, temperature=0, schema=self.schema, logprobs=self.g_eval)
+
+    async def score(self, model: Model, subject: Subject, services: Services) -> list[Scored]:
+        request, sample = self.request(subject), subject.attempt.sample
+        asked = await ask_judge(services, model, self.prompt, request, sample, self._read)
+        if not self.g_eval:
+            return [self._scored(question, asked) for question in self.questions]
+        if asked.reply.logprobs:
+            return [
+                self._scored(question, asked, "logprobs", _weigh(question, asked.reply, asked.reading))
+                for question in self.questions
+            ]
+
+        services.note(f"{model.model} gives no token probabilities, so G-Eval averages {DRAWS} sampled replies.")
+        requests = [dataclasses.replace(request, temperature=1, logprobs=False, draw=n + 1) for n in range(DRAWS)]
+        draws = await gather([ask_judge(services, model, self.prompt, r, sample, self._read) for r in requests])
+        results = []
+        for question in self.questions:
+            labels = [draw.reading.labels[question.key] for draw in draws]
+            typical = draws[labels.index(mode(labels))]
+            results.append(self._scored(question, typical, "sampling", g_eval.by_samples(labels, question.scale)))
+        return results
+
+    def _read(self, reply: Reply) -> Reading:
+        reading = read_reply(reply.text, self.choices)
+        for question in self.questions if self.g_eval and reply.logprobs else ():
+            _weigh(question, reply, reading)  # a reply that cannot be weighed is unreadable
+        return reading
+
+    @staticmethod
+    def _scored(
+        question: Question, asked: Asked, method: str | None = None, weighted: g_eval.Weighted | None = None
+    ) -> Scored:
+        label = asked.reading.labels[question.key]
+        if weighted is None:
+            return Scored(label, question.scale.values[label], asked.reading.reason, detail=asked.detail)
+        detail = asked.detail | {"distribution": weighted.distribution, "discarded": weighted.discarded}
+        return Scored(label, weighted.score, asked.reading.reason, method, detail)
+
+
+def rubric_judge(
+    *,
+    template: str,
+    system: str,
+    steps: Sequence[str],
+    questions: Sequence[Question],
+    reference_keys: Sequence[str],
+    g_eval: bool,
+) -> RubricJudge:
+    instructions, closing = rubric_prompt.numbered(steps), rubric_prompt.closing(questions)
+    choices = {question.key: list(question.scale.values) for question in questions}
+    return RubricJudge(
+        template=template,
+        system=system,
+        instructions=instructions,
+        closing=closing,
+        questions=questions,
+        reference_keys=reference_keys,
+        g_eval=g_eval,
+        prompt=Prompt.of("rubric-1", system, template, instructions, closing),
+        choices=choices,
+        schema=schema_for(choices),
+        guard=tag_guard(template),
+    )
+
+
+def _weigh(question: Question, reply: Reply, reading: Reading) -> g_eval.Weighted:
+    return g_eval.by_logprobs(reply.text, reading.offsets[question.key], reply.logprobs or [], question.scale)
+
+
+def _missing_reference(key: str) -> Pending:
+    wanted = "an `expected` answer" if key == "reference_answer" else f"`{key}` under `expected`"
+    return Pending("missing_reference_key", f"The rubric needs the reference key `{key}`: give the case {wanted}.")

@@ -1,0 +1,1 @@
+"""Providers behind one small interface, with retries, rate limits and prices."""

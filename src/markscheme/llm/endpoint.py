@@ -1,0 +1,104 @@
+"""One model on one server: sends a request until it has a reply or a named reason why not."""
+
+import dataclasses
+import importlib
+from collections.abc import Callable
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from markscheme.core.errors import Pending, Stop
+from markscheme.core.jsontext import digest
+from markscheme.host import Host, source_of
+from markscheme.llm.model import Model
+from markscheme.llm.prices import cost, estimate_tokens
+from markscheme.llm.retry import Retrier
+from markscheme.llm.types import Provider, Rejected, Reply, Request
+
+# Each wish of a judge, and the words by which a server's refusal names it.
+_WISHES = {
+    "logprobs": ("logprobs",),
+    "temperature": ("temperature",),
+    "schema": ("response_format", "json_schema", "json_object", "output_config", "structured output", "json mode"),
+}
+OnFailure = Callable[[dict[str, Any], str, float | None], None]  # the body sent, the reason, the wait
+
+
+class Endpoint:
+    def __init__(self, model: Model, root: Path, host: Host, retrier: Retrier) -> None:
+        self.model = model
+        self._host = host
+        self._retrier = retrier
+        self._refused = set(model.preset.lacks)
+        # An edit to a Python model makes it another model, whose replies have to be asked for.
+        code = source_of(root, model.name, whole_module=True) if model.provider == "python" else None
+        self._address = digest([model.url(), model.model, model.params, code])
+        retrier.throttle.obey(model)
+
+    def key(self, request: Request, sample: int) -> str:
+        """The call's key. It is of the request as wished, so a rerun need not be refused again first."""
+        wishes = [request.temperature, request.schema, request.logprobs, request.draw]
+        return digest([self._address, request.messages, wishes, sample])
+
+    def connect(self) -> None:
+        """Do the slow imports now."""
+        self._provider.body(Request([]))
+        cost(self.model, 1, 1)
+
+    @cached_property
+    def _provider(self) -> Provider:
+        """Made at the first call: importing an SDK takes longer than a rerun that needs none."""
+        module = importlib.import_module(f"markscheme.llm.{self.model.preset.module}")
+        provider: Provider = module.connect(self.model, self._host)
+        return provider
+
+    async def call(self, request: Request, on_failure: OnFailure) -> tuple[dict[str, Any], Reply]:
+        """The body that was sent, and the reply. Raises Pending or Stop."""
+        while True:
+            dropped = [wish for wish in _wishes_in(request) if wish in self._refused]
+            granted = dataclasses.replace(request, **dict.fromkeys(dropped)) if dropped else request
+            body = self._provider.body(granted)
+            try:
+                reply = await self._send(body, request, partial(on_failure, body))
+            except Rejected as rejection:
+                on_failure(body, str(rejection), None)
+                self._learn_from(rejection, granted)
+            except (Stop, Pending) as failure:
+                if not isinstance(failure, Pending) or failure.problem != "server_unavailable":
+                    on_failure(body, str(failure), None)
+                if isinstance(failure, Stop):
+                    raise Stop(f"{self.model.model}: {failure}") from None
+                raise
+            else:
+                return body, dataclasses.replace(reply, dropped=dropped) if dropped else reply
+
+    async def _send(
+        self, body: dict[str, Any], request: Request, on_failure: Callable[[str, float | None], None]
+    ) -> Reply:
+        if self.model.in_process:
+            return await self._provider.send(body)
+        throttle = self._retrier.throttle
+        estimate = estimate_tokens(request) if throttle.counts_tokens else 0
+        reply = await self._retrier.persist(partial(self._provider.send, body), self.model, on_failure, estimate)
+        throttle.charge((reply.tokens or estimate) - estimate)
+        return reply
+
+    def _learn_from(self, rejection: Rejected, sent: Request) -> None:
+        """Go without the wish that the server named, or raise if it objects to something else."""
+        said = str(rejection).lower()
+        for wish in _wishes_in(sent):
+            if any(word in said for word in _WISHES[wish]):
+                self._refused.add(wish)
+                return
+        if rejection.about_settings or any(f"({name.lower()})" in said for name in self.model.params):
+            raise Stop(f"{self.model.model}: The server refuses a setting; check `params`. {rejection}")
+        raise Pending("request_rejected", str(rejection))
+
+    async def close(self) -> None:
+        if "_provider" in vars(self):
+            await self._provider.close()
+
+
+def _wishes_in(request: Request) -> list[str]:
+    made = (request.logprobs, request.temperature is not None, request.schema)
+    return [wish for wish, wanted in zip(_WISHES, made, strict=True) if wanted]

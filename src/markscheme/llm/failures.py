@@ -1,0 +1,91 @@
+"""Reads a server's error, in any provider's dialect, and decides what it means for the run."""
+
+import contextlib
+import email.utils
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from markscheme.core.errors import Stop
+from markscheme.core.jsontext import as_text
+from markscheme.core.text import shorten
+from markscheme.llm.types import Rejected, Transient
+
+_SPENT = (
+    "insufficient_quota",
+    "credit_balance",
+    "credit balance",
+    "usage_limit_exceeded",
+    "api usage limits",
+    "spend_limit",
+    "spend limit",
+    "billing_error",
+    "insufficient balance",
+    "arrearage",
+)
+_FILTERED = ("content_filter", "content_policy_violation", "data_inspection_failed")
+_BAD_KEY = ("invalid_api_key", "api key not valid", "api_key_invalid", "authentication_error")
+_BAD_MODEL = ("model_not_found", "not a valid model", "model not exist", "deploymentnotfound")
+_BAD_SETTING = (
+    "unsupported_parameter",
+    "unsupported_value",
+    "unknown_parameter",
+    "unrecognized request argument",
+    "unknown name",
+    "extra inputs are not permitted",
+)
+
+
+class Filtered(Exception):
+    """The provider's content filter refused the prompt."""
+
+
+def error_in(body: Any) -> Any:
+    """The error that a body holds, if any. Gemini wraps it in an array."""
+    if isinstance(body, list) and body:
+        body = body[0]
+    return body.get("error") if isinstance(body, dict) else None
+
+
+def classify(status: int, headers: Mapping[str, str], body: Any) -> Exception:
+    error = error_in(body) or body
+    fields = error if isinstance(error, dict) else {}
+    if status < 300:
+        # OpenRouter sends errors with HTTP 200, and the real status as the code.
+        status = fields["code"] if isinstance(fields.get("code"), int) else 400 if _names_a_fault(fields) else 502
+    about = f" ({fields['param']})" if fields.get("param") else ""
+    reason = f"HTTP {status}: {shorten(as_text(fields.get('message') or error), 400)}{about}"
+    words = as_text(error)[:4000].lower()
+    wait = retry_after(headers)
+
+    if any(word in words for word in _SPENT) or (status == 402 and wait is None):
+        code = fields.get("code") or fields.get("type")
+        return Stop(f"The account's quota or credit is spent ({code or 'billing'}). {reason}")
+    if status in (400, 403) and any(word in words for word in (*_FILTERED, "flagged")):
+        return Filtered(reason)
+    if status in (401, 403) or any(word in words for word in _BAD_KEY):
+        return Stop(f"The server refused the API key. {reason}")
+    if status in (404, 405) or 300 <= status < 400 or any(word in words for word in _BAD_MODEL):
+        return Stop(f"The server does not know this model or address; check `model` and `base_url`. {reason}")
+    if is_transient(status) or status == 402 or headers.get("x-should-retry") == "true":
+        return Transient(reason, wait, rate_limited=status == 429)
+    return Rejected(reason, about_settings=any(word in words for word in _BAD_SETTING))
+
+
+def _names_a_fault(error: Mapping[str, Any]) -> bool:
+    return error.get("type") == "invalid_request_error" or error.get("code") in _FILTERED
+
+
+def is_transient(status: int) -> bool:
+    return status in (408, 409, 429) or status >= 500
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """Seconds that the server asks us to wait."""
+    with contextlib.suppress(KeyError, ValueError):
+        return max(0.0, float(headers["retry-after-ms"]) / 1000)
+    with contextlib.suppress(KeyError, ValueError):
+        return max(0.0, float(headers["retry-after"]))
+    with contextlib.suppress(KeyError, ValueError):
+        return max(0.0, email.utils.parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
+    return None

@@ -1,0 +1,73 @@
+"""`local:NAME`: an entailment model as a provider. It gathers waiting requests into batches."""
+
+import asyncio
+import json
+from typing import Any
+
+from markscheme.core.errors import Pending, Stop
+from markscheme.core.jsontext import dumps
+from markscheme.host import Host
+from markscheme.llm.model import Model
+from markscheme.llm.types import Reply, Request
+
+_BATCH = 32
+
+
+def entailment_request(text: str, claim: str) -> Request:
+    return Request([{"role": "premise", "content": text}, {"role": "hypothesis", "content": claim}])
+
+
+def entailment_in(reply: Reply) -> tuple[float, int]:
+    """The probability that the text entails the claim, and the windows that the text was read in."""
+    scored = json.loads(reply.text)
+    return scored["entailment"], scored["windows"]
+
+
+class LocalModel:
+    def __init__(self, model: Model, host: Host) -> None:
+        self._name = model.name
+        self._host = host
+        self._waiting: list[tuple[tuple[str, str], asyncio.Future[dict[str, Any]]]] = []
+        self._turn = asyncio.Semaphore(1024 if host.parallel else 1)
+        self._batches: set[asyncio.Task[None]] = set()
+
+    def body(self, request: Request) -> dict[str, Any]:
+        return {"model": self._name} | {item["role"]: item["content"] for item in request.messages}
+
+    async def send(self, body: dict[str, Any]) -> Reply:
+        done: asyncio.Future[dict[str, Any]] = asyncio.get_running_loop().create_future()
+        self._waiting.append(((body["premise"], body["hypothesis"]), done))
+        if len(self._waiting) % _BATCH == 1:
+            batch = asyncio.create_task(self._score_batch())
+            self._batches.add(batch)
+            batch.add_done_callback(self._batches.discard)
+        scored = await done
+        if "refused" in scored:
+            raise Pending("claim_too_long", scored["refused"])
+        return Reply(dumps(scored), input_tokens=scored["tokens"], output_tokens=0)
+
+    async def _score_batch(self) -> None:
+        async with self._turn:
+            await asyncio.sleep(0.01)  # let the other attempts' requests arrive
+            batch, self._waiting = self._waiting[:_BATCH], self._waiting[_BATCH:]
+            pairs = [pair for pair, _ in batch]
+            try:
+                returned = await self._host.call("markscheme.llm.entailment:score", (self._name, pairs), None)
+                failure = returned.error and Stop(f"The model `{self._name}` could not be run. {returned.error}")
+            except (Pending, Stop) as lost:
+                failure = lost  # type: ignore[assignment]
+        for index, (_, done) in enumerate(batch):
+            if done.cancelled():
+                continue
+            if failure:
+                done.set_exception(failure)
+            else:
+                done.set_result(returned.value[index])
+
+    async def close(self) -> None:
+        for batch in self._batches:
+            batch.cancel()
+
+
+def connect(model: Model, host: Host) -> LocalModel:
+    return LocalModel(model, host)

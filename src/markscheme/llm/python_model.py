@@ -1,0 +1,33 @@
+"""`python:module:function`: a model that is the user's own function, messages in and text out."""
+
+import copy
+from typing import Any
+
+from markscheme.core.errors import Pending
+from markscheme.host import Host
+from markscheme.llm.model import Model
+from markscheme.llm.types import Reply, Request
+
+
+class PythonModel:
+    def __init__(self, model: Model, host: Host) -> None:
+        self._model = model
+        self._host = host
+
+    def body(self, request: Request) -> dict[str, Any]:
+        return {"model": self._model.name, "messages": request.messages}
+
+    async def send(self, body: dict[str, Any]) -> Reply:
+        messages = copy.deepcopy(body["messages"])
+        returned = await self._host.call(self._model.name, (messages,), self._model.timeout)
+        if returned.error or not isinstance(returned.value, str):
+            wrong_type = f"`{self._model.name}` returned {type(returned.value).__name__}, not text"
+            raise Pending("function_failed", returned.error or wrong_type)
+        return Reply(returned.value, latency_ms=returned.latency_ms)
+
+    async def close(self) -> None:
+        pass
+
+
+def connect(model: Model, host: Host) -> PythonModel:
+    return PythonModel(model, host)

@@ -1,0 +1,71 @@
+"""The one retry policy, for model servers and users' HTTP services alike."""
+
+import asyncio
+import random
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from markscheme.core.errors import Pending, Stop
+from markscheme.llm.model import Pace
+from markscheme.llm.throttle import Throttle
+from markscheme.llm.types import Transient
+
+T = TypeVar("T")
+OnFailure = Callable[[str, float | None], None]  # the reason, and the wait if there is another try
+
+_FIRST_WAIT, _LONGEST_WAIT = 0.25, 8.0
+_LONGEST_RETRY_AFTER = 600
+
+
+class Retrier:
+    """Tries one server patiently, until it is plainly down.
+
+    Once a request has used all its tries with no success from any other meanwhile, the rest get one
+    try each, so an outage costs half a minute and not that much for every case. A success ends that.
+    """
+
+    def __init__(self, concurrency: int) -> None:
+        self.throttle = Throttle(concurrency)
+        self._successes = 0
+        self._down = False
+
+    async def persist(
+        self, send: Callable[[], Awaitable[T]], pace: Pace, on_failure: OnFailure, tokens: int = 0
+    ) -> T:
+        successes, tries = self._successes, 0
+        while True:
+            tries += 1
+            try:
+                result = await self._try(send, pace.timeout, tokens)
+            except Transient as failure:
+                wait = failure.retry_after
+                if wait is not None and wait > _LONGEST_RETRY_AFTER:
+                    raise Stop(f"The server asks for a wait of {wait / 60:.0f} minutes. {failure}") from None
+                if tries > pace.retries or self._down:
+                    self._down = self._down or self._successes == successes
+                    on_failure(str(failure), None)
+                    raise Pending("server_unavailable", str(failure)) from None
+                if wait is None:
+                    wait = min(_FIRST_WAIT * 2 ** (tries - 1), _LONGEST_WAIT) * random.uniform(0.75, 1)
+                on_failure(str(failure), wait)
+                await asyncio.sleep(wait)
+            else:
+                self._successes, self._down = self._successes + 1, False
+                return result
+
+    async def _try(self, send: Callable[[], Awaitable[T]], timeout: float, tokens: int) -> T:
+        began = await self.throttle.enter(tokens)
+        try:
+            # A whole deadline: a queued server may send blank lines that reset any read timeout.
+            async with asyncio.timeout(timeout):
+                result = await send()
+        except TimeoutError:
+            raise Transient(f"No whole reply within {timeout:g} s.") from None
+        except Transient as failure:
+            if failure.rate_limited:
+                self.throttle.rate_limited(began, min(failure.retry_after or 0, _LONGEST_RETRY_AFTER))
+            raise
+        finally:
+            self.throttle.leave()
+        self.throttle.succeeded()
+        return result

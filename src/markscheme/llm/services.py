@@ -1,0 +1,33 @@
+"""All that variants and graders can do to the outside world. The runner provides it."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+from markscheme.host import Returned
+from markscheme.llm.model import Model, Pace
+from markscheme.llm.types import Reply, Request
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Call:
+    key: str
+    reply: Reply
+
+
+class Services(Protocol):
+    async def ask(
+        self, model: Model, request: Request, sample: int, usable: Callable[[Reply], bool] | None = None
+    ) -> Call:
+        """A stored or new reply. One that is not `usable` is kept as evidence and never reused."""
+
+    async def invoke(self, function: str, args: tuple[Any, ...], timeout: float) -> Returned:
+        """Call one of the user's functions."""
+
+    async def persist(self, server: str, pace: Pace, send: Callable[[Any], Awaitable[T]]) -> T:
+        """Call `send` with an aiohttp session, retrying while it raises Transient."""
+
+    def note(self, text: str) -> None:
+        """Tell the user something once, and record it with the run."""

@@ -1,0 +1,60 @@
+"""Keeps a run's spending under a cap, calls in flight included."""
+
+import asyncio
+from collections.abc import Iterable
+
+from markscheme.analysis.figures import dollars
+from markscheme.core.errors import MarkschemeError, Stop
+from markscheme.llm import prices
+from markscheme.llm.model import Model
+
+
+def require_prices(models: Iterable[Model]) -> None:
+    for model in models:
+        if prices.cost(model, 1, 1) is None:
+            raise MarkschemeError(
+                f"A budget cannot be kept: the price of `{model.model}` is unknown. "
+                "Set it, in dollars per million tokens: price: {input: 0.5, output: 2}"
+            )
+
+
+class Budget:
+    """A call may start if it would fit even at the dearest price seen for its model.
+
+    A model's first call goes alone, since nothing is known of its price before that.
+    """
+
+    def __init__(self, cap: float) -> None:
+        self._cap = cap
+        self._spent = 0.0
+        self._dearest: dict[str, float] = {}
+        self._flying: list[str] = []
+        self._landed = asyncio.Event()
+        self._blind: str | None = None
+
+    async def enter(self, model: Model, least: float) -> None:
+        """`least` is what the request's own tokens will cost."""
+        while True:
+            if self._blind:
+                raise Stop(f"The budget cannot be kept: {self._blind} does not report the tokens that it used.")
+            held = sum(self._dearest.get(name, self._cap) for name in self._flying)
+            if self._spent + held + max(least, self._dearest.get(model.model, 0)) <= self._cap and (
+                model.model in self._dearest or not self._flying
+            ):
+                self._flying.append(model.model)
+                return
+            if not self._flying:
+                raise Stop(f"The budget of {dollars(self._cap)} is used up: {dollars(self._spent)} was spent.")
+            self._landed.clear()
+            await self._landed.wait()
+
+    def charge(self, model: Model, cost: float | None) -> None:
+        if cost is None:
+            self._blind = model.model
+        else:
+            self._spent += cost
+            self._dearest[model.model] = max(cost, self._dearest.get(model.model, 0))
+
+    def leave(self, model: Model) -> None:
+        self._flying.remove(model.model)
+        self._landed.set()

@@ -1,0 +1,219 @@
+"""Makes the calls of one command: each at most once, committed before it is used, within the limits."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from markscheme.core.errors import Pending
+from markscheme.core.text import shorten
+from markscheme.host import Host, Returned, ThreadHost
+from markscheme.llm import prices
+from markscheme.llm.endpoint import Endpoint
+from markscheme.llm.model import Model, Pace
+from markscheme.llm.retry import Retrier
+from markscheme.llm.services import Call
+from markscheme.llm.types import Reply, Request
+from markscheme.runner.budget import Budget, require_prices
+from markscheme.runner.journal import Journal
+from markscheme.runner.progress import OnProgress, Progress
+from markscheme.store.calls import call_row
+from markscheme.store.database import Database
+
+T = TypeVar("T")
+Usable = Callable[[Reply], bool] | None
+
+
+@dataclass(frozen=True)
+class Options:
+    concurrency: int = 8
+    fresh: bool = False
+    budget: float | None = None
+    ray: str | None = None
+    progress: OnProgress | None = None
+
+
+class Endpoints:
+    """One endpoint for each model's settings, and one retrier for each server."""
+
+    def __init__(self, root: Path, host: Host, concurrency: int) -> None:
+        self._root, self._host, self._concurrency = root, host, concurrency
+        self._retriers: dict[str | None, Retrier] = {}
+        self._known: dict[int, tuple[Model, Endpoint]] = {}
+        self.all: dict[str, Endpoint] = {}
+
+    def retrier(self, server: str | None) -> Retrier:
+        if server not in self._retriers:
+            self._retriers[server] = Retrier(self._concurrency)
+        return self._retriers[server]
+
+    def of(self, model: Model) -> Endpoint:
+        if id(model) not in self._known:
+            settings = model.model_dump_json(include=set(Model.model_fields))
+            if settings not in self.all:
+                self.all[settings] = Endpoint(model, self._root, self._host, self.retrier(model.url()))
+            if len(self._known) > 1000:  # cases may each bring a judge of their own
+                self._known.clear()
+            self._known[id(model)] = model, self.all[settings]
+        return self._known[id(model)][1]
+
+
+class Engine:
+    def __init__(self, db: Database, root: Path, options: Options, models: Iterable[Model]) -> None:
+        """Refuses, before anything is stored or called, a model that could not be used."""
+        models = list(models)
+        for model in models:
+            model.check()
+        if options.budget is not None:
+            require_prices(models)
+        self.options = options
+        self.progress = Progress()
+        self.journal = Journal(db, self.progress.runs if options.fresh else None)
+        self.host = _host(root, options)
+        self.endpoints = Endpoints(root, self.host, options.concurrency)
+        for model in models:
+            self.endpoints.of(model)
+        self.slots = asyncio.Semaphore(options.concurrency)
+        self._budget = None if options.budget is None else Budget(options.budget)
+        self._flying: dict[str, list[asyncio.Future[Reply]]] = {}
+        self._http: Any = None
+        self._connected = False
+        self._reported_at = 0.0
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        self.host.close()
+        for endpoint in self.endpoints.all.values():
+            await endpoint.close()
+        if self._http:
+            await self._http.close()
+
+    def report(self, at_once: bool = False) -> None:
+        if self.options.progress and (at_once or time.monotonic() - self._reported_at > 0.1):
+            self._reported_at = time.monotonic()
+            self.options.progress(self.progress)
+
+    def failed(self, server: str, reason: str, wait: float | None) -> None:
+        self.progress.failures += 1
+        if wait is not None:
+            self.progress.waiting = f"{server}: {shorten(reason, 80)} Trying again in {wait:.1f} s."
+        self.report(at_once=True)
+
+    def http_session(self) -> Any:
+        if self._http is None:
+            import aiohttp
+
+            self._http = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=0),
+                timeout=aiohttp.ClientTimeout(),
+                cookie_jar=aiohttp.DummyCookieJar(),  # or one case's cookies would change the next one's answer
+            )
+        return self._http
+
+    async def ask(self, account: "Account", model: Model, request: Request, sample: int, usable: Usable) -> Call:
+        endpoint = self.endpoints.of(model)
+        key = endpoint.key(request, sample)
+        if key in self._flying:  # two cases ask the same thing: they get one reply, at any concurrency
+            self._flying[key].append(shared := asyncio.get_running_loop().create_future())
+            return self._reused(account, key, await shared)
+        followers = self._flying[key] = []
+        try:
+            reply = await self.journal.find(key)
+            if reply and (usable is None or usable(reply)):
+                call = self._reused(account, key, reply)
+            else:
+                call = Call(key, await self._call(account, endpoint, key, request, usable))
+        except BaseException as error:
+            for follower in followers:
+                if not follower.done():
+                    follower.set_exception(error) if isinstance(error, Pending) else follower.cancel()
+            raise
+        finally:
+            del self._flying[key]
+        for follower in followers:
+            if not follower.done():
+                follower.set_result(call.reply)
+        return call
+
+    def _reused(self, account: "Account", key: str, reply: Reply) -> Call:
+        account.reused += 1
+        self.progress.reused += 1
+        return Call(key, reply)
+
+    async def _call(self, account: "Account", endpoint: Endpoint, key: str, request: Request, usable: Usable) -> Reply:
+        model, journal = endpoint.model, self.journal
+        self._connect()
+
+        def on_failure(body: dict[str, Any], reason: str, wait: float | None) -> None:
+            journal.calls.append(call_row(key, account.run, model.model, body, reason))
+            self.failed(model.model, reason, wait)
+
+        # A local model gathers its requests into batches, which a slot for each would starve.
+        async with contextlib.nullcontext() if model.provider == "local" else self.slots:
+            if self._budget:
+                await self._budget.enter(model, prices.cost(model, prices.estimate_tokens(request), 0) or 0)
+            try:
+                body, reply = await endpoint.call(request, on_failure)
+                cost = prices.cost(model, reply.input_tokens, reply.output_tokens, reply.cached_tokens)
+                if self._budget:
+                    self._budget.charge(model, cost)
+                journal.calls.append(call_row(key, account.run, model.model, body, reply, not usable or usable(reply), cost))
+                await journal.commit()  # inside the slot, so a crash loses at most one call for each
+            finally:
+                if self._budget:
+                    self._budget.leave(model)
+        progress = self.progress
+        progress.calls, progress.waiting = progress.calls + 1, None
+        progress.cost_usd = None if cost is None or progress.cost_usd is None else progress.cost_usd + cost
+        return reply
+
+    def _connect(self) -> None:
+        """Load every SDK and price list before the first call, or the imports would count as latency."""
+        if not self._connected:
+            self._connected = True
+            for endpoint in self.endpoints.all.values():
+                endpoint.connect()
+
+
+@dataclass
+class Account:
+    """The engine as one run's variant and graders see it."""
+
+    engine: Engine
+    run: str
+    notes: list[str] = field(default_factory=list)
+    reused: int = 0
+
+    async def ask(self, model: Model, request: Request, sample: int, usable: Usable = None) -> Call:
+        return await self.engine.ask(self, model, request, sample, usable)
+
+    async def invoke(self, function: str, args: tuple[Any, ...], timeout: float) -> Returned:
+        async with self.engine.slots:
+            return await self.engine.host.call(function, args, timeout)
+
+    async def persist(self, server: str, pace: Pace, send: Callable[[Any], Awaitable[T]]) -> T:
+        engine = self.engine
+        retrier, session = engine.endpoints.retrier(server), engine.http_session()
+        retrier.throttle.obey(pace)
+        async with engine.slots:
+            return await retrier.persist(lambda: send(session), pace, lambda why, wait: engine.failed(server, why, wait))
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+        if text not in self.engine.progress.notes:
+            self.engine.progress.notes.append(text)
+            self.engine.report(at_once=True)
+
+
+def _host(root: Path, options: Options) -> Host:
+    if options.ray is None:
+        return ThreadHost(root)
+    from markscheme.runner.cluster import RayHost
+
+    return RayHost(options.ray, root)

@@ -1,0 +1,120 @@
+"""`--dry-run`: goes through the real variants and graders with services that only count."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from markscheme.analysis.results import Estimate, ModelEstimate
+from markscheme.core.errors import Pending
+from markscheme.core.values import Attempt
+from markscheme.graders import Subject
+from markscheme.graders.citations import CitationSupport
+from markscheme.host import Returned, ThreadHost
+from markscheme.llm import prices
+from markscheme.llm.model import Model, Pace
+from markscheme.llm.services import Call
+from markscheme.llm.types import Request
+from markscheme.runner.engine import Endpoints, Usable
+from markscheme.runner.work import Answerer
+from markscheme.store.calls import reusable_replies, typical_output_tokens
+from markscheme.store.database import Database
+from markscheme.suite.suite import Suite
+
+T = TypeVar("T")
+
+# Guesses at a reply's length, used until the store has seen the model.
+_ANSWER_TOKENS, _JUDGMENT_TOKENS = 300, 100
+_NOT_CALLED = "dry_run"
+
+
+@dataclass
+class _Tally:
+    model: Model
+    typical_output: int | None
+    calls: int = 0
+    reused: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = 0.0
+
+
+class _Counter:
+    def __init__(self, suite: Suite, db: Database | None, fresh: bool) -> None:
+        self._db, self._fresh = db, fresh
+        self._endpoints = Endpoints(suite.config.root, ThreadHost(suite.config.root), 1)
+        self._keys: set[str] = set()
+        self.tallies: dict[str, _Tally] = {}
+        self.other_calls = 0
+        self.last_output = _ANSWER_TOKENS
+        self.last_key = ""
+
+    async def ask(self, model: Model, request: Request, sample: int, usable: Usable = None) -> Call:
+        if model.model not in self.tallies:
+            self.tallies[model.model] = _Tally(model, self._db and typical_output_tokens(self._db, model.model))
+        tally, key = self.tallies[model.model], self._endpoints.of(model).key(request, sample)
+        stored = reusable_replies(self._db, [key]) if self._db and not self._fresh else {}
+        if stored or key in self._keys:
+            tally.reused += 1
+            if stored:
+                return Call(key, stored[key])
+        guess = tally.typical_output or (_JUDGMENT_TOKENS if usable else _ANSWER_TOKENS)
+        most = model.params.get("max_tokens") or model.params.get("max_completion_tokens")
+        output = 0 if model.provider == "local" else min(guess, most) if isinstance(most, int) else guess
+        self.last_key, self.last_output = key, output
+        if key not in self._keys:
+            self._keys.add(key)
+            tokens = prices.estimate_tokens(request)
+            cost = prices.cost(model, tokens, output)
+            tally.calls += 1
+            tally.input_tokens += tokens
+            tally.output_tokens += output
+            tally.cost = None if cost is None or tally.cost is None else tally.cost + cost
+        raise Pending(_NOT_CALLED, "")
+
+    async def invoke(self, function: str, args: tuple[Any, ...], timeout: float) -> Returned:
+        raise self._other()
+
+    async def persist(self, server: str, pace: Pace, send: Callable[[Any], Awaitable[T]]) -> T:
+        raise self._other()
+
+    def _other(self) -> Pending:
+        self.other_calls += 1
+        self.last_key, self.last_output = str(self.other_calls), _ANSWER_TOKENS
+        return Pending(_NOT_CALLED, "")
+
+    def note(self, text: str) -> None:
+        pass
+
+
+async def estimate(suite: Suite, answerers: Mapping[str, Answerer], db: Database | None, fresh: bool) -> Estimate:
+    counter, selected, n = _Counter(suite, db, fresh), set(suite.selected), suite.config.samples.n
+    notes: dict[str, None] = {}
+    for position, case in enumerate(suite.cases()):
+        judged = [grader for grader in suite.graders_for(case) if grader.judge] if position in selected else None
+        for answer in answerers.values() if judged is not None else ():
+            for sample in range(1, n + 1):
+                try:
+                    attempt = await answer(case, sample, counter)
+                except Pending as pending:
+                    if pending.problem != _NOT_CALLED:
+                        continue
+                    attempt = Attempt(counter.last_key.ljust(4 * counter.last_output, "."), sample, trace=[])
+                    if any(isinstance(grader.grader, CitationSupport) for grader in judged or ()):
+                        notes["Citation support adds a call for each cited claim of an answer not yet given."] = None
+                for grader in judged or ():
+                    await grader.grade(Subject(case, attempt), counter)
+    if suite.config.gate.confirm and len(answerers) > 1:
+        notes["Settling a drop may add up to 10 samples of each changed case, on both sides."] = None
+    models = [
+        ModelEstimate(
+            model=name,
+            calls=tally.calls,
+            reused=tally.reused,
+            input_tokens=tally.input_tokens,
+            output_tokens=tally.output_tokens,
+            cost_usd=tally.cost,
+        )
+        for name, tally in counter.tallies.items()
+    ]
+    attempts = len(selected) * n * len(answerers)
+    return Estimate(attempts=attempts, models=models, other_calls=counter.other_calls, notes=list(notes))

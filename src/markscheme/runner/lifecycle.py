@@ -1,0 +1,64 @@
+"""Starts, resumes and ends runs."""
+
+import contextlib
+import secrets
+from collections.abc import Iterator, Sequence
+
+from markscheme.core.errors import Stop
+from markscheme.core.plan import Plan, Run, Status
+from markscheme.runner.work import Entrant, Workshop
+from markscheme.store import runs
+from markscheme.store.calls import usage_of
+from markscheme.store.database import Database, StoreError, now
+from markscheme.store.revisions import save_suite
+from markscheme.suite.suite import Suite
+
+
+def store_suite(db: Database, suite: Suite) -> None:
+    graders = {grader.revision: grader.definition for grader in suite.config.graders.values()}
+    cases = ((case, {own.revision: own.definition for own in suite.reader.own_graders(case)}) for case in suite.cases())
+    save_suite(db, suite.body, graders, cases)
+
+
+def draft_run(suite: Suite, variant: str, plan: Plan, total: int) -> Run:
+    return Run(
+        id=secrets.token_hex(5),
+        eval=suite.config.name,
+        variant=variant,
+        suite=suite.revision,
+        created_at=now(),
+        status="running",
+        total=total,
+        plan=plan,
+    )
+
+
+def resumable(db: Database, draft: Run, positions: Sequence[int]) -> Run | None:
+    """The variant's latest run, if it is the same work. It may have finished while another variant had not."""
+    for run in runs.list_runs(db, draft.eval, draft.variant, limit=1):
+        same = run.suite == draft.suite and run.plan.model_copy(update={"fresh": draft.plan.fresh}) == draft.plan
+        if same and run.status != "stopped_early" and list(runs.positions_in(db, run)) == list(positions):
+            return run
+    return None
+
+
+def end_run(db: Database, entrant: Entrant, status: Status | None = None, positions: Sequence[int] | None = None) -> None:
+    """Record what the run has used so far, and its new status if it has one."""
+    account = entrant.account
+    changes = {"usage": usage_of(db, account.run, account.reused), "notes": account.notes}
+    entrant.run = runs.update_run(db, entrant.run, positions, **changes, **({"status": status} if status else {}))
+
+
+@contextlib.contextmanager
+def stopping(workshop: Workshop, entrants: Sequence[Entrant]) -> Iterator[list[str]]:
+    """However the work ends, keep what was done and mark unfinished runs. Yields a list for a Stop's reason."""
+    reasons: list[str] = []
+    try:
+        yield reasons
+    except (Stop, StoreError) as stop:
+        reasons.append(str(stop))
+    finally:
+        with contextlib.suppress(StoreError):  # a full disk has been reported, and takes no more
+            workshop.engine.journal.flush()
+            for entrant in entrants:
+                end_run(workshop.db, entrant, "stopped" if entrant.run.status == "running" else None)

@@ -1,0 +1,142 @@
+"""Opens a store, brings its schema up to date, and explains what the database refuses."""
+
+import sqlite3
+import threading
+import time
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.exc import ArgumentError, DBAPIError
+
+from markscheme.core.errors import MarkschemeError
+from markscheme.store.schema import HEAD
+
+_BUSY_SECONDS = 60
+_MIGRATING = threading.Lock()  # Alembic keeps its context in globals
+
+
+class StoreError(MarkschemeError):
+    """The database failed. What was committed before is safe."""
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")
+
+
+def parse_url(url: str) -> sa.URL:
+    """A database's URL, or the path of a SQLite file."""
+    if "://" not in url:
+        return sa.URL.create("sqlite", database=str(Path(url).absolute()))
+    try:
+        parsed = sa.make_url(url)
+    except (ArgumentError, ValueError):
+        raise MarkschemeError("`--db` should be a path, sqlite:///path or postgresql://user@host/name.") from None
+    if parsed.get_backend_name() in ("postgres", "postgresql"):
+        return parsed.set(drivername="postgresql+psycopg")
+    if parsed.get_backend_name() != "sqlite" or parsed.database in (None, "", ":memory:"):
+        raise MarkschemeError("A store is a SQLite file or a PostgreSQL database.")
+    return parsed.set(drivername="sqlite")
+
+
+class Database:
+    def __init__(self, url: sa.URL) -> None:
+        self.sqlite = url.drivername == "sqlite"
+        self.name = str(url.database) if self.sqlite else f"{url.host or 'localhost'}/{url.database}"
+        try:
+            if self.sqlite:
+                Path(self.name).parent.mkdir(parents=True, exist_ok=True)
+                self._engine = sa.create_engine(url, connect_args={"timeout": _BUSY_SECONDS})
+                sa.event.listen(self._engine, "connect", _prepare_sqlite)
+            else:
+                self._engine = sa.create_engine(url, connect_args={"connect_timeout": 10, "client_encoding": "utf8"})
+        except OSError as error:
+            raise StoreError(f"The store {self.name} cannot be made: {error.strerror}.") from None
+        except ImportError:
+            raise MarkschemeError(
+                'PostgreSQL needs the `postgres` extra. In markscheme\'s folder: pip install ".[postgres]"'
+            ) from None
+        self.close = weakref.finalize(self, self._engine.dispose)
+        self._migrate()
+
+    @contextmanager
+    def begin(self) -> Iterator[sa.Connection]:
+        """A transaction. On SQLite it takes the write lock at its first write, and waits its turn for it."""
+        try:
+            with self._engine.begin() as connection:
+                yield connection
+        except DBAPIError as error:
+            raise self._explain(error) from None
+
+    def rows(self, query: sa.Executable, values: dict[str, Any] | None = None) -> list[Any]:
+        with self.begin() as connection:
+            return list(connection.execute(query, values).all())
+
+    def scalar(self, query: sa.Executable) -> Any:
+        with self.begin() as connection:
+            return connection.scalar(query)
+
+    def insert(self, table: sa.Table, replace: bool = False) -> sa.Insert:
+        """An insert that passes over, or replaces, a row whose key is already there."""
+        if self.sqlite:
+            from sqlalchemy.dialects.sqlite import insert
+        else:
+            from sqlalchemy.dialects.postgresql import insert  # type: ignore[assignment]
+
+        statement = insert(table)
+        if not replace:
+            return statement.on_conflict_do_nothing()
+        others = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
+        return statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=others)
+
+    def _explain(self, error: DBAPIError) -> StoreError:
+        cause = " ".join(str(error.orig).split())
+        if any(sign in cause.lower() for sign in ("disk is full", "disk i/o", "no space left")):
+            return StoreError(
+                f"The store {self.name} cannot be written ({cause}): the disk is probably full. "
+                "Nothing that was committed is lost. Free some space and run again with --resume."
+            )
+        return StoreError(f"The store {self.name} cannot be used: {cause}")
+
+    def _version(self, connection: sa.Connection) -> str | None:
+        if not sa.inspect(connection).has_table("alembic_version"):
+            return None
+        version: str | None = connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
+        if version and version > HEAD:
+            raise StoreError(f"The store {self.name} was written by a newer markscheme. Upgrade to open it.")
+        return version
+
+    def _migrate(self) -> None:
+        with self.begin() as connection:
+            if self._version(connection) == HEAD:
+                return  # without importing Alembic, which takes longer than most commands
+        from alembic import command
+        from alembic.config import Config
+
+        # One transaction under a lock: two processes may start at once, and either may be killed.
+        with _MIGRATING, self.begin() as connection:
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.sqlite else "SELECT pg_advisory_xact_lock(7262747)")
+            config = Config(attributes={"connection": connection})
+            config.set_main_option("script_location", "markscheme.store:migrations")
+            command.upgrade(config, "head")
+
+
+def _prepare_sqlite(connection: sqlite3.Connection, record: Any) -> None:
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            break
+        except sqlite3.OperationalError as error:
+            # Changing the mode of a new file is the one step for which SQLite does not wait by itself.
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.02)
+    # NORMAL survives any crash of the process; a power cut can lose the last commits, never the file.
+    connection.execute("PRAGMA synchronous = NORMAL")
+    connection.execute("PRAGMA cache_size = -20000")
+    connection.execute("PRAGMA foreign_keys = ON")

@@ -1,0 +1,80 @@
+"""Sheets, summaries and comparisons: worked out from stored rows once, and again when those change."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import sqlalchemy as sa
+
+from markscheme.analysis.compare import Contest
+from markscheme.analysis.results import Comparison, RunResult
+from markscheme.analysis.sheet import Marked, Sheet, build_sheet
+from markscheme.analysis.summary import summarise
+from markscheme.core.jsontext import digest
+from markscheme.core.plan import Run
+from markscheme.store.database import Database, StoreError
+from markscheme.store.records import read_records
+from markscheme.store.reviews import count_reviews, reviewed_positions
+from markscheme.store.runs import load_settlement
+from markscheme.store.schema import cache, runs
+
+T = TypeVar("T")
+
+# Raise it with any change to what analysis computes or says, or stores will go on showing the old result.
+_ANALYSIS = 1
+
+
+def load_marked(db: Database, run: Run, people: bool = True) -> Marked:
+    def build() -> Sheet:
+        return build_sheet(read_records(db, run, brief=True), run.total, run.plan)
+
+    sheet = _cached(db, "sheet", [run], [], build, Sheet.to_bytes, Sheet.from_bytes)
+    if people:
+        sheet.review(read_records(db, run, reviewed_positions(db, run), brief=True), run.plan)
+    return Marked(run, sheet)
+
+
+def load_summary(db: Database, run: Run) -> RunResult:
+    def build() -> RunResult:
+        return summarise(load_marked(db, run))
+
+    return _cached(db, "summary", [run], [count_reviews(db, run)], build, _json, RunResult.model_validate_json)
+
+
+def load_comparison(db: Database, baseline: Run, candidate: Run) -> Comparison:
+    """Raises NotComparable."""
+    settlement = load_settlement(db, baseline, candidate)
+
+    def build() -> Comparison:
+        return Contest(load_marked(db, baseline), load_marked(db, candidate)).result(settlement)
+
+    state = [count_reviews(db, baseline), count_reviews(db, candidate), settlement and settlement.model_dump()]
+    return _cached(db, "comparison", [baseline, candidate], state, build, _json, Comparison.model_validate_json)
+
+
+def _json(result: RunResult | Comparison) -> bytes:
+    return result.model_dump_json().encode()
+
+
+def _cached(
+    db: Database,
+    kind: str,
+    of: Sequence[Run],
+    state: list[object],
+    build: Callable[[], T],
+    encode: Callable[[T], bytes],
+    decode: Callable[[bytes], T],
+) -> T:
+    current = [db.rows(sa.select(runs.c.status, runs.c.updates).where(runs.c.id == run.id))[0] for run in of]
+    if any("running" in (run.status, now.status) for run, now in zip(of, current, strict=True)):
+        return build()
+    # A sheet comes of attempts and judgments alone, which change only while a run's status is `running`.
+    described = [] if kind == "sheet" else [run.model_dump(include={"status", "usage", "notes"}) for run in of]
+    name = ":".join([kind, *(run.id for run in of)])
+    stamp = digest([_ANALYSIS, [now.updates for now in current], [run.total for run in of], described, state])
+    if body := db.scalar(sa.select(cache.c.body).where(cache.c.name == name, cache.c.stamp == stamp)):
+        return decode(body)
+    value = build()
+    with contextlib.suppress(StoreError), db.begin() as connection:  # a full or read-only store can still be read
+        connection.execute(db.insert(cache, replace=True), {"name": name, "stamp": stamp, "body": encode(value)})
+    return value

@@ -1,0 +1,88 @@
+"""Attempts and judgments, written in groups and read a page of cases at a time."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import fields
+from typing import Any
+
+import sqlalchemy as sa
+
+from markscheme.core.jsontext import dumps
+from markscheme.core.plan import Run
+from markscheme.core.text import scrub
+from markscheme.core.values import Attempt, Graded, Judgment, Record
+from markscheme.store.database import Database
+from markscheme.store.revisions import at_positions, cases_at, pages
+from markscheme.store.runs import positions_in
+from markscheme.store.schema import attempts, judgments
+
+Rows = list[dict[str, Any]]
+
+_ATTEMPT = [field.name for field in fields(Attempt)]
+_JUDGMENT = [field.name for field in fields(Judgment) if field.name != "detail"]
+# Spelled out, not bound: only then do the databases use the index that holds just these rows.
+BY_PEOPLE = judgments.c.source == sa.literal_column("'human'")
+# Cases can be large, and a page of them is held at once.
+_ATTEMPTS_PER_PAGE = 200
+
+
+def attempt_row(run: str, position: int, attempt: Attempt) -> dict[str, Any]:
+    row = {name: getattr(attempt, name) for name in _ATTEMPT}
+    for name in ("evidence", "trace"):
+        row[name] = None if row[name] is None else dumps(row[name])
+    return row | {"run": run, "position": position, "error": attempt.error and scrub(attempt.error)}
+
+
+def judgment_row(run: str, position: int, sample: int, judgment: Judgment) -> dict[str, Any]:
+    detail = dumps(judgment.detail) if judgment.detail else None
+    place = {"run": run, "position": position, "sample": sample}
+    return vars(judgment) | place | {"reason": scrub(judgment.reason), "detail": detail}
+
+
+def write(db: Database, connection: sa.Connection, attempt_rows: Rows, judgment_rows: Rows) -> None:
+    if attempt_rows:  # an attempt that an outage left without an answer is replaced when it gets one
+        connection.execute(db.insert(attempts, replace=True), attempt_rows)
+    if judgment_rows:
+        connection.execute(judgments.insert(), judgment_rows)
+
+
+def read_records(
+    db: Database, run: Run, positions: Iterable[int] | None = None, *, retries: bool = False, brief: bool = False
+) -> Iterator[Record]:
+    """The run's cases, or those at these positions, in that order.
+
+    `retries` gives the fresh samples in place of the run's own. `brief` leaves out judgments' details.
+    """
+    n = run.plan.samples.n
+    for page in pages(positions_in(db, run) if positions is None else positions, max(1, _ATTEMPTS_PER_PAGE // n)):
+        cases = cases_at(db, run.suite, page)
+
+        def within(table: sa.Table, page: Sequence[int] = page) -> list[sa.ColumnElement[bool]]:
+            samples = table.c.sample > n if retries else table.c.sample <= n
+            return [table.c.run == run.id, at_positions(table.c.position, page), samples]
+
+        found: dict[int, dict[int, Graded]] = {position: {} for position in page}
+        query = sa.select(attempts.c.position, *(attempts.c[name] for name in _ATTEMPT)).where(*within(attempts))
+        for position, *values in db.rows(query.order_by(attempts.c.position, attempts.c.sample)):
+            attempt = _attempt(values)
+            found[position][attempt.sample] = Graded(attempt, [])
+
+        columns = [judgments.c[name] for name in ("position", "sample", *_JUDGMENT)]
+        query = sa.select(sa.null() if brief else judgments.c.detail, *columns).where(*within(judgments))
+        for detail, position, sample, *values in db.rows(query.order_by(judgments.c.position, judgments.c.id)):
+            if graded := found[position].get(sample):  # a live run may have added it between the two queries
+                graded.history.append(Judgment(*values, json.loads(detail) if detail else {}))  # type: ignore[call-arg]
+        for position in page:
+            yield Record(position, *cases[position], list(found[position].values()))
+
+
+def _attempt(values: list[Any]) -> Attempt:
+    row = dict(zip(_ATTEMPT, values, strict=True))
+    for name in ("evidence", "trace"):
+        row[name] = None if row[name] is None else json.loads(row[name])
+    return Attempt(**row)
+
+
+def count_attempts(db: Database, run: Run) -> int:
+    own = attempts.c.run == run.id, attempts.c.sample <= run.plan.samples.n
+    return int(db.scalar(sa.select(sa.func.count()).where(*own)))

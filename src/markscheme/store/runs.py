@@ -1,0 +1,111 @@
+"""Runs, the pinned baseline, and what was learned by comparing two runs."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from markscheme.analysis.settle import Settlement
+from markscheme.core.errors import MarkschemeError, NotFound, suggest
+from markscheme.core.jsontext import dumps
+from markscheme.core.plan import Run
+from markscheme.store.database import Database
+from markscheme.store.schema import pins, runs, settlements
+
+_JSON = ("plan", "usage", "notes")
+_SELECT = sa.select(*(runs.c[name] for name in Run.model_fields)).order_by(runs.c.created_at.desc(), runs.c.id)
+
+
+def _row(run: Run) -> dict[str, Any]:
+    return {key: dumps(value) if key in _JSON else value for key, value in run.model_dump(mode="json").items()}
+
+
+def _select(db: Database, query: sa.Select[Any]) -> list[Run]:
+    rows = (row._asdict() for row in db.rows(query))
+    return [Run.model_validate({k: json.loads(v) if k in _JSON else v for k, v in row.items()}) for row in rows]
+
+
+def _selection(positions: Sequence[int]) -> str | None:
+    return None if not positions or positions[-1] == len(positions) - 1 else dumps(list(positions))
+
+
+def insert_run(connection: sa.Connection, run: Run, positions: Sequence[int]) -> None:
+    """`positions` are in ascending order."""
+    connection.execute(runs.insert(), _row(run) | {"updates": 0, "selection": _selection(positions)})
+
+
+def update_run(db: Database, run: Run, positions: Sequence[int] | None = None, **changes: Any) -> Run:
+    """`positions` narrows a run that stopped early to the cases that it reached."""
+    if positions is not None:
+        changes["total"] = len(positions)
+    run = run.model_copy(update=changes)
+    values = {key: value for key, value in _row(run).items() if key in changes}
+    if "status" in changes:
+        values["updates"] = runs.c.updates + 1
+    if positions is not None:
+        values["selection"] = _selection(positions)
+    with db.begin() as connection:
+        connection.execute(runs.update().where(runs.c.id == run.id).values(values))
+    return run
+
+
+def positions_in(db: Database, run: Run) -> Sequence[int]:
+    selection = db.scalar(sa.select(runs.c.selection).where(runs.c.id == run.id))
+    return range(run.total) if selection is None else list(json.loads(selection))
+
+
+def list_runs(
+    db: Database, eval: str | None, variant: str | None = None, limit: int | None = None, offset: int = 0
+) -> list[Run]:
+    """Newest first."""
+    query = _SELECT.limit(limit).offset(offset)
+    if eval is not None:
+        query = query.where(runs.c.eval == eval)
+    return _select(db, query if variant is None else query.where(runs.c.variant == variant))
+
+
+def get_run(db: Database, id: str) -> Run | None:
+    return next(iter(_select(db, _SELECT.where(runs.c.id == id))), None)
+
+
+def find_run(db: Database, eval: str | None, name: str) -> Run:
+    """By id, by variant (its latest run), or by the beginning of an id."""
+    if name.isprintable():
+        if run := get_run(db, name) or next(iter(list_runs(db, eval, name, limit=1)), None):
+            return run
+        matches = _select(db, _SELECT.where(runs.c.id.startswith(name, autoescape=True)).limit(5)) if name else []
+        if len(matches) > 1:
+            raise MarkschemeError(f"`{name}` begins several run ids: {', '.join(run.id for run in matches)}.")
+        if matches:
+            return matches[0]
+    recent = list_runs(db, eval, limit=50)
+    if not recent:
+        raise NotFound(f"There is no run `{name}`: nothing has been run yet. Start with `markscheme run`.")
+    hint = suggest(name, dict.fromkeys(run.variant for run in recent))
+    raise NotFound(f"There is no run `{name}`. {hint} `markscheme runs` lists the ids.")
+
+
+def pin(db: Database, eval: str, run: Run | None) -> None:
+    with db.begin() as connection:
+        if run:
+            connection.execute(db.insert(pins, replace=True), {"eval": eval, "run": run.id})
+        else:
+            connection.execute(pins.delete().where(pins.c.eval == eval))
+
+
+def pinned(db: Database, eval: str) -> Run | None:
+    id = db.scalar(sa.select(pins.c.run).where(pins.c.eval == eval))
+    return get_run(db, id) if id else None
+
+
+def save_settlement(db: Database, baseline: Run, candidate: Run, settlement: Settlement) -> None:
+    row = {"baseline": baseline.id, "candidate": candidate.id, "body": settlement.model_dump_json()}
+    with db.begin() as connection:
+        connection.execute(db.insert(settlements, replace=True), row)
+
+
+def load_settlement(db: Database, baseline: Run, candidate: Run) -> Settlement | None:
+    pair = settlements.c.baseline == baseline.id, settlements.c.candidate == candidate.id
+    body = db.scalar(sa.select(settlements.c.body).where(*pair))
+    return Settlement.model_validate_json(body) if body else None

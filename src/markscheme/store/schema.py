@@ -1,0 +1,165 @@
+"""The tables as they are now. A change here needs a migration, and a new HEAD."""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    text,
+)
+
+HEAD = "0001"
+metadata = MetaData()
+_Serial = BigInteger().with_variant(Integer, "sqlite")
+
+
+def _required(name: str, kind: Any = Text, *rest: Any) -> Column[Any]:
+    return Column(name, kind, *rest, nullable=False)
+
+
+# Graders, cases and suites, each under the digest of its JSON body. Immutable.
+revisions = Table(
+    "revisions",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _required("kind"),
+    _required("body"),
+)
+
+# Immutable.
+suite_cases = Table(
+    "suite_cases",
+    metadata,
+    Column("suite", Text, primary_key=True),
+    Column("position", Integer, primary_key=True, autoincrement=False),
+    _required("case_id"),
+    _required("revision"),
+    Index("suite_cases_by_id", "suite", "case_id", unique=True),
+)
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _required("eval"),
+    _required("variant"),
+    _required("suite", Text, ForeignKey("revisions.id")),
+    _required("created_at"),
+    _required("status"),
+    _required("total", Integer),
+    _required("plan"),
+    _required("usage"),
+    _required("notes"),
+    Column("baseline", Text),
+    Column("rejudged_from", Text),
+    _required("updates", Integer),  # counts changes of status, so that what is cached from it can be dated
+    Column("selection", Text),  # the suite positions that it covers, or null for all
+    Index("runs_by_eval", "eval", "created_at"),
+)
+
+attempts = Table(
+    "attempts",
+    metadata,
+    Column("run", Text, primary_key=True),
+    Column("position", Integer, primary_key=True, autoincrement=False),
+    Column("sample", Integer, primary_key=True, autoincrement=False),  # past the plan's n, it is a retry
+    _required("answer"),
+    _required("completeness"),
+    _required("refused", Boolean),
+    Column("latency_ms", Double),
+    Column("tokens", BigInteger),
+    Column("cost", Double),
+    Column("error", Text),
+    Column("problem", Text),
+    Column("call", Text),
+    Column("evidence", Text),
+    Column("trace", Text),
+)
+
+# Append-only.
+judgments = Table(
+    "judgments",
+    metadata,
+    Column("id", _Serial, primary_key=True),
+    _required("run"),
+    _required("position", Integer),
+    _required("sample", Integer),
+    _required("grader"),
+    Column("verdict", Text),
+    Column("outcome", Text),
+    Column("score", Double),
+    _required("reason"),
+    Column("problem", Text),
+    _required("red_line", Boolean),
+    _required("source"),
+    _required("revision"),
+    Column("method", Text),
+    Column("reviewer", Text),
+    Column("subject", Text),
+    Column("detail", Text),
+    Index("judgments_by_case", "run", "position"),
+    Index("reviews", "run", "position", sqlite_where=text("source = 'human'"), postgresql_where=text("source = 'human'")),
+)
+
+# Every request, with its reply or its error. Append-only.
+calls = Table(
+    "calls",
+    metadata,
+    Column("id", _Serial, primary_key=True),
+    _required("key"),
+    _required("run"),
+    _required("model"),
+    _required("created_at"),
+    _required("request"),
+    Column("reply", Text),
+    Column("error", Text),
+    _required("reusable", Boolean),
+    Column("input_tokens", BigInteger),
+    Column("output_tokens", BigInteger),
+    Column("cost", Double),
+    Index("calls_by_key", "key"),
+    Index("calls_by_run", "run"),
+)
+
+pins = Table(
+    "pins",
+    metadata,
+    Column("eval", Text, primary_key=True),
+    _required("run", Text, ForeignKey("runs.id")),
+)
+
+settlements = Table(
+    "settlements",
+    metadata,
+    Column("baseline", Text, primary_key=True),
+    Column("candidate", Text, primary_key=True),
+    _required("body"),
+)
+
+# Random samples drawn for people to label blind.
+draws = Table(
+    "draws",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _required("eval"),
+    _required("created_at"),
+    _required("body"),
+)
+
+# Whatever can be worked out again from the other tables. It is safe to empty.
+cache = Table(
+    "cache",
+    metadata,
+    Column("name", Text, primary_key=True),
+    _required("stamp"),
+    _required("body", LargeBinary),
+)

@@ -1,0 +1,1 @@
+"""Reads eval files, and files of cases, answers and labels."""

@@ -1,0 +1,114 @@
+"""From a row to a case, with its own graders."""
+
+import json
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+from markscheme.core.errors import nearest
+from markscheme.core.jsontext import dumps
+from markscheme.core.plan import BUILT_IN
+from markscheme.core.settings import Invalid
+from markscheme.core.values import Case
+from markscheme.graders import NamedGrader, make_grader
+from markscheme.suite.config import Config
+from markscheme.suite.includes import with_files
+from markscheme.suite.row import CASES, Row, as_name
+
+_CRITERIA = {"must": "R", "must_not": "X", "states": "F"}
+_BULLET = re.compile(r"^(?:[-*•·]\s+|\d{1,2}[.)]\s+|\d{1,2}、)")
+
+
+class CaseReader:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._taken = {*config.graders, *config.measures, *BUILT_IN}
+        settings = [item.written() for item in (*config.variants.values(), *(g.grader for g in config.graders.values()))]
+        self._words_used = set(re.findall(r"\w+", json.dumps(settings, ensure_ascii=False).replace("\\n", " ")))
+        # Suites repeat the same fields and, often, the same criteria.
+        self._own_grader = lru_cache(4096)(self._make_grader)
+        self._slip_for = lru_cache(4096)(self._find_slip)
+
+    def cases(self) -> Iterator[tuple[Case, Row]]:
+        for row in self._config.case_rows():
+            try:
+                yield self.case(row.data), row
+            except Invalid as invalid:
+                raise row.error(invalid) from None
+
+    def case(self, data: dict[str, Any]) -> Case:
+        fields = {key: value for key, value in data.items() if key not in CASES.keys}
+        for key in fields:
+            if (meant := self._slip_for(key)) and meant not in data:
+                raise Invalid((key,), f"unknown key `{key}`. Did you mean `{meant}`? If it is a field of your own, rename it.")
+        for key in CASES.required:
+            if data.get(key) is None:
+                others = [name for name in fields if key == "input" or "id" in name.lower()]
+                cure = f" If that is `{others[0]}`, map it: cases: {{file: ..., columns: {{{key}: {others[0]}}}}}" if others else ""
+                raise Invalid((), f"the case has no `{key}`.{cure}")
+        group = data.get("group")
+        case = Case(
+            id=as_name(data["id"], "id"),
+            input=data["input"],
+            expected=data.get("expected"),
+            tags=_tags(data.get("tags")),
+            group=None if group in (None, "") else as_name(group, "group"),
+            graders=self._own_graders(data),
+            fields=fields,
+        )
+        if not case.graders and not self._config.graders:
+            raise Invalid((), f"nothing grades the case `{case.id}`. Give it, or the eval file, some `graders`.")
+        return case
+
+    def own_graders(self, case: Case) -> list[NamedGrader]:
+        return [self._own_grader(name, dumps(data)) for name, data in case.graders.items()]
+
+    def _own_graders(self, data: dict[str, Any]) -> dict[str, Any]:
+        written = data.get("graders") or {}
+        if not isinstance(written, dict):
+            raise Invalid(("graders",), 'it should map names to graders, as in {"R1": {"must": "..."}}.')
+        written = with_files(written, self._config.root, ("graders",)) if written else {}
+        for key, prefix in _CRITERIA.items():
+            number = 0
+            for rule in _rules(data.get(key), key):
+                while (name := f"{prefix}{(number := number + 1)}") in written or name in self._taken:
+                    pass
+                written[name] = {key: rule}
+        graders = {}
+        for name, grader in written.items():
+            if as_name(name, "graders") in self._taken:
+                raise Invalid(("graders", name), f"the eval already has a grader or metric called `{name}`. Rename this one.")
+            try:
+                graders[name] = self._own_grader(name, dumps(grader)).grader.written()
+            except Invalid as invalid:
+                raise invalid.under("graders", name) from None
+        return graders
+
+    def _make_grader(self, name: str, data: str) -> NamedGrader:
+        return make_grader(json.loads(data), self._config.scope(name))
+
+    def _find_slip(self, key: str) -> str | None:
+        """Any field may be a template variable, so only one that no template uses is taken for a slip."""
+        if key in self._words_used or key in ("state", "status", "stats"):
+            return None
+        return nearest(key, CASES.keys, cutoff=0.8)
+
+
+def _tags(value: Any) -> tuple[str, ...]:
+    if value is None:
+        return ()
+    tags = re.split(r"[,，;；、\n]", value) if isinstance(value, str) else value if isinstance(value, list) else [value]
+    return tuple(dict.fromkeys(as_name(tag, "tags") for tag in tags if not isinstance(tag, str) or tag.strip()))
+
+
+def _rules(value: Any, key: str) -> list[str]:
+    """A list of rules, or text with one rule a line."""
+    if value is None:
+        return []
+    if isinstance(value, str):
+        lines = [line.strip() for line in value.split("\n") if line.strip()]
+        return [_BULLET.sub("", line) for line in lines] if all(map(_BULLET.match, lines)) else lines
+    if not isinstance(value, list) or not all(isinstance(rule, str) for rule in value):
+        raise Invalid((key,), "it should be text with one rule a line, or a list of rules.")
+    return value

@@ -1,0 +1,132 @@
+"""The eval file."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from markscheme.core.errors import MarkschemeError, not_found, suggest
+from markscheme.core.plan import BUILT_IN, Gate, Measure, Samples
+from markscheme.core.settings import DataFile, Invalid, Prose, Settings
+from markscheme.graders import NamedGrader, Scope, make_grader
+from markscheme.llm.model import Judge, Model
+from markscheme.suite.documents import listed_rows
+from markscheme.suite.includes import with_files
+from markscheme.suite.row import CASES, Row, as_name
+from markscheme.suite.rows import read_rows
+from markscheme.suite.yaml_file import Document
+from markscheme.variants import Variant, read_variant
+
+
+class EvalFile(Settings):
+    name: Prose | None = Field(None, description="Keeps this eval's runs apart from others'. The default is the file's name.")
+    task: str | None = Field(None, description="What the product is meant to do. Only rubric judges see it.")
+    cases: Any = Field(description="A file of cases, `{file, encoding, columns, sheet}`, or a list written here.")
+    variants: dict[str, Any] = Field({}, description="The systems under test, by name. The first is the baseline.")
+    judge: Judge | None = Field(None, description="The model behind every judged grader that names none.")
+    graders: dict[str, Any] = Field({}, description="Graders for every case, by name.")
+    samples: Samples = Field(Samples(), description="`{n, k}`: each case is answered n times and needs k passes.")
+    gate: Gate = Field(Gate(), description="What counts as a regression.")
+
+
+@dataclass(frozen=True)
+class Config:
+    path: Path
+    document: Document
+    name: str
+    task: str | None
+    cases: DataFile | list[Any]
+    variants: dict[str, Variant]
+    judge: Model | None
+    graders: dict[str, NamedGrader]
+    samples: Samples
+    gate: Gate
+
+    @property
+    def root(self) -> Path:
+        return self.path.parent
+
+    @property
+    def measures(self) -> dict[str, Measure]:
+        return {name: measure for grader in self.graders.values() for name, measure in grader.measures.items()}
+
+    def scope(self, grader: str) -> Scope:
+        return Scope(grader, self.root, self.task, self.judge)
+
+    def case_rows(self) -> Iterator[Row]:
+        if isinstance(self.cases, list):
+            return listed_rows(self.document, ("cases",), self.cases, CASES)
+        return read_rows(self.root, self.cases, CASES)
+
+    def variant(self, name: str) -> Variant:
+        """The variant, checked to be ready to run."""
+        if name not in self.variants:
+            raise not_found("variant", name, self.variants)
+        try:
+            self.variants[name].check_in(self.root)
+        except Invalid as invalid:
+            raise self.document.error(invalid.under("variants", name)) from None
+        return self.variants[name]
+
+    def models(self) -> list[Model]:
+        """Every model that the eval file itself names."""
+        named = [self.judge, *(grader.judge for grader in self.graders.values()), *self.variants.values()]
+        return [model for model in named if isinstance(model, Model)]
+
+
+def eval_name(path: Path, document: Document) -> str:
+    """Read apart from the rest, so that stored runs can be seen while the eval file is being mended."""
+    name = document.value.get("name") if isinstance(document.value, dict) else None
+    return str(name or path.stem)
+
+
+def load_config(path: Path, document: Document) -> Config:
+    if not isinstance(document.value, dict):
+        raise MarkschemeError(f"{document.name}:1: an eval file is a mapping with `cases`, `variants` and `graders`.")
+    try:
+        config = _config(path, document)
+        _check_metrics(config)
+    except Invalid as invalid:
+        raise document.error(invalid) from None
+    return config
+
+
+def _config(path: Path, document: Document) -> Config:
+    root = path.parent
+    # A key with nothing after it, such as `graders:` above commented-out lines, is as good as absent.
+    given = {key: value for key, value in document.value.items() if value is not None or key not in EvalFile.model_fields}
+    file = EvalFile.read({k: v if k == "cases" and not isinstance(v, list) else with_files(v, root, (k,)) for k, v in given.items()})
+    cases = file.cases
+    if not isinstance(cases, list):
+        cases = DataFile.read({"file": cases} if isinstance(cases, str) else cases, "cases")
+
+    variants, graders = {}, {}
+    for name, data in file.variants.items():
+        try:
+            variants[as_name(name, name)] = read_variant(data)
+        except Invalid as invalid:
+            raise invalid.under("variants", name) from None
+    for name, data in file.graders.items():
+        try:
+            graders[as_name(name, name)] = make_grader(data, Scope(name, root, file.task, file.judge))
+        except Invalid as invalid:
+            raise invalid.under("graders", name) from None
+    name = eval_name(path, document)
+    return Config(path, document, name, file.task, cases, variants, file.judge, graders, file.samples, file.gate)
+
+
+def _check_metrics(config: Config) -> None:
+    metrics = dict(BUILT_IN)
+    for name, grader in config.graders.items():
+        if taken := metrics.keys() & grader.measures.keys():
+            raise Invalid(("graders", name), f"there is already a metric called `{taken.pop()}`. Rename this grader.")
+        metrics |= grader.measures
+    for name, rule in config.gate.metrics.items():
+        if name not in metrics:
+            raise Invalid(("gate", "metrics", name), f"there is no such metric. {suggest(name, metrics)}")
+        low, high = metrics[name].low, metrics[name].high
+        for key, bound in (("min", rule.min), ("max", rule.max)):
+            if bound is not None and high is not None and not low <= bound <= high:
+                raise Invalid(("gate", "metrics", name, key), f"{bound:g} is outside the metric's range, {low:g} to {high:g}.")

@@ -1,0 +1,81 @@
+"""Opens users' text files. Text is decoded as declared or refused; it is never guessed at."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+from markscheme.core import limits
+from markscheme.core.errors import MarkschemeError, nearest
+
+
+def shown_path(path: Path) -> str:
+    """Relative to the working folder where it can be, as the user would type it."""
+    return str(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else str(path)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Explains a file that cannot be opened."""
+    try:
+        yield
+    except FileNotFoundError:
+        beside = [item.name for item in path.parent.iterdir()] if path.parent.is_dir() else []
+        meant = nearest(path.name, beside, cutoff=0.75)
+        raise MarkschemeError(f"{shown_path(path)} does not exist." + (f" Did you mean {meant}?" if meant else "")) from None
+    except OSError as error:
+        raise MarkschemeError(f"{shown_path(path)} cannot be read: {error.strerror or error}.") from None
+
+
+def require_size(path: Path, most: int) -> None:
+    with reading(path):
+        size = path.stat().st_size
+    if size > most:
+        raise MarkschemeError(
+            f"{shown_path(path)} has {size:,} bytes, and the limit for this kind of file is {most:,}. "
+            "JSONL and CSV files can be of any size."
+        )
+
+
+@contextmanager
+def open_text(path: Path, encoding: str = "utf-8") -> Iterator[TextIO]:
+    """Every kind of line end is read as a line feed, and a UTF-8 byte-order mark is dropped."""
+    with reading(path):
+        try:
+            file = path.open(encoding="utf-8-sig" if encoding.lower() in ("utf-8", "utf8") else encoding)
+        except LookupError:
+            raise MarkschemeError(f"`encoding: {encoding}` is not a text encoding. Try gb18030 or utf-16.") from None
+        try:
+            with file:
+                yield file
+        except UnicodeError:
+            raise wrong_encoding(path, encoding) from None
+
+
+def wrong_encoding(path: Path, encoding: str) -> MarkschemeError:
+    return MarkschemeError(
+        f"{shown_path(path)} is not in the encoding {encoding}. Save it as UTF-8 (in Excel: CSV UTF-8), or name its "
+        f"encoding where the eval file names it: {{file: {path.name}, encoding: gb18030}}. "
+        "Chinese Windows writes gb18030, Western Windows cp1252, and “Unicode text” is utf-16."
+    )
+
+
+def read_text(path: Path, most: int, encoding: str = "utf-8") -> str:
+    require_size(path, most)
+    with open_text(path, encoding) as file:
+        text = file.read()
+    if "\x00" in text:  # what UTF-16 looks like when it is read as anything else
+        raise wrong_encoding(path, encoding)
+    return text
+
+
+def read_lines(path: Path, encoding: str = "utf-8") -> Iterator[str]:
+    with open_text(path, encoding) as file:
+        for number, line in enumerate(iter(lambda: file.readline(limits.LINE_CHARS + 2), ""), 1):
+            if len(line) > limits.LINE_CHARS + 1:
+                raise MarkschemeError(
+                    f"{shown_path(path)}:{number}: the line is over the limit of {limits.LINE_CHARS:,} characters."
+                )
+            if "\x00" in line:
+                raise wrong_encoding(path, encoding)
+            yield line

@@ -1,0 +1,43 @@
+"""One row of a data file, whatever the file's format."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from markscheme.core.errors import MarkschemeError
+from markscheme.core.settings import Invalid, KeyPath
+
+
+@dataclass(frozen=True)
+class Row:
+    data: dict[str, Any]
+    where: str  # `file:line`
+    locate: Callable[[KeyPath], str] | None = None  # the line of one key, in formats that know it
+
+    def error(self, invalid: Invalid) -> MarkschemeError:
+        return MarkschemeError(f"{self.locate(invalid.path) if self.locate else self.where}: {invalid}")
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What the rows of one kind of file hold. Tables need it to find their header and read their cells."""
+
+    noun: str  # "case", "answer" or "label"
+    keys: tuple[str, ...]
+    required: tuple[str, ...]
+
+
+CASES = Shape("case", ("id", "input", "expected", "tags", "group", "graders", "must", "must_not", "states"), ("id", "input"))
+ANSWERS = Shape("answer", ("id", "answer", "sample", "completeness", "evidence", "trace", "latency_ms"), ("id", "answer"))
+LABELS = Shape("label", ("case", "variant", "grader", "label", "sample", "reason", "reviewer"), ("case", "grader", "label"))
+
+
+def as_name(value: Any, key: str) -> str:
+    """An id, tag or group as text. A whole number is a name too, even where a spreadsheet made it `3.0`."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if isinstance(value, bool) or not isinstance(value, str | int | float) or not str(value).strip():
+        raise Invalid((key,), "it should be text or a number, and not empty.")
+    if not (name := str(value).strip()).isprintable() and not all(c.isprintable() or c in "\xa0\u3000\u200d" for c in name):
+        raise Invalid((key,), f"{name!r} holds a line break or another invisible character.")
+    return name

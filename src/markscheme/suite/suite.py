@@ -1,0 +1,129 @@
+"""A whole suite, read once and checked before anything is called. Only its index stays in memory."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from markscheme.core.errors import MarkschemeError, not_found
+from markscheme.core.jsontext import digest
+from markscheme.core.plan import Plan
+from markscheme.core.settings import Invalid
+from markscheme.core.values import Case
+from markscheme.graders import NamedGrader
+from markscheme.llm.model import Model
+from markscheme.suite.cases import CaseReader
+from markscheme.suite.config import Config
+from markscheme.suite.row import Row
+from markscheme.variants import Variant
+
+
+@dataclass
+class Suite:
+    config: Config
+    reader: CaseReader
+    ids: list[str] = field(default_factory=list)
+    groups: dict[int, str] = field(default_factory=dict)  # by position
+    selected: list[int] = field(default_factory=list)  # the positions that --tag and --limit leave
+    judges: dict[str, dict[str, Any]] = field(default_factory=dict)
+    judge_models: list[Model] = field(default_factory=list)
+    cases_digest: str = ""
+
+    @property
+    def body(self) -> dict[str, Any]:
+        graders = {name: grader.revision for name, grader in self.config.graders.items()}
+        return {"task": self.config.task, "graders": graders, "cases": self.cases_digest}
+
+    @property
+    def revision(self) -> str:
+        return digest(self.body)
+
+    def cases(self) -> Iterator[Case]:
+        """Reads the file again, and makes sure that it is still the one that was checked."""
+        hasher = hashlib.sha256()
+        for case, _ in self.reader.cases():
+            hasher.update(case.revision.encode())
+            yield case
+        if hasher.hexdigest() != self.cases_digest:
+            raise MarkschemeError("The cases changed while they were being read. Run again.")
+
+    def graders_for(self, case: Case) -> list[NamedGrader]:
+        return [*self.config.graders.values(), *self.reader.own_graders(case)]
+
+    def plan(self, variant: dict[str, Any], fresh: bool = False) -> Plan:
+        config = self.config
+        return Plan(
+            variant=variant,
+            graders=self.body["graders"],
+            judges=self.judges,
+            measures=config.measures,
+            samples=config.samples,
+            gate=config.gate,
+            fresh=fresh,
+        )
+
+
+def load_suite(
+    config: Config, variants: Mapping[str, Variant] | None = None, tags: Sequence[str] = (), limit: int | None = None
+) -> Suite:
+    """`variants` are checked to be able to take every selected case."""
+    suite = Suite(config, CaseReader(config))
+    for name, grader in config.graders.items():
+        if grader.judge:
+            suite.judge_models.append(grader.judge)
+            suite.judges[name] = grader.judge.identity() | {"prompt": grader.grader.prompt_hash(grader.scope)}
+    hasher = hashlib.sha256()
+    places: dict[str, str] = {}
+    fields: set[str] = set()
+    all_tags: set[str] = set()
+    for position, (case, row) in enumerate(suite.reader.cases()):
+        if case.id in places:
+            raise MarkschemeError(f"{row.where}: duplicate id `{case.id}`; it was first used at {places[case.id]}.")
+        places[case.id] = row.where
+        hasher.update(case.revision.encode())
+        fields.update(case.fields)
+        all_tags.update(case.tags)
+        if case.group is not None:
+            suite.groups[position] = case.group
+        _check_own_graders(suite, case, row)
+        if (not tags or any(tag in case.tags for tag in tags)) and len(suite.selected) != limit:
+            suite.selected.append(position)
+            _check_variants(variants or {}, case, row)
+    suite.ids, suite.cases_digest = list(places), hasher.hexdigest()
+
+    if not places:
+        raise config.document.error(Invalid(("cases",), "there are no cases."))
+    for tag in set(tags) - all_tags:
+        raise not_found("tag", tag, sorted(all_tags))
+    for name, grader in config.graders.items():
+        try:
+            grader.grader.check_fields(fields)
+        except Invalid as invalid:
+            raise config.document.error(invalid.under("graders", name)) from None
+    return suite
+
+
+def _check_own_graders(suite: Suite, case: Case, row: Row) -> None:
+    for grader in suite.reader.own_graders(case):
+        try:
+            grader.grader.check_fields(case.fields)
+        except Invalid as invalid:
+            raise row.error(invalid.under("graders", grader.scope.name)) from None
+        # A case's revision covers its graders' words, but not the eval's judge or task, which they lean on.
+        name = f"the cases' own {type(grader.grader).__name__.lower()} graders"
+        if grader.judge is suite.config.judge and grader.judge and name not in suite.judges:
+            suite.judges[name] = grader.judge.identity() | {"prompt": grader.grader.shared_prompt_hash(grader.scope)}
+        if grader.judge and grader.judge not in suite.judge_models:
+            suite.judge_models.append(grader.judge)
+
+
+def _check_variants(variants: Mapping[str, Variant], case: Case, row: Row) -> None:
+    for name, variant in variants.items():
+        try:
+            variant.check_case(case)
+        except ValueError as error:
+            known = ", ".join(case.variables())
+            raise MarkschemeError(
+                f"{row.where}: the variant `{name}` cannot be filled in for the case `{case.id}`: {error}. "
+                f"The case has: {known}."
+            ) from None

@@ -1,0 +1,82 @@
+"""What every variant is, and the answer record that most of them give."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from markscheme.core import limits
+from markscheme.core.errors import nearest
+from markscheme.core.jsontext import as_text
+from markscheme.core.settings import Invalid, Settings
+from markscheme.core.text import scrub
+from markscheme.core.values import Attempt, Case
+from markscheme.llm.services import Services
+
+
+class Variant(Settings):
+    def check_in(self, root: Path) -> None:
+        """Raise if it could answer no case at all."""
+
+    def check_case(self, case: Case) -> None:
+        """Raise ValueError if it could not be asked this case."""
+
+    def definition(self) -> dict[str, Any]:
+        """What is stored of it. It must hold no secret."""
+        return self.written()
+
+    async def answer(self, case: Case, sample: int, services: Services) -> Attempt:
+        """A failure of the product is an attempt; a failure of anything else raises Pending or Stop."""
+        raise NotImplementedError
+
+
+class Evidence(Settings):
+    id: str
+    doc: str | None = None
+    text: str
+
+
+class AnswerRecord(Settings):
+    id: str | None = Field(None, description="The case's id. Needed in a file of answers.")
+    answer: Any = Field(description="Text. Anything else is graded as its JSON.")
+    sample: int = Field(1, ge=1, description="Which repeat this is, from 1.")
+    completeness: Literal["complete", "partial"] = Field("complete", description="`partial` if it was cut off.")
+    evidence: list[Evidence] | None = Field(None, description="What it may cite: a list of `{id, doc, text}`.")
+    trace: list[dict[str, Any]] | None = Field(None, description="OpenAI-style messages.")
+    latency_ms: float | None = Field(None, ge=0, description="How long it took.")
+
+    @classmethod
+    def from_log(cls, data: dict[str, Any]) -> "AnswerRecord":
+        """Logs and retrievers add fields of their own. Those are passed over, unless they look like slips."""
+        known = _without_extras(data, cls)
+        if isinstance(evidence := known.get("evidence"), list):
+            known["evidence"] = [_without_extras(e, Evidence) if isinstance(e, dict) else e for e in evidence]
+        return cls.read({key: value for key, value in known.items() if value is not None or key == "answer"})
+
+    def attempt(self, sample: int, latency_ms: float | None = None) -> Attempt:
+        return make_attempt(
+            "" if self.answer is None else as_text(self.answer),
+            sample,
+            completeness=self.completeness,
+            evidence=None if self.evidence is None else [item.written() for item in self.evidence],
+            trace=self.trace,
+            latency_ms=latency_ms if self.latency_ms is None else self.latency_ms,
+        )
+
+
+def _without_extras(data: dict[str, Any], model: type[Settings]) -> dict[str, Any]:
+    absent = [key for key in model.model_fields if key not in data]
+    for key in data:
+        if key not in model.model_fields and (meant := nearest(str(key), absent, cutoff=0.82)):
+            raise Invalid((key,), f"unknown key `{key}`. Did you mean `{meant}`?")
+    return {key: value for key, value in data.items() if key in model.model_fields}
+
+
+def make_attempt(answer: str, sample: int, **facts: Any) -> Attempt:
+    if len(answer) > limits.ANSWER_CHARS:
+        return failed(f"The answer has {len(answer):,} characters; the limit is {limits.ANSWER_CHARS:,}.", sample)
+    return Attempt(scrub(answer), sample, **facts)
+
+
+def failed(error: str, sample: int, latency_ms: float | None = None) -> Attempt:
+    return Attempt("", sample, error=error, latency_ms=latency_ms)

@@ -1,0 +1,48 @@
+"""The user's own Python function."""
+
+import copy
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, Field
+from pydantic_core import to_jsonable_python
+
+from markscheme.core.errors import MarkschemeError
+from markscheme.core.jsontext import dumps, loads
+from markscheme.core.settings import Invalid
+from markscheme.core.values import Attempt, Case
+from markscheme.host import FunctionName, load_function
+from markscheme.llm.services import Services
+from markscheme.variants.base import AnswerRecord, Variant, failed, make_attempt
+
+
+class PythonVariant(Variant):
+    """A function, sync or async, that takes the case's input and returns text or an answer record."""
+
+    python: FunctionName = Field(description="`module:function`, looked for beside the eval file.")
+    timeout: float = Field(300, gt=0, description="Seconds after which the attempt fails.")
+
+    def check_in(self, root: Path) -> None:
+        try:
+            load_function(root, self.python)
+        except MarkschemeError as error:
+            raise Invalid(("python",), str(error)) from None
+
+    async def answer(self, case: Case, sample: int, services: Services) -> Attempt:
+        returned = await services.invoke(self.python, (copy.deepcopy(case.input),), self.timeout)
+        if returned.error:
+            return failed(returned.error, sample, returned.latency_ms)
+        if isinstance(returned.value, str):
+            return make_attempt(returned.value, sample, latency_ms=returned.latency_ms)
+        try:
+            return _record(returned.value).attempt(sample, returned.latency_ms)
+        except (Invalid, ValueError, TypeError) as error:
+            reason = f"`{self.python}` returned neither text nor an answer record: {error}"
+            return failed(reason, sample, returned.latency_ms)
+
+
+def _record(value: Any) -> AnswerRecord:
+    if not (isinstance(value, dict | BaseModel) or dataclasses.is_dataclass(value)):
+        raise TypeError(f"it is {type(value).__name__}.")
+    return AnswerRecord.from_log(loads(dumps(to_jsonable_python(value))))

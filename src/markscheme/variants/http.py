@@ -1,0 +1,140 @@
+"""The user's service, over HTTP."""
+
+import os
+import re
+import time
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from string import Template as EnvTemplate
+from typing import Annotated, Any, Literal
+from urllib.parse import quote, urlsplit
+
+from pydantic import AfterValidator, Field, field_validator
+
+from markscheme.core import limits
+from markscheme.core.errors import Stop
+from markscheme.core.jsontext import dumps, loads
+from markscheme.core.settings import Invalid, Settings
+from markscheme.core.templates import Expression, Template, TemplateError, evaluate, names_in, render
+from markscheme.core.text import shorten
+from markscheme.core.values import Attempt, Case
+from markscheme.llm.failures import is_transient, retry_after
+from markscheme.llm.model import Pace, web_address
+from markscheme.llm.services import Services
+from markscheme.llm.types import Transient
+from markscheme.variants.base import AnswerRecord, Variant, failed
+
+_ONE_EXPRESSION = re.compile(r"\{\{((?:(?!\}\}|\{\{).)+)\}\}", re.DOTALL)
+
+
+class Http(Pace):
+    url: Annotated[Template, AfterValidator(web_address)] = Field(description="A template; values are URL-encoded.")
+    method: Literal["POST", "GET", "PUT"] = Field("POST", description="The HTTP method.")
+    headers: dict[str, str] = Field({}, description="`${NAME}` is read from the environment. Values are not stored.")
+    body: Any = Field(None, description='JSON whose strings are templates. The default is `{"input": ...}`.')
+    answer: Expression = Field("body", description="Where the answer is, in `body`, `text` or `status`.")
+    evidence: Expression | None = Field(None, description="Where the evidence is.")
+    trace: Expression | None = Field(None, description="Where the trace is.")
+    completeness: Expression | None = Field(None, description="Where `complete` or `partial` is.")
+
+    @field_validator("body")
+    @classmethod
+    def _compiles(cls, body: Any) -> Any:
+        _map_strings(body, names_in)
+        return body
+
+
+class HttpVariant(Variant):
+    """A service that takes and gives JSON."""
+
+    http: Http
+
+    def check_in(self, root: Path) -> None:
+        self._headers()
+
+    def check_case(self, case: Case) -> None:
+        self._request(case)
+
+    def definition(self) -> dict[str, Any]:
+        hidden = {"headers": dict.fromkeys(self.http.headers, "(not stored)")} if self.http.headers else {}
+        return {"http": self.http.written() | hidden}
+
+    def _headers(self) -> dict[str, str]:
+        try:
+            headers = {key: EnvTemplate(value).substitute(os.environ) for key, value in self.http.headers.items()}
+        except KeyError as unset:
+            raise Invalid(("http", "headers"), f"the environment variable {unset} is not set.") from None
+        except ValueError:
+            raise Invalid(("http", "headers"), "write a dollar sign as $$, and a variable as ${NAME}.") from None
+        if not all((key + value).isprintable() for key, value in headers.items()):
+            raise Invalid(("http", "headers"), "a header cannot hold a line break.")
+        return headers
+
+    def _request(self, case: Case) -> tuple[str, bytes | None]:
+        values = case.variables()
+        url = render(self.http.url, values, partial(quote, safe="", errors="replace"))
+        if self.http.body is None:
+            return url, None if self.http.method == "GET" else dumps({"input": case.input}).encode()
+        return url, dumps(_map_strings(self.http.body, partial(_fill, values=values))).encode()
+
+    async def answer(self, case: Case, sample: int, services: Services) -> Attempt:
+        url, body = self._request(case)
+        server = urlsplit(url).netloc
+        status, text, latency_ms = await services.persist(server, self.http, partial(self._send, url, body))
+        if status in (401, 403, 405) or 300 <= status < 400 or (status == 404 and not names_in(self.http.url)):
+            raise Stop(f"{server} answered HTTP {status}. Check the variant's `url`, `method` and `headers`.")
+        if text is None:
+            return failed(f"The reply is over the limit of {limits.REPLY_BYTES:,} bytes.", sample)
+        if status >= 400:
+            return failed(f"HTTP {status}: {shorten(text, 300)}", sample, latency_ms)
+        try:
+            return self._record(status, text).attempt(sample, latency_ms)
+        except (TemplateError, Invalid) as error:
+            return failed(f"The reply is not as the eval file says ({error}): {shorten(text)}", sample, latency_ms)
+
+    async def _send(self, url: str, body: bytes | None, session: Any) -> tuple[int, str | None, float]:
+        import aiohttp
+        from yarl import URL
+
+        headers = {"Content-Type": "application/json"} | self._headers()
+        # Marked as encoded, so that a value such as ".." is not tidied into another path.
+        address = URL(quote(url, safe="%/:?#[]@!$&'()*+,;="), encoded=True)
+        started, content = time.perf_counter(), bytearray()
+        try:
+            async with session.request(self.http.method, address, data=body, headers=headers, allow_redirects=False) as reply:
+                if is_transient(reply.status):
+                    raise Transient(f"HTTP {reply.status}", retry_after(reply.headers), reply.status == 429)
+                async for chunk in reply.content.iter_any():
+                    content += chunk
+                    if len(content) > limits.REPLY_BYTES:
+                        return reply.status, None, 0
+        except (aiohttp.ClientError, OSError) as error:
+            raise Transient(f"No connection: {str(error) or type(error).__name__}") from None
+        return reply.status, content.decode(reply.charset or "utf-8-sig", "replace"), (time.perf_counter() - started) * 1000
+
+    def _record(self, status: int, text: str) -> AnswerRecord:
+        try:
+            body = loads(text)
+        except ValueError:
+            body = text
+        values = {"body": body, "text": text, "status": status}
+        places = {key: getattr(self.http, key) for key in ("answer", "evidence", "trace", "completeness")}
+        found = {key: evaluate(place, values) for key, place in places.items() if place}
+        if self.http.answer == "body" and isinstance(body, dict) and "answer" in body:
+            found = found | body  # the service speaks in answer records
+        return AnswerRecord.from_log(found)
+
+
+def _fill(template: str, values: Mapping[str, Any]) -> Any:
+    """A string that is one `{{ expression }}` keeps that value's type, so a list of messages stays a list."""
+    whole = _ONE_EXPRESSION.fullmatch(template)
+    return evaluate(whole[1].strip("-+ "), values) if whole else render(template, values)
+
+
+def _map_strings(value: Any, change: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _map_strings(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_map_strings(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value

@@ -1,0 +1,66 @@
+"""A model with prompts."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from markscheme.core.errors import Pending
+from markscheme.core.jsontext import as_text
+from markscheme.core.settings import Invalid
+from markscheme.core.templates import Template, render
+from markscheme.core.values import Attempt, Case, Message
+from markscheme.llm import prices
+from markscheme.llm.model import Model
+from markscheme.llm.services import Services
+from markscheme.llm.types import Request
+from markscheme.variants.base import Variant, failed, make_attempt
+
+
+class ModelVariant(Model, Variant):
+    """A model with prompts."""
+
+    system: Template | None = Field(None, description="The system prompt: a template.")
+    prompt: Template | None = Field(None, description="The user message: a template. The default is the input.")
+
+    def check_in(self, root: Path) -> None:
+        if self.provider == "local":
+            raise Invalid(("model",), "a `local:` model can judge, but cannot answer.")
+
+    def check_case(self, case: Case) -> None:
+        self.messages(case)
+
+    def messages(self, case: Case) -> list[Message]:
+        values = case.variables()
+        system = [{"role": "system", "content": render(self.system, values)}] if self.system else []
+        if _is_chat(case.input) and (self.prompt or "{{input}}").replace(" ", "").strip() == "{{input}}":
+            return [*system, *case.input]
+        content = as_text(case.input) if self.prompt is None else render(self.prompt, values)
+        return [*system, {"role": "user", "content": content}]
+
+    async def answer(self, case: Case, sample: int, services: Services) -> Attempt:
+        messages = self.messages(case)
+        try:
+            call = await services.ask(self, Request(messages), sample)
+        except Pending as pending:
+            if pending.problem == "function_failed":
+                return failed(str(pending), sample)
+            raise
+        reply = call.reply
+        turn = {"role": "assistant", "content": reply.text, "tool_calls": reply.tool_calls or []}
+        return make_attempt(
+            reply.text,
+            sample,
+            completeness="partial" if reply.finish == "cut_off" else "complete",
+            refused=reply.finish == "refused",
+            # This turn alone: calls in the input's history are not this attempt's doing.
+            trace=[turn] if reply.tool_calls or "tools" in self.params else None,
+            latency_ms=reply.latency_ms,
+            tokens=reply.tokens,
+            cost=prices.cost(self, reply.input_tokens, reply.output_tokens, reply.cached_tokens),
+            call=call.key,
+        )
+
+
+def _is_chat(value: Any) -> bool:
+    return bool(value) and isinstance(value, list) and all(isinstance(m, dict) and "role" in m for m in value)
