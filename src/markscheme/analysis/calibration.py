@@ -6,18 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from markscheme.analysis.intervals import Interval, Z, mean_interval, wilson
-from markscheme.analysis.results import Value
+from markscheme.analysis.intervals import Z, mean_interval, wilson
+from markscheme.analysis.results import Statistic, Value
 from markscheme.analysis.sheet import Floats
 from markscheme.core.plan import Measure
 from markscheme.core.text import counted
 
 _DRAWS = 4000
-
-
-class Statistic(Value):
-    value: float
-    ci: Interval
 
 
 class Labelled(Value):
@@ -97,8 +92,12 @@ def _of_verdicts(rows: Sequence[Labelled]) -> tuple[Confusion, dict[str, Statist
             statistics[name] = Statistic(value=point, ci=(min(float(low), point), max(float(high), point)))
     both_pass, too_strict, too_lenient, both_fail = counts.tolist()
     if len(by_case) == len(rows):
-        statistics["accuracy"] = Statistic(value=statistics["accuracy"].value, ci=wilson(both_pass + both_fail, len(rows)))
-    confusion = Confusion(both_pass=both_pass, both_fail=both_fail, judge_too_lenient=too_lenient, judge_too_strict=too_strict)
+        statistics["accuracy"] = Statistic(
+            value=statistics["accuracy"].value, ci=wilson(both_pass + both_fail, len(rows))
+        )
+    confusion = Confusion(
+        both_pass=both_pass, both_fail=both_fail, judge_too_lenient=too_lenient, judge_too_strict=too_strict
+    )
     return confusion, statistics
 
 

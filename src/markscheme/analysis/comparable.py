@@ -13,19 +13,26 @@ Methods = Mapping[str, list[str]]
 def require_comparable(baseline: Run, candidate: Run, methods: tuple[Methods, Methods] = ({}, {})) -> None:
     old, new = baseline.plan, candidate.plan
     differences = list(_grading_differences(old, new))
-    for name in sorted(methods[0].keys() & methods[1].keys()):
-        if (was := methods[0][name]) != (now := methods[1][name]):
-            differences.append(f"`{name}` was weighted by {' and '.join(was)}, then by {' and '.join(now)}")
+    reweighted = [
+        f"`{name}` was weighted by {' and '.join(was)}, then by {' and '.join(now)}"
+        for name in sorted(methods[0].keys() & methods[1].keys())
+        if (was := methods[0][name]) != (now := methods[1][name])
+    ]
+    differences += reweighted
     if old.samples.n != new.samples.n:
         differences.append(f"one has {old.samples.n} samples of each case, the other {new.samples.n}")
         cure = f"Run the baseline again with today's samples: markscheme run --variant {baseline.variant}"
     else:
         older = min(baseline, candidate, key=lambda run: run.created_at)
-        cure = f"Grade the stored answers under today's graders, and use the run that gives: markscheme rejudge {older.id}"
+        cure = (
+            f"Grade the stored answers under today's graders, and use the run that gives: markscheme rejudge {older.id}"
+        )
+        cure += " --fresh" if reweighted else ""  # or its stored replies would be weighted the same way again
     if differences:
         lines = "".join(f"\n  - {difference}" for difference in differences)
         raise NotComparable(
-            f"{baseline.variant} ({baseline.id}) and {candidate.variant} ({candidate.id}) are not comparable:{lines}\n{cure}"
+            f"{baseline.variant} ({baseline.id}) and {candidate.variant} ({candidate.id}) are not "
+            f"comparable:{lines}\n{cure}"
         )
 
 

@@ -140,7 +140,9 @@ class Contest:
         rows, old, new = self.pairing.rows, self.baseline.sheet, self.candidate.sheet
         if not len(rows):
             return 0.0
-        shares = [float(((old.verdicts[self.pairing.partners[rows]] != PENDING) & (new.verdicts[rows] != PENDING)).mean())]
+        shares = [
+            float(((old.verdicts[self.pairing.partners[rows]] != PENDING) & (new.verdicts[rows] != PENDING)).mean())
+        ]
         for name in self.plan.core:
             if pair := self.core.get(name):
                 shares.append(len(pair.rows) / pair.total)
@@ -158,7 +160,9 @@ class Contest:
         ranked = sorted(self.core.values(), key=lambda pair: -pair.drop / (pair.measure.span or np.inf))
         if not (lead := self.core.get("pass_rate") or next(iter(ranked), None)):
             return []
-        found = {tag: self.pairing.metric(lead.name, lead.measure, rows) for tag, rows in self.candidate.sheet.tags.items()}
+        found = {
+            tag: self.pairing.metric(lead.name, lead.measure, rows) for tag, rows in self.candidate.sheet.tags.items()
+        }
         pairs = {tag: pair for tag, pair in found.items() if pair}
         changes = [
             TagChange(

@@ -17,7 +17,12 @@ def red_lines(cases: list[str]) -> str:
 
 
 def drop(
-    pair: Paired, change: Change, newly_failing: int, again: Mapping[str, int], settlement: Settlement | None, gate: Gate
+    pair: Paired,
+    change: Change,
+    newly_failing: int,
+    again: Mapping[str, int],
+    settlement: Settlement | None,
+    gate: Gate,
 ) -> list[str]:
     moved = _moved(pair)
     if settlement and settlement.stopped_on:

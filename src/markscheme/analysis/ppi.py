@@ -4,22 +4,11 @@ import math
 
 import numpy as np
 
-from markscheme.analysis.calibration import Statistic
 from markscheme.analysis.intervals import t_quantile
-from markscheme.analysis.results import Value
+from markscheme.analysis.results import Statistic
 from markscheme.analysis.sheet import Floats
 
 FEWEST_LABELS = 10
-
-
-class Corrected(Value):
-    """One variant's metric, or the difference of two, as the judge gave it and as people would have."""
-
-    metric: str
-    of: str
-    labels: int
-    raw: Statistic
-    corrected: Statistic
 
 
 def corrected_mean(human: Floats, judged: Floats, rest: Floats, low: float, high: float) -> Statistic:

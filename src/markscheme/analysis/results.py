@@ -119,6 +119,21 @@ class Comparison(Value):
     edited: list[str]
 
 
+class Statistic(Value):
+    value: float
+    ci: tuple[float, float]
+
+
+class Corrected(Value):
+    """One variant's metric, or the difference of two, as the judge gave it and as people would have."""
+
+    metric: str
+    of: str
+    labels: int
+    raw: Statistic
+    corrected: Statistic
+
+
 class Excerpt(Value):
     """One case that a report shows."""
 
@@ -140,6 +155,7 @@ class Result(Value):
     runs: list[RunResult]
     comparisons: list[Comparison]
     excerpts: list[Excerpt]
+    corrected: list[Corrected] = Field([], description="Judged metrics, corrected by a blind sample's labels.")
     stopped: str | None = Field(None, description="Why the run did not finish, if it did not.")
     report: str | None = Field(None, description="The path of the Markdown report that was written.")
 

@@ -29,7 +29,9 @@ class EarlyStop:
         """Take one case, or one group's cases. Returns the metric that has regressed, once one has."""
         for name, measure in self._measures.items():
             sign = -1 if measure.direction == "lower" else 1
-            scored = [(a, b) for old, new in pairs if (a := old.get(name)) is not None and (b := new.get(name)) is not None]
+            scored = [
+                (a, b) for old, new in pairs if (a := old.get(name)) is not None and (b := new.get(name)) is not None
+            ]
             if not scored:
                 continue
             drop = sign * sum(old - new for old, new in scored)

@@ -53,7 +53,7 @@ def assess(
     standings: dict[str, Standing] = {name: "threshold" if name in past else "within" for name in core}
     level = 0.05 / _distinct(core) if past else 0.0
     standings.update({name: "confirmed" for name, pair in past.items() if pair.p < level})
-    if settlement and settlement.stopped_on in core:
+    if settlement and settlement.stopped_on and settlement.stopped_on in core:
         standings[settlement.stopped_on] = "confirmed"
     if not past or not gate.confirm or decided or "confirmed" in standings.values():
         return Assessment(standings)

@@ -136,7 +136,9 @@ def _tags(sheet: Sheet, plan: Plan) -> list[TagResult]:
 
     def weakness(tag: TagResult) -> tuple[float, int]:
         metric = tag.metrics.get(lead)
-        return (np.inf if metric is None else -metric.value if metric.direction == "lower" else metric.value), -tag.cases
+        return (
+            np.inf if metric is None else -metric.value if metric.direction == "lower" else metric.value
+        ), -tag.cases
 
     return sorted(tags, key=weakness)
 

@@ -83,7 +83,7 @@ def _path_in(data: Any, location: KeyPath) -> KeyPath:
     path = []
     for key in location:
         if (isinstance(data, dict) and key in data) or (isinstance(data, list) and isinstance(key, int)):
-            data = data[key]
+            data = data[key]  # type: ignore[index]
             path.append(key)
     return tuple(path)
 

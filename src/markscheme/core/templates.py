@@ -133,7 +133,7 @@ def names_in(source: str) -> frozenset[str]:
 def names_shown(source: str) -> set[str]:
     """The variables whose content can reach the output, rather than only steer an `if`."""
     tree = _ENV.parse(source)
-    tests = (branch.test for branch in tree.find_all((nodes.If, nodes.CondExpr)))
+    tests = [branch.test for branch in tree.find_all(nodes.If)] + [pick.test for pick in tree.find_all(nodes.CondExpr)]
     tested = {id(name) for test in tests for name in (test, *test.find_all(nodes.Name))}
     return {name.name for name in tree.find_all(nodes.Name) if id(name) not in tested} & names_in(source)
 

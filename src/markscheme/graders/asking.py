@@ -84,7 +84,11 @@ async def ask_entailment(
 
 def _record(model: Model, prompt: Prompt, request: Request, call: Call) -> dict[str, Any]:
     reply = call.reply
-    wishes = {"temperature": request.temperature, "schema": bool(request.schema) or None, "logprobs": request.logprobs or None}
+    wishes = {
+        "temperature": request.temperature,
+        "schema": bool(request.schema) or None,
+        "logprobs": request.logprobs or None,
+    }
     settings = {key: value for key, value in wishes.items() if value is not None and key not in reply.dropped}
     return {
         "prompt_version": prompt.version,

@@ -96,7 +96,9 @@ class CitationSupport(Judged):
 
         model = self.model_in(scope)
         pairs = zip(claims, cited, strict=True)
-        results = await gather([_judge(claim, "\n\n".join(parts), model, attempt.sample, services) for claim, parts in pairs])
+        results = await gather(
+            [_judge(claim, "\n\n".join(parts), model, attempt.sample, services) for claim, parts in pairs]
+        )
         detail = {"model": model.model, "claims": results}
         if unknown := next((item for item in results if item["verdict"] == "unknown"), None):
             raise Pending(unknown["problem"], f"“{shorten(unknown['claim'], 60)}”: {unknown['reason']}", detail)

@@ -68,6 +68,6 @@ def _token_at(reply: str, offset: int, tokens: Sequence[Token]) -> tuple[Token, 
 
 
 def _label_begun(token: str, scale: Scale) -> Label | None:
-    text = token.strip(' \t\r\n"\':,}').lower()
+    text = token.strip(" \t\r\n\"':,}").lower()
     matches = [label for label in scale.values if text and str(label).startswith(text)]
     return matches[0] if len(matches) == 1 else None

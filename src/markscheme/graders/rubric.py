@@ -60,7 +60,9 @@ class Rubric(Judged):
             return None
         if not names_shown(template) & _SHOWS_ANSWER:
             slips = [f" `{name}` is not a known name." for name in sorted(names_in(template) - _KNOWN)]
-            raise ValueError(f"it never shows the answer.{''.join(slips)} Add {{{{ final_message }}}} or {{{{ trace }}}}")
+            raise ValueError(
+                f"it never shows the answer.{''.join(slips)} Add {{{{ final_message }}}} or {{{{ trace }}}}"
+            )
         return template
 
     @model_validator(mode="after")
@@ -152,7 +154,9 @@ class Rubric(Judged):
             scope.prepared["rubric"] = self.judge_for(scope), self._by_judgment(scope.name)
         judge, scores = scope.prepared["rubric"]
         if self.steps and "judge_instructions" not in names_in(judge.template):
-            services.note(f"The `steps` of `{scope.name}` are not sent: its prompt has no {{{{ judge_instructions }}}}.")
+            services.note(
+                f"The `steps` of `{scope.name}` are not sent: its prompt has no {{{{ judge_instructions }}}}."
+            )
         try:
             results = await judge.score(self.model_in(scope), subject, services)
         except Pending as pending:

@@ -12,6 +12,7 @@ from markscheme.core.templates import TemplateError, Undefined, names_in, render
 from markscheme.graders import g_eval, rubric_prompt
 from markscheme.graders.asking import Asked, Prompt, ask_judge, tag_guard
 from markscheme.graders.base import Subject
+from markscheme.graders.g_eval import Weighted
 from markscheme.graders.reply import Choices, Label, Reading, read_reply, schema_for
 from markscheme.graders.rubric_prompt import Question
 from markscheme.llm.model import Model
@@ -115,7 +116,7 @@ class RubricJudge:
 
     @staticmethod
     def _scored(
-        question: Question, asked: Asked, method: str | None = None, weighted: g_eval.Weighted | None = None
+        question: Question, asked: Asked, method: str | None = None, weighted: Weighted | None = None
     ) -> Scored:
         label = asked.reading.labels[question.key]
         if weighted is None:
@@ -150,7 +151,7 @@ def rubric_judge(
     )
 
 
-def _weigh(question: Question, reply: Reply, reading: Reading) -> g_eval.Weighted:
+def _weigh(question: Question, reply: Reply, reading: Reading) -> Weighted:
     return g_eval.by_logprobs(reply.text, reading.offsets[question.key], reply.logprobs or [], question.scale)
 
 

@@ -66,7 +66,9 @@ def closing(questions: Sequence[Question]) -> str:
     """Follows every judge prompt, edited or not, because the parser depends on it."""
     slots = "".join(f", {as_text([item.key])[1:-1]}: ..." for item in questions)
     allowed = [f"`{item.key}` is one of {as_text(list(item.scale.values))}." for item in questions]
-    return "\n".join([REASON_FIRST, f'Reply with one JSON object and nothing else: {{"reason": "..."{slots}}}', *allowed])
+    return "\n".join(
+        [REASON_FIRST, f'Reply with one JSON object and nothing else: {{"reason": "..."{slots}}}', *allowed]
+    )
 
 
 def numbered(steps: Sequence[str]) -> str:

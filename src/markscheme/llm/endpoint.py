@@ -56,7 +56,8 @@ class Endpoint:
         """The body that was sent, and the reply. Raises Pending or Stop."""
         while True:
             dropped = [wish for wish in _wishes_in(request) if wish in self._refused]
-            granted = dataclasses.replace(request, **dict.fromkeys(dropped)) if dropped else request
+            unset: dict[str, Any] = dict.fromkeys(dropped)
+            granted = dataclasses.replace(request, **unset) if dropped else request
             body = self._provider.body(granted)
             try:
                 reply = await self._send(body, request, partial(on_failure, body))

@@ -29,9 +29,7 @@ class Retrier:
         self._successes = 0
         self._down = False
 
-    async def persist(
-        self, send: Callable[[], Awaitable[T]], pace: Pace, on_failure: OnFailure, tokens: int = 0
-    ) -> T:
+    async def persist(self, send: Callable[[], Awaitable[T]], pace: Pace, on_failure: OnFailure, tokens: int = 0) -> T:
         successes, tries = self._successes, 0
         while True:
             tries += 1

@@ -28,7 +28,9 @@ class RayHost:
         try:
             import ray
         except ImportError:
-            raise MarkschemeError('`--ray` needs the `ray` extra. In markscheme\'s folder: pip install ".[ray]"') from None
+            raise MarkschemeError(
+                '`--ray` needs the `ray` extra. In markscheme\'s folder: pip install ".[ray]"'
+            ) from None
         self._ray = ray
         self._ours = not ray.is_initialized()
         environment = {"working_dir": str(root), "excludes": _NOT_SENT}

@@ -64,7 +64,11 @@ def _results(workshop: Workshop, run: Run, positions: list[int]) -> dict[int, tu
 
 
 def _look(
-    test: EarlyStop, units: list[Unit], before: dict[int, tuple[str, Values]], after: dict[int, tuple[str, Values]], seen: int
+    test: EarlyStop,
+    units: list[Unit],
+    before: dict[int, tuple[str, Values]],
+    after: dict[int, tuple[str, Values]],
+    seen: int,
 ) -> Settlement | None:
     for unit in units:
         seen += len(unit)

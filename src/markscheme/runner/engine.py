@@ -62,7 +62,7 @@ class Endpoints:
 
 
 class Engine:
-    def __init__(self, db: Database, root: Path, options: Options, models: Iterable[Model]) -> None:
+    def __init__(self, db: Database | None, root: Path, options: Options, models: Iterable[Model]) -> None:
         """Refuses, before anything is stored or called, a model that could not be used."""
         models = list(models)
         for model in models:
@@ -162,7 +162,9 @@ class Engine:
                 cost = prices.cost(model, reply.input_tokens, reply.output_tokens, reply.cached_tokens)
                 if self._budget:
                     self._budget.charge(model, cost)
-                journal.calls.append(call_row(key, account.run, model.model, body, reply, not usable or usable(reply), cost))
+                journal.calls.append(
+                    call_row(key, account.run, model.model, body, reply, not usable or usable(reply), cost)
+                )
                 await journal.commit()  # inside the slot, so a crash loses at most one call for each
             finally:
                 if self._budget:
@@ -201,7 +203,9 @@ class Account:
         retrier, session = engine.endpoints.retrier(server), engine.http_session()
         retrier.throttle.obey(pace)
         async with engine.slots:
-            return await retrier.persist(lambda: send(session), pace, lambda why, wait: engine.failed(server, why, wait))
+            return await retrier.persist(
+                lambda: send(session), pace, lambda why, wait: engine.failed(server, why, wait)
+            )
 
     def note(self, text: str) -> None:
         if text not in self.notes:

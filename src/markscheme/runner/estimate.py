@@ -50,7 +50,9 @@ class _Counter:
 
     async def ask(self, model: Model, request: Request, sample: int, usable: Usable = None) -> Call:
         if model.model not in self.tallies:
-            self.tallies[model.model] = _Tally(model, self._db and typical_output_tokens(self._db, model.model))
+            self.tallies[model.model] = _Tally(
+                model, typical_output_tokens(self._db, model.model) if self._db else None
+            )
         tally, key = self.tallies[model.model], self._endpoints.of(model).key(request, sample)
         stored = reusable_replies(self._db, [key]) if self._db and not self._fresh else {}
         if stored or key in self._keys:

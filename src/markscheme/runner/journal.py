@@ -14,8 +14,8 @@ _LAZY_SECONDS, _LAZY_ROWS = 0.25, 2000
 
 
 class Journal:
-    def __init__(self, db: Database, only_runs: Collection[str] | None) -> None:
-        """With `only_runs`, no other run's calls are reused."""
+    def __init__(self, db: Database | None, only_runs: Collection[str] | None) -> None:
+        """With `only_runs`, no other run's calls are reused. With no store, nothing is reused or kept."""
         self._db = db
         self._only_runs = only_runs
         self._loop = asyncio.get_running_loop()
@@ -44,12 +44,12 @@ class Journal:
         if self._timer:
             self._timer.cancel()
             self._timer = None
-        if self.calls or self.attempts or self.judgments:
+        if self._db and (self.calls or self.attempts or self.judgments):
             with self._db.begin() as connection:
                 calls.write(connection, self.calls)
                 records.write(self._db, connection, self.attempts, self.judgments)
-            for rows in (self.calls, self.attempts, self.judgments):
-                rows.clear()
+        for rows in (self.calls, self.attempts, self.judgments):
+            rows.clear()
 
     def _flush_or_fail(self) -> None:
         waiting, self._committed = self._committed, []
@@ -63,13 +63,15 @@ class Journal:
     async def find(self, key: str) -> Reply | None:
         if not self._sought:
             self._loop.call_soon(self._look_up)
-        self._sought.append((key, found := self._loop.create_future()))
+        found: asyncio.Future[Reply | None] = self._loop.create_future()
+        self._sought.append((key, found))
         return await found
 
     def _look_up(self) -> None:
         sought, self._sought, replies = self._sought, [], {}
         try:
-            replies = calls.reusable_replies(self._db, [key for key, _ in sought], self._only_runs)
+            if self._db:
+                replies = calls.reusable_replies(self._db, [key for key, _ in sought], self._only_runs)
         except Exception as error:
             self._failure = _as_stop(error)
         for key, found in sought:

@@ -37,12 +37,19 @@ def resumable(db: Database, draft: Run, positions: Sequence[int]) -> Run | None:
     """The variant's latest run, if it is the same work. It may have finished while another variant had not."""
     for run in runs.list_runs(db, draft.eval, draft.variant, limit=1):
         same = run.suite == draft.suite and run.plan.model_copy(update={"fresh": draft.plan.fresh}) == draft.plan
-        if same and run.status != "stopped_early" and list(runs.positions_in(db, run)) == list(positions):
+        if (
+            same
+            and run.status != "stopped_early"
+            and not run.rejudged_from
+            and list(runs.positions_in(db, run)) == list(positions)
+        ):
             return run
     return None
 
 
-def end_run(db: Database, entrant: Entrant, status: Status | None = None, positions: Sequence[int] | None = None) -> None:
+def end_run(
+    db: Database, entrant: Entrant, status: Status | None = None, positions: Sequence[int] | None = None
+) -> None:
     """Record what the run has used so far, and its new status if it has one."""
     account = entrant.account
     changes = {"usage": usage_of(db, account.run, account.reused), "notes": account.notes}

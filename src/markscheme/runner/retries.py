@@ -49,7 +49,10 @@ async def settle(workshop: Workshop, baseline: Run, answer: Answerer, candidate:
         workshop.begin(f"Retrying {counted(len(cases), 'changed case')}", 2 * len(cases) * retries)
         await workshop.work([workshop.jobs(side, at, retries) for side, at in zip(sides, positions, strict=True)])
 
-        old, new = (_fresh_values(workshop, side.run, at, retries, list(contest.core)) for side, at in zip(sides, positions, strict=True))
+        old, new = (
+            _fresh_values(workshop, side.run, at, retries, list(contest.core))
+            for side, at in zip(sides, positions, strict=True)
+        )
         fresh = {case: {name: (old[case][name], new[case][name]) for name in old[case]} for case in cases}
         settlement = Settlement(retries=retries, fresh=fresh)
         save_settlement(db, baseline, candidate.run, settlement)
@@ -61,5 +64,7 @@ def _fresh_values(
     found = {}
     for record in read_records(workshop.db, run, positions, retries=True, brief=True):
         samples = [attempt_values(record.case, graded, run.plan) for graded in record.attempts[:retries]]
-        found[record.case.id] = {name: [v for values in samples if (v := values.get(name)) is not None] for name in metrics}
+        found[record.case.id] = {
+            name: [v for values in samples if (v := values.get(name)) is not None] for name in metrics
+        }
     return found

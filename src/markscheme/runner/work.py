@@ -95,13 +95,12 @@ class Workshop:
         judgments = []
         for grader in due:
             judgments += next(by_judges) if grader.judge else await grader.grade(subject, services)
-        return judgments + self._earlier_reviews(subject, judgments) if self._reviews else judgments
+        return judgments + self.earlier_reviews(subject, judgments) if self._reviews else judgments
 
-    def _earlier_reviews(self, subject: Subject, judgments: list[Judgment]) -> list[Judgment]:
+    def earlier_reviews(self, subject: Subject, judgments: list[Judgment]) -> list[Judgment]:
         """A person who has judged this very answer by this very rule is not asked again."""
         subjects = (review_subject(subject.case, subject.attempt, item.grader, item.revision) for item in judgments)
         return [
-            # It was not drawn at random for this run, so it loses its place in any blind sample.
             dataclasses.replace(review, detail={"at": review.detail.get("at"), "carried": True})
             for key in subjects
             if (review := self._reviews.get(key))

@@ -32,7 +32,13 @@ class StoredCall:
 
 
 def call_row(
-    key: str, run: str, model: str, body: dict[str, Any], result: Reply | str, reusable: bool = False, cost: float | None = None
+    key: str,
+    run: str,
+    model: str,
+    body: dict[str, Any],
+    result: Reply | str,
+    reusable: bool = False,
+    cost: float | None = None,
 ) -> dict[str, Any]:
     """`result` is the reply, or the error."""
     reply = result if isinstance(result, Reply) else None
@@ -68,7 +74,9 @@ def calls_under(db: Database, key: str) -> list[StoredCall]:
     columns = (calls.c[name] for name in ("model", "created_at", "request", "reply", "error"))
     return [
         StoredCall(model, created_at, json.loads(request), Reply(**json.loads(reply)) if reply else None, error)
-        for model, created_at, request, reply, error in db.rows(sa.select(*columns).where(calls.c.key == key).order_by(calls.c.id))
+        for model, created_at, request, reply, error in db.rows(
+            sa.select(*columns).where(calls.c.key == key).order_by(calls.c.id)
+        )
     ]
 
 

@@ -60,7 +60,7 @@ def _cached(
     db: Database,
     kind: str,
     of: Sequence[Run],
-    state: list[object],
+    state: Sequence[object],
     build: Callable[[], T],
     encode: Callable[[T], bytes],
     decode: Callable[[bytes], T],

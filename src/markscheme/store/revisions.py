@@ -23,7 +23,9 @@ def pages(items: Iterable[T], size: int = PAGE) -> Iterator[list[T]]:
         yield page
 
 
-def save_suite(db: Database, body: dict[str, Any], graders: Definitions, cases: Iterable[tuple[Case, Definitions]]) -> str:
+def save_suite(
+    db: Database, body: dict[str, Any], graders: Definitions, cases: Iterable[tuple[Case, Definitions]]
+) -> str:
     """Store a suite unless it is there. `cases` is only read if it is not."""
     suite = digest(body)
     if bodies(db, [suite]):

@@ -107,7 +107,9 @@ judgments = Table(
     Column("subject", Text),
     Column("detail", Text),
     Index("judgments_by_case", "run", "position"),
-    Index("reviews", "run", "position", sqlite_where=text("source = 'human'"), postgresql_where=text("source = 'human'")),
+    Index(
+        "reviews", "run", "position", sqlite_where=text("source = 'human'"), postgresql_where=text("source = 'human'")
+    ),
 )
 
 # Every request, with its reply or its error. Append-only.

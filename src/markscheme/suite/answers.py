@@ -55,7 +55,8 @@ class RecordedAnswers:
         notes = [
             strays and f"{self._name} has answers that match no case: {listed(strays)}.",
             lacking and f"{self._name} has no answer for {counted(len(lacking), 'case')}: {listed(lacking)}.",
-            beyond and f"{self._name} has {counted(beyond, 'answer')} beyond sample {samples}. To use all, raise `samples.n`.",
+            beyond
+            and f"{self._name} has {counted(beyond, 'answer')} beyond sample {samples}. To use all, raise `samples.n`.",
         ]
         return [note for note in notes if isinstance(note, str)]
 

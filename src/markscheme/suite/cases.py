@@ -24,7 +24,9 @@ class CaseReader:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._taken = {*config.graders, *config.measures, *BUILT_IN}
-        settings = [item.written() for item in (*config.variants.values(), *(g.grader for g in config.graders.values()))]
+        settings = [
+            item.written() for item in (*config.variants.values(), *(g.grader for g in config.graders.values()))
+        ]
         self._words_used = set(re.findall(r"\w+", json.dumps(settings, ensure_ascii=False).replace("\\n", " ")))
         # Suites repeat the same fields and, often, the same criteria.
         self._own_grader = lru_cache(4096)(self._make_grader)
@@ -41,11 +43,17 @@ class CaseReader:
         fields = {key: value for key, value in data.items() if key not in CASES.keys}
         for key in fields:
             if (meant := self._slip_for(key)) and meant not in data:
-                raise Invalid((key,), f"unknown key `{key}`. Did you mean `{meant}`? If it is a field of your own, rename it.")
+                raise Invalid(
+                    (key,), f"unknown key `{key}`. Did you mean `{meant}`? If it is a field of your own, rename it."
+                )
         for key in CASES.required:
             if data.get(key) is None:
                 others = [name for name in fields if key == "input" or "id" in name.lower()]
-                cure = f" If that is `{others[0]}`, map it: cases: {{file: ..., columns: {{{key}: {others[0]}}}}}" if others else ""
+                cure = (
+                    f" If that is `{others[0]}`, map it: cases: {{file: ..., columns: {{{key}: {others[0]}}}}}"
+                    if others
+                    else ""
+                )
                 raise Invalid((), f"the case has no `{key}`.{cure}")
         group = data.get("group")
         case = Case(
@@ -78,7 +86,9 @@ class CaseReader:
         graders = {}
         for name, grader in written.items():
             if as_name(name, "graders") in self._taken:
-                raise Invalid(("graders", name), f"the eval already has a grader or metric called `{name}`. Rename this one.")
+                raise Invalid(
+                    ("graders", name), f"the eval already has a grader or metric called `{name}`. Rename this one."
+                )
             try:
                 graders[name] = self._own_grader(name, dumps(grader)).grader.written()
             except Invalid as invalid:

@@ -21,7 +21,9 @@ from markscheme.variants import Variant, read_variant
 
 
 class EvalFile(Settings):
-    name: Prose | None = Field(None, description="Keeps this eval's runs apart from others'. The default is the file's name.")
+    name: Prose | None = Field(
+        None, description="Keeps this eval's runs apart from others'. The default is the file's name."
+    )
     task: str | None = Field(None, description="What the product is meant to do. Only rubric judges see it.")
     cases: Any = Field(description="A file of cases, `{file, encoding, columns, sheet}`, or a list written here.")
     variants: dict[str, Any] = Field({}, description="The systems under test, by name. The first is the baseline.")
@@ -96,8 +98,12 @@ def load_config(path: Path, document: Document) -> Config:
 def _config(path: Path, document: Document) -> Config:
     root = path.parent
     # A key with nothing after it, such as `graders:` above commented-out lines, is as good as absent.
-    given = {key: value for key, value in document.value.items() if value is not None or key not in EvalFile.model_fields}
-    file = EvalFile.read({k: v if k == "cases" and not isinstance(v, list) else with_files(v, root, (k,)) for k, v in given.items()})
+    given = {
+        key: value for key, value in document.value.items() if value is not None or key not in EvalFile.model_fields
+    }
+    file = EvalFile.read(
+        {k: v if k == "cases" and not isinstance(v, list) else with_files(v, root, (k,)) for k, v in given.items()}
+    )
     cases = file.cases
     if not isinstance(cases, list):
         cases = DataFile.read({"file": cases} if isinstance(cases, str) else cases, "cases")
@@ -129,4 +135,6 @@ def _check_metrics(config: Config) -> None:
         low, high = metrics[name].low, metrics[name].high
         for key, bound in (("min", rule.min), ("max", rule.max)):
             if bound is not None and high is not None and not low <= bound <= high:
-                raise Invalid(("gate", "metrics", name, key), f"{bound:g} is outside the metric's range, {low:g} to {high:g}.")
+                raise Invalid(
+                    ("gate", "metrics", name, key), f"{bound:g} is outside the metric's range, {low:g} to {high:g}."
+                )

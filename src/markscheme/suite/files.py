@@ -22,7 +22,9 @@ def reading(path: Path) -> Iterator[None]:
     except FileNotFoundError:
         beside = [item.name for item in path.parent.iterdir()] if path.parent.is_dir() else []
         meant = nearest(path.name, beside, cutoff=0.75)
-        raise MarkschemeError(f"{shown_path(path)} does not exist." + (f" Did you mean {meant}?" if meant else "")) from None
+        raise MarkschemeError(
+            f"{shown_path(path)} does not exist." + (f" Did you mean {meant}?" if meant else "")
+        ) from None
     except OSError as error:
         raise MarkschemeError(f"{shown_path(path)} cannot be read: {error.strerror or error}.") from None
 

@@ -27,9 +27,15 @@ class Shape:
     required: tuple[str, ...]
 
 
-CASES = Shape("case", ("id", "input", "expected", "tags", "group", "graders", "must", "must_not", "states"), ("id", "input"))
-ANSWERS = Shape("answer", ("id", "answer", "sample", "completeness", "evidence", "trace", "latency_ms"), ("id", "answer"))
-LABELS = Shape("label", ("case", "variant", "grader", "label", "sample", "reason", "reviewer"), ("case", "grader", "label"))
+CASES = Shape(
+    "case", ("id", "input", "expected", "tags", "group", "graders", "must", "must_not", "states"), ("id", "input")
+)
+ANSWERS = Shape(
+    "answer", ("id", "answer", "sample", "completeness", "evidence", "trace", "latency_ms"), ("id", "answer")
+)
+LABELS = Shape(
+    "label", ("case", "variant", "grader", "label", "sample", "reason", "reviewer"), ("case", "grader", "label")
+)
 
 
 def as_name(value: Any, key: str) -> str:
@@ -38,6 +44,8 @@ def as_name(value: Any, key: str) -> str:
         value = int(value)
     if isinstance(value, bool) or not isinstance(value, str | int | float) or not str(value).strip():
         raise Invalid((key,), "it should be text or a number, and not empty.")
-    if not (name := str(value).strip()).isprintable() and not all(c.isprintable() or c in "\xa0\u3000\u200d" for c in name):
+    if not (name := str(value).strip()).isprintable() and not all(
+        c.isprintable() or c in "\xa0\u3000\u200d" for c in name
+    ):
         raise Invalid((key,), f"{name!r} holds a line break or another invisible character.")
     return name

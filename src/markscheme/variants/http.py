@@ -15,7 +15,7 @@ from pydantic import AfterValidator, Field, field_validator
 from markscheme.core import limits
 from markscheme.core.errors import Stop
 from markscheme.core.jsontext import dumps, loads
-from markscheme.core.settings import Invalid, Settings
+from markscheme.core.settings import Invalid
 from markscheme.core.templates import Expression, Template, TemplateError, evaluate, names_in, render
 from markscheme.core.text import shorten
 from markscheme.core.values import Attempt, Case
@@ -102,7 +102,9 @@ class HttpVariant(Variant):
         address = URL(quote(url, safe="%/:?#[]@!$&'()*+,;="), encoded=True)
         started, content = time.perf_counter(), bytearray()
         try:
-            async with session.request(self.http.method, address, data=body, headers=headers, allow_redirects=False) as reply:
+            async with session.request(
+                self.http.method, address, data=body, headers=headers, allow_redirects=False
+            ) as reply:
                 if is_transient(reply.status):
                     raise Transient(f"HTTP {reply.status}", retry_after(reply.headers), reply.status == 429)
                 async for chunk in reply.content.iter_any():
@@ -111,7 +113,11 @@ class HttpVariant(Variant):
                         return reply.status, None, 0
         except (aiohttp.ClientError, OSError) as error:
             raise Transient(f"No connection: {str(error) or type(error).__name__}") from None
-        return reply.status, content.decode(reply.charset or "utf-8-sig", "replace"), (time.perf_counter() - started) * 1000
+        return (
+            reply.status,
+            content.decode(reply.charset or "utf-8-sig", "replace"),
+            (time.perf_counter() - started) * 1000,
+        )
 
     def _record(self, status: int, text: str) -> AnswerRecord:
         try:

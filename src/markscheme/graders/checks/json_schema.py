@@ -55,7 +55,7 @@ def _validator(text: str) -> Any:
         schema = loads(text)
         if not isinstance(schema, dict | bool):
             raise ValueError("it is not an object")
-        kind = jsonschema.validators.validator_for(schema)
+        kind: Any = jsonschema.validators.validator_for(schema)
         kind.check_schema(schema)
     except (ValueError, jsonschema.SchemaError) as error:
         raise ValueError(f"this is not a JSON Schema: {shorten(getattr(error, 'message', str(error)))}") from None

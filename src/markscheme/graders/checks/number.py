@@ -29,7 +29,9 @@ class Number(Compares):
             raise Lacking(f"{shown(found)} holds {'several numbers' if numbers else 'no number'}.")
         number = numbers.pop()
         margin = f" ± {self.tolerance:g}" if self.tolerance else ""
-        return Finding(abs(number - wanted) <= Decimal(str(self.tolerance)), f"Expected {wanted}{margin}, got {number}.")
+        return Finding(
+            abs(number - wanted) <= Decimal(str(self.tolerance)), f"Expected {wanted}{margin}, got {number}."
+        )
 
 
 def _numbers_in(value: Any) -> set[Decimal]:

@@ -42,7 +42,9 @@ class Python(Check):
         if returned.error:
             raise Pending("check_failed", f"`{self.value}` failed: {returned.error}")
         if isinstance(result, bool | np.bool_):
-            return Finding(bool(result) if self.pass_at is None else float(result), f"`{self.value}` returned {result}.")
+            return Finding(
+                bool(result) if self.pass_at is None else float(result), f"`{self.value}` returned {result}."
+            )
         if not isinstance(result, numbers.Real) or not 0 <= float(result) <= 1:
             raise Pending("check_failed", f"`{self.value}` returned {result!r:.60}, not a bool or a number in 0..1.")
         return Finding(float(result), f"`{self.value}` returned {float(result):g}.")

@@ -60,7 +60,9 @@ class ToolCalls(Compares):
 
     def compare(self, found: list[ToolCall], wanted: list[ToolCall]) -> Finding:
         remaining = iter(found)  # shared by `in_order`, so each match begins after the one before
-        made = [any(_fits(call, want) for call in (remaining if self.match == "in_order" else found)) for want in wanted]
+        made = [
+            any(_fits(call, want) for call in (remaining if self.match == "in_order" else found)) for want in wanted
+        ]
         held = any(made) if self.match == "any" else not any(made) if self.match == "never" else all(made)
         called, asked = (listed([_named(call) for call in calls]) for calls in (found, wanted))
         return Finding(held, f"It called {called or 'no tool'}; wanted {self.match.replace('_', ' ')}: {asked}.")
