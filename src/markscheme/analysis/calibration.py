@@ -151,6 +151,11 @@ def _in_words(rows: Sequence[Labelled], statistics: dict[str, Statistic]) -> tup
     if len({row.judge_score for row in rows}) == 1:
         return f"This judge is useless, no better than chance: it said `{rows[0].judge_label}` to everything.", True
     name = "spearman" if "spearman" in statistics else "kappa"
+    if name not in statistics:
+        return (
+            f"The {labels} do not hold both passes and fails, so they cannot tell a good judge from a bad one.",
+            False,
+        )
     value, (low, high) = statistics[name].value, statistics[name].ci
     figures = f"{name} {value:.2f}, 95% interval {low:.2f} to {high:.2f}, on {labels}"
     if low <= 0:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from markscheme.analysis.intervals import difference_interval
-from markscheme.analysis.sheet import Floats, Ints, Sheet
+from markscheme.analysis.sheet import Flags, Floats, Ints, Sheet
 from markscheme.analysis.significance import paired_p
 from markscheme.analysis.summary import clusters_of
 from markscheme.core.plan import Gate, Measure
@@ -25,8 +25,16 @@ class Paired:
     total: int
 
     @cached_property
+    def differences(self) -> Floats:
+        return self.after - self.before
+
+    @cached_property
+    def moved(self) -> Flags:
+        return np.abs(self.differences) > 1e-12
+
+    @cached_property
     def delta(self) -> float:
-        return float((self.after - self.before).mean())
+        return float(self.differences.mean())
 
     @property
     def sign(self) -> int:
@@ -40,7 +48,7 @@ class Paired:
 
     @cached_property
     def p(self) -> float:
-        return paired_p(self.after - self.before, self.clusters)
+        return paired_p(self.differences, self.clusters)
 
     @cached_property
     def ci(self) -> tuple[float, float]:
@@ -56,7 +64,7 @@ class Paired:
         return gate.allows(self.name, self.measure.span or abs(float(self.before.mean())))
 
     def changed(self) -> Ints:
-        return self.rows[np.abs(self.after - self.before) > 1e-12]
+        return self.rows[self.moved]
 
 
 class Pairing:

@@ -4,27 +4,32 @@ import math
 
 import numpy as np
 
-from markscheme.analysis.intervals import t_quantile
+from markscheme.analysis.intervals import mean_interval
 from markscheme.analysis.results import Statistic
 from markscheme.analysis.sheet import Floats
+from markscheme.core.plan import Measure
 
 FEWEST_LABELS = 10
 
 
 def corrected_mean(human: Floats, judged: Floats, rest: Floats, low: float, high: float) -> Statistic:
-    """`human` and `judged` are on the same randomly drawn answers; `rest` is the judge on all the others."""
-    count = len(human)
-    spread = float(np.concatenate([judged, rest]).var(ddof=1))
+    """`human` and `judged` are on the same randomly drawn answers; `rest` is the judge on all the others.
+
+    The usual normal interval fails where few labels are fails. So this is the labels' own interval, moved to the
+    corrected value and scaled by the ratio of the two standard errors.
+    """
+    count, alone = len(human), float(human.mean())
+    bottom, top = mean_interval(human, Measure(low=low, high=high))
+    if count < 2 or len(rest) < 2 or not (spread := float(np.concatenate([judged, rest]).var(ddof=1))):
+        return Statistic(value=alone, ci=(bottom, top))
     # How far to lean on the judge: not at all where it is unrelated to the labels.
-    weight = 0.0
-    if len(rest) > 1 and spread > 0:
-        weight = min(1.0, max(0.0, float(np.cov(human, judged)[0, 1]) / ((1 + count / len(rest)) * spread)))
-    residuals = human - weight * judged
-    value = float(residuals.mean()) + (weight * float(rest.mean()) if weight else 0.0)
-    # Half an imagined label that is wrong by the whole scale, since a sample may have met no error yet.
-    span = high if low == -high else high - low
-    variance = (float(((residuals - residuals.mean()) ** 2).sum()) + span**2 / 2) / count**2
-    variance += weight**2 * spread / len(rest) if weight else 0.0
-    half = t_quantile(count - 1) * math.sqrt(variance)
-    value = min(high, max(low, value))
-    return Statistic(value=value, ci=(max(low, value - half), min(high, value + half)))
+    weight = min(1.0, max(0.0, float(np.cov(human, judged)[0, 1]) / ((1 + count / len(rest)) * spread)))
+    value = min(high, max(low, alone + weight * float(rest.mean() - judged.mean())))
+    # One imagined label that is wrong by the whole scale, since a sample may have met no error yet.
+    # A difference runs from minus that scale to plus it.
+    unseen = ((high if low == -high else high - low) / count) ** 2
+    variance = float((human - weight * judged).var()) / count + weight**2 * spread / len(rest)
+    ratio = math.sqrt((variance + unseen) / (float(human.var()) / count + unseen))
+    return Statistic(
+        value=value, ci=(max(low, value - ratio * (alone - bottom)), min(high, value + ratio * (top - alone)))
+    )

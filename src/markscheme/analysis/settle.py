@@ -4,12 +4,14 @@ Half of the 5% chance of a false alarm goes to each step. The changed cases were
 changed, so their first results prove nothing; their fresh samples know nothing of that choice.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+
+import numpy as np
 
 from markscheme.analysis.pairing import Paired
 from markscheme.analysis.results import Standing, Value
-from markscheme.analysis.significance import Stratum, discoveries, stratified_p
+from markscheme.analysis.significance import Stratum, discoveries, net_p, stratified_p
 from markscheme.core.plan import Gate
 
 
@@ -22,6 +24,8 @@ class Look:
 
 LOOKS = (Look(5, 0.01, 0.5), Look(10, 0.015, 0.08))
 _ENOUGH_SCORED = 0.8
+# The part of each look's chance of error that goes to finding losses among gains. See `_retry_p`.
+_MIXED_SHARE = 0.05
 
 
 class Settlement(Value):
@@ -51,14 +55,14 @@ def assess(
         if (tolerance := pair.tolerance(gate)) is not None and pair.drop > tolerance + 1e-9
     }
     standings: dict[str, Standing] = {name: "threshold" if name in past else "within" for name in core}
-    level = 0.05 / _distinct(core) if past else 0.0
+    level = 0.05 / _chances(core.values()) if past else 0.0
     standings.update({name: "confirmed" for name, pair in past.items() if pair.p < level})
     if settlement and settlement.stopped_on and settlement.stopped_on in core:
         standings[settlement.stopped_on] = "confirmed"
     if not past or not gate.confirm or decided or "confirmed" in standings.values():
         return Assessment(standings)
 
-    changed = {name: [ids[row] for row in pair.changed().tolist()] for name, pair in past.items()}
+    changed = {name: _changes(pair, ids) for name, pair in past.items()}
     wanted = list(dict.fromkeys(case for cases in changed.values() for case in cases))
     look = next((look for look in LOOKS if settlement and look.retries == settlement.retries), None)
     # A review since then may have changed cases that were never sampled again.
@@ -66,14 +70,16 @@ def assess(
         return Assessment(standings, wanted=wanted, next_retries=LOOKS[0].retries)
 
     assessment = Assessment(standings)
-    for name, pair in past.items():
-        strata = [_stratum(settlement, case, pair) for case in changed[name]]
-        p = assessment.retry_p[name] = stratified_p(strata)
+    fresh = {name: [_stratum(settlement, case, pair) for case in changed[name]] for name, pair in past.items()}
+    # Counted on the fresh samples: metrics that moved alike at first may part ways in them.
+    tests = len({repr((changed[name], strata)) for name, strata in fresh.items()})
+    for name, strata in fresh.items():
+        p = assessment.retry_p[name] = _retry_p(strata, changed[name].values())
         scored = sum(min(len(old), len(new)) for old, new in strata) / (len(strata) * look.retries)
-        if p <= look.real_at / _distinct(past):
+        if p <= look.real_at / tests:
             standings[name] = "reproduced"
         else:
-            gone = p > (look.gone_over / _distinct(past) if look is LOOKS[-1] else look.gone_over)
+            gone = p > (look.gone_over / tests if look is LOOKS[-1] else look.gone_over)
             standings[name] = "noise" if gone and scored >= _ENOUGH_SCORED else "unclear"
     if "reproduced" in standings.values():
         standings.update({name: "threshold" for name in past if standings[name] == "unclear"})
@@ -83,8 +89,8 @@ def assess(
 
 
 def worse_again(pair: Paired, ids: list[str], settlement: Settlement) -> dict[str, int]:
-    """The cases whose own fresh samples are worse, with how many of the candidate's were."""
-    cases = [ids[row] for row in pair.changed().tolist()]
+    """The cases that got worse and whose own fresh samples are worse too, with how many of the candidate's were."""
+    cases = [case for case, worse in _changes(pair, ids).items() if worse]
     strata = [_stratum(settlement, case, pair) for case in cases]
     found = discoveries([stratified_p([stratum]) for stratum in strata], rate=0.1)
     return {
@@ -93,12 +99,38 @@ def worse_again(pair: Paired, ids: list[str], settlement: Settlement) -> dict[st
     }
 
 
+def _changes(pair: Paired, ids: list[str]) -> dict[str, bool]:
+    """The cases that changed, each with whether it got worse."""
+    worse = (pair.sign * pair.differences < 0)[pair.moved]
+    return dict(zip((ids[row] for row in pair.changed().tolist()), worse.tolist(), strict=True))
+
+
+def _retry_p(strata: Sequence[Stratum], worse: Iterable[bool]) -> float:
+    """The better of two ways to show the drop, each paying for its share of the chance of error.
+
+    The plain test takes real gains for noise, so it cannot confirm three cases broken for good beside two mended.
+    The second way can: each case moves again as it first did, and the moves add up to a loss.
+    """
+    as_before = [(old, new) if fell else (new, old) for (old, new), fell in zip(strata, worse, strict=True)]
+    mixed = max(stratified_p(as_before) / _MIXED_SHARE, net_p(strata))
+    return min(1.0, stratified_p(strata) / (1 - _MIXED_SHARE), mixed)
+
+
 def _stratum(settlement: Settlement, case: str, pair: Paired) -> Stratum:
     """Turned so that higher is better. Case-level rates are retried as the passes of single attempts."""
     old, new = settlement.fresh[case].get("pass_rate" if pair.name == "pass^k" else pair.name, ([], []))
     return [pair.sign * value for value in old], [pair.sign * value for value in new]
 
 
-def _distinct(pairs: Mapping[str, Paired]) -> int:
-    """Metrics that move alike on every case, as `pass_rate` and a lone check do, are one chance of error."""
-    return len({(pair.sign * (pair.after - pair.before) + 0.0).tobytes() for pair in pairs.values()})
+def _chances(pairs: Iterable[Paired]) -> int:
+    """How many ways the paired test has to err.
+
+    Metrics that move alike on every case, as `pass_rate` and a lone check do, are one. One that never moves is
+    none, and one that may move neither way is two.
+    """
+    ways = set()
+    for pair in pairs:
+        if len(moves := pair.differences[pair.moved]):
+            for sign in (1, -1) if pair.measure.direction == "shown" else (pair.sign,):
+                ways.add((pair.changed().tobytes(), (sign * moves / np.abs(moves).max()).tobytes()))
+    return max(1, len(ways))

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
+from statistics import fmean
 
 import numpy as np
 
@@ -10,7 +12,7 @@ from markscheme.analysis.sheet import Floats, Ints
 
 Stratum = tuple[Sequence[float], Sequence[float]]  # one case's fresh values: baseline, candidate
 
-# Values are rounded to this many steps so that every outcome can be counted. Common scales divide it.
+# Values are put on a grid of at most this many steps, so that every outcome can be counted.
 _GRID = 120
 # Past this many distinct outcomes the normal curve is as good, and much quicker.
 _MOST_OUTCOMES = 20_000
@@ -23,7 +25,6 @@ def paired_p(differences: Floats, clusters: Ints | None = None) -> float:
 
     sums, _ = by_cluster(differences, clusters)
     steps = _on_grid(sums[np.abs(sums) > 1e-12])
-    steps = steps[steps != 0]
     sizes = np.abs(steps)
     if not len(steps):
         return 1.0
@@ -47,7 +48,7 @@ def stratified_p(strata: Sequence[Stratum]) -> float:
 
     On passes and fails it is the exact Cochran-Mantel-Haenszel test; on one case, Fisher's.
     """
-    strata = [(old, new) for old, new in strata if old and new and len({*old, *new}) > 1]
+    strata = [(old, new) for old, new in strata if old and new and _varies([*old, *new])]
     if not strata:
         return 1.0
     pools = [np.array([*old, *new]) - min([*old, *new]) for old, new in strata]
@@ -60,26 +61,54 @@ def stratified_p(strata: Sequence[Stratum]) -> float:
         return _normal_tail(observed, mean, variance)
     chances = np.ones(1)
     for pool, count in draws:
-        chances = np.convolve(chances, _subset_sums(pool, count))[: observed + 1]
+        chances = np.convolve(chances, _subset_sums(tuple(sorted(pool.tolist())), count))[: observed + 1]
     return min(1.0, float(chances.sum()))
 
 
-def _subset_sums(pool: Ints, count: int) -> Floats:
+def net_p(strata: Sequence[Stratum]) -> float:
+    """One-sided z test that the cases' changes add up to a loss, given how much each side varies by itself.
+
+    It is not exact, so it never confirms a drop alone.
+    """
+    strata = [(old, new) for old, new in strata if len(old) > 1 and len(new) > 1]
+    net = sum(fmean(new) - fmean(old) for old, new in strata)
+    variance = sum(_squares(side) / (len(side) * (len(side) - 1)) for stratum in strata for side in stratum)
+    if net > -1e-12:
+        return 1.0
+    return math.erfc(-net / math.sqrt(2 * variance)) / 2 if variance else 0.0
+
+
+def _squares(values: Sequence[float]) -> float:
+    mean = fmean(values)
+    return sum((value - mean) ** 2 for value in values)
+
+
+def _varies(values: Sequence[float]) -> bool:
+    return max(values) - min(values) > 1e-12
+
+
+@lru_cache(maxsize=256)
+def _subset_sums(pool: tuple[int, ...], count: int) -> Floats:
     """The distribution of the sum of `count` values drawn from the pool without replacement."""
-    ways = np.zeros((count + 1, int(pool.max()) * count + 1))
+    ways = np.zeros((count + 1, max(pool) * count + 1))
     ways[0, 0] = 1
-    for value in pool.tolist():
+    for value in pool:
         ways[1:, value:] = ways[1:, value:] + ways[:-1, : ways.shape[1] - value]
     chances: Floats = ways[count] / math.comb(len(pool), count)
     return chances
 
 
 def _on_grid(values: Floats) -> Ints:
+    """The coarsest grid that holds the values exactly, if there is one. Rounding ignores sides, so it is fair."""
     if not len(values):
         return np.zeros(0, np.int64)
-    steps = np.rint(values / np.abs(values).max() * _GRID).astype(np.int64)
-    reduced: Ints = steps // np.gcd.reduce(steps)
-    return reduced
+    shares = np.abs(values) / np.abs(values).max()
+    multiples = np.outer(np.arange(1, _GRID + 1), np.unique(shares.round(12))[-_GRID - 1 :])
+    fits = np.flatnonzero(np.abs(multiples - np.rint(multiples)).max(axis=1) < 1e-9)
+    steps = np.rint(shares * (fits[0] + 1 if len(fits) else _GRID))
+    # At least one step, or a single outlier would round every other change away.
+    signed: Ints = (np.sign(values) * np.maximum(steps, np.abs(values) > 1e-12)).astype(np.int64)
+    return signed
 
 
 def _normal_tail(observed: float, mean: float, variance: float) -> float:
@@ -110,5 +139,7 @@ def detectable_drop(differences: Floats, span: float, clusters: Ints | None = No
     sums, sizes = by_cluster(differences / span, clusters)
     noise = float(((sums - sizes * differences.mean() / span) ** 2).sum() / (sizes**2).sum())
     k = (Z + _Z_POWER) ** 2 * float((sizes**2).sum()) / len(differences) ** 2
-    # Solves d² = k (noise + d - d²).
-    return span * min(1.0, (k + math.sqrt(k * k + 4 * (1 + k) * k * noise)) / (2 * (1 + k)))
+    # Solves (d - step)² = k (noise + d - d²). An exact test needs about one cluster more than the normal curve says.
+    step = 1 / len(sums)
+    b, c = k + 2 * step, k * noise - step**2
+    return span * min(1.0, (b + math.sqrt(b * b + 4 * (1 + k) * c)) / (2 * (1 + k)))

@@ -1,0 +1,125 @@
+"""Can the verdict be trusted? Measures it in simulation, and exits 1 if a target is missed.
+
+Run it as `python -m benchmarks.verdicts`.
+"""
+
+import argparse
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from benchmarks import simulation as sim
+from benchmarks import simulation_intervals as intervals
+
+SIZES = (16, 50, 500)
+
+
+@dataclass(frozen=True)
+class Row:
+    """A figure with no target is there to be compared with, or to show a limit."""
+
+    situation: str
+    measured: str
+    value: float
+    least: float | None = None
+    most: float | None = None
+    form: str = ".1%"
+
+    @property
+    def missed(self) -> bool:
+        return (self.least is not None and self.value < self.least) or (
+            self.most is not None and self.value > self.most
+        )
+
+    def __str__(self) -> str:
+        bounds = ((">=", self.least), ("<=", self.most))
+        target = "".join(f"{sign} {bound:{self.form}}" for sign, bound in bounds if bound is not None)
+        line = f"{self.situation:<44}{self.measured:<32}{self.value:>7{self.form}}  {target}"
+        return f"{line}  MISSED" if self.missed else line.rstrip()
+
+
+def _verdicts(situation: str, runs: list[sim.Trial], **target: float) -> Iterator[Row]:
+    yield Row(situation, "regressed", np.mean([run.comparison.verdict == "regressed" for run in runs]), **target)
+    yield Row(situation, "regressed by the plain threshold", np.mean([run.plain.verdict != "ok" for run in runs]))
+
+
+def false_alarms(random: sim.Random, trials: int) -> Iterator[Row]:
+    for checks, cases in product((1, 5), (16, 50, 200)):
+        runs = [sim.gate(random, sim.unchanged(random, cases), checks) for _ in range(trials)]
+        situation = f"No change, {cases} cases" + (", 5 correlated metrics" if checks > 1 else "")
+        yield from _verdicts(situation, runs, most=0.05)
+        yield Row(situation, "ok", np.mean([run.comparison.verdict == "ok" for run in runs]), least=0.9)
+    runs = [sim.gate(random, sim.three_traded(random, 16)) for _ in range(trials)]
+    yield from _verdicts("3 of 16 cases break and 3 are mended", runs)
+
+
+def real_drops(random: sim.Random, trials: int) -> Iterator[Row]:
+    runs = [sim.gate(random, sim.three_broken(random, 16)) for _ in range(3 * trials)]
+    situation = "3 of 16 cases fall from 0.95 to 0.05"
+    yield from _verdicts(situation, runs, least=0.8)
+    yield Row(situation, "extra samples a case and variant", np.mean([run.extra for run in runs]), most=3, form=".2f")
+    runs = [sim.gate(random, sim.lowered(random, 200)) for _ in range(trials)]
+    yield from _verdicts("A 10-point drop over 200 cases", runs, least=0.9)
+
+
+def early_stops(random: sim.Random, trials: int) -> Iterator[Row]:
+    shares = [sim.share_run(random, sim.lowered(random, 2000)) for _ in range(trials)]
+    yield Row("--stop-early, 2,000 cases, a 10-point drop", "median share of cases run", np.median(shares), most=0.2)
+    for change, drop in (("no change", 0.0), ("a 2-point drop", 0.02)):
+        stops = [sim.share_run(random, sim.lowered(random, 2000, drop)) < 1 for _ in range(trials // 2)]
+        yield Row(f"--stop-early, 2,000 cases, {change}", "false stops", np.mean(stops), most=0.05)
+
+
+def coverages(random: sim.Random, trials: int) -> Iterator[Row]:
+    """Each figure is the lowest of all the sizes and rates tried."""
+    exact = min(intervals.rate_coverage(cases, rate / 100) for cases in SIZES for rate in range(50, 96, 5))
+    yield Row("Passes and fails", "lowest coverage of a rate", exact, least=0.92)
+    dip = min(intervals.rate_coverage(16, rate / 1000) for rate in range(500, 951, 5))
+    yield Row("Passes and fails, rates in steps of 0.005", "lowest coverage of a rate", dip)
+    kinds = {
+        "Passes and fails": {"draw": intervals.passes},
+        "Three samples averaged": {"draw": intervals.mean_of_three},
+        "Scores from 1 to 5": {"draw": intervals.stars, "measure": intervals.STARS},
+        "Groups of 1 to 7 cases": {"draw": intervals.passes, "grouped": True},
+    }
+    for situation, kind in kinds.items():
+        grid = product(SIZES, (0.5, 0.8, 0.95))
+        mean, *deltas = np.min([intervals.coverage(random, 2 * trials, *cell, **kind) for cell in grid], axis=0)
+        if situation != "Passes and fails":  # worked out exactly above
+            yield Row(situation, "lowest coverage of a mean", mean, least=0.92)
+        yield Row(situation, "lowest coverage of a delta", min(deltas), least=0.92)
+
+
+def corrections(random: sim.Random, trials: int) -> Iterator[Row]:
+    for difference in (False, True):
+        situation = f"A judge right 85% of the time, {'a delta' if difference else 'one rate'}"
+        held, raw, saved = intervals.corrected(random, 4 * trials, difference)
+        yield Row(situation, "corrected coverage", held, least=0.92)
+        yield Row(situation, "uncorrected coverage", raw)
+        yield Row(situation, "narrower than the labels alone", saved, least=0.15)
+
+
+PARTS = (false_alarms, real_drops, early_stops, coverages, corrections)
+
+
+def main(arguments: list[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--trials", type=int, default=1000, help="for most situations; fewer are quicker and noisier")
+    options = parser.parse_args(arguments)
+    if options.trials < 2 or options.seed < 0:
+        parser.error("--trials must be at least 2, and --seed at least 0")
+    print(f"{'Situation':<44}{'Measured':<32}{'Result':>7}  Target")
+    missed = 0
+    for part in PARTS:
+        for row in part(np.random.default_rng(options.seed), options.trials):
+            print(row, flush=True)
+            missed += row.missed
+    print(f"Targets missed: {missed}.")
+    return int(missed > 0)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
