@@ -11,6 +11,7 @@ from markscheme.core.settings import DataFile, Invalid
 from markscheme.core.text import counted, listed
 from markscheme.core.values import Attempt, Case
 from markscheme.llm.services import Services
+from markscheme.suite.columns import how_to_map
 from markscheme.suite.row import ANSWERS, as_name
 from markscheme.suite.rows import read_rows
 from markscheme.variants.base import AnswerRecord
@@ -21,11 +22,19 @@ class RecordedAnswers:
         self._name = source.file
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as this object
         self._offsets: dict[tuple[str, int], int] = {}
+        try:
+            self._read(root, source)
+        except BaseException:
+            self.close()
+            raise
+
+    def _read(self, root: Path, source: DataFile) -> None:
         for row in read_rows(root, source, ANSWERS):
             try:
                 record = AnswerRecord.from_log(row.data)
                 if record.id is None:
-                    raise Invalid((), "the answer has no `id`, which names its case.")
+                    cure = how_to_map(source.file, "id")
+                    raise Invalid((), f"the answer has no `id`, which names its case. If another key does: {cure}")
                 key = as_name(row.data["id"], "id"), record.sample
                 if key in self._offsets:
                     raise Invalid((), f"a second answer to `{key[0]}`. Number repeats with `sample`: 1, 2, ...")

@@ -73,10 +73,9 @@ class CaseReader:
         return [self._own_grader(name, dumps(data)) for name, data in case.graders.items()]
 
     def _own_graders(self, data: dict[str, Any]) -> dict[str, Any]:
-        written = data.get("graders") or {}
+        written = with_files(data.get("graders") or {}, self._config.root, ("graders",))
         if not isinstance(written, dict):
             raise Invalid(("graders",), 'it should map names to graders, as in {"R1": {"must": "..."}}.')
-        written = with_files(written, self._config.root, ("graders",)) if written else {}
         for key, prefix in _CRITERIA.items():
             number = 0
             for rule in _rules(data.get(key), key):
@@ -100,7 +99,7 @@ class CaseReader:
 
     def _find_slip(self, key: str) -> str | None:
         """Any field may be a template variable, so only one that no template uses is taken for a slip."""
-        if key in self._words_used or key in ("state", "status", "stats"):
+        if key in self._words_used or key in ("state", "status", "stats", "stages", "grade", "grades"):
             return None
         return nearest(key, CASES.keys, cutoff=0.8)
 
@@ -117,8 +116,18 @@ def _rules(value: Any, key: str) -> list[str]:
     if value is None:
         return []
     if isinstance(value, str):
-        lines = [line.strip() for line in value.split("\n") if line.strip()]
-        return [_BULLET.sub("", line) for line in lines] if all(map(_BULLET.match, lines)) else lines
+        return _split_rules([line.strip() for line in value.split("\n") if line.strip()])
     if not isinstance(value, list) or not all(isinstance(rule, str) for rule in value):
         raise Invalid((key,), "it should be text with one rule a line, or a list of rules.")
     return value
+
+
+def _split_rules(lines: list[str]) -> list[str]:
+    """The first line shows how a rule begins. A list under a plain line, or a plain line in a list, continues one."""
+    rules: list[list[str]] = []
+    for line in lines:
+        if bool(_BULLET.match(line)) == bool(_BULLET.match(lines[0])):
+            rules.append([_BULLET.sub("", line)])
+        else:
+            rules[-1].append(line)
+    return ["\n".join(rule) for rule in rules]

@@ -21,12 +21,11 @@ _GAP = re.compile(r"[\s,]*")
 def jsonl_rows(path: Path, source: DataFile, shape: Shape) -> Iterator[Row]:
     name = shown_path(path)
     for number, line in enumerate(read_lines(path, source.encoding), 1):
-        # Files joined with `cat` keep each one's byte-order mark.
-        if line := line.strip().lstrip("\ufeff"):
+        if line := line.strip():
             try:
                 value = loads(line)
             except ValueError as error:
-                hint = " A JSONL file has one whole object a line; a list goes in a .json file." * (line in "[{")
+                hint = " A JSONL file has one whole object a line; a list goes in a .json file." * (line in ("[", "{"))
                 raise MarkschemeError(f"{name}:{number}: {_not_json(error)}{hint}") from None
             yield Row(_mapping(value, f"{name}:{number}", shape), f"{name}:{number}")
 

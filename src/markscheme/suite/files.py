@@ -1,5 +1,6 @@
 """Opens users' text files. Text is decoded as declared or refused; it is never guessed at."""
 
+import codecs
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +18,8 @@ def shown_path(path: Path) -> str:
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Explains a file that cannot be opened."""
+    if "\x00" in str(path):
+        raise MarkschemeError(f"{path.name!r} is not a file name. Put a path with backslashes in single quotes.")
     try:
         yield
     except FileNotFoundError:
@@ -39,16 +42,21 @@ def require_size(path: Path, most: int) -> None:
         )
 
 
+def codec_name(encoding: str) -> str:
+    try:
+        "a".encode(encoding)  # refuses codecs that are not for text, such as `hex`
+    except (LookupError, ValueError):
+        raise MarkschemeError(f"`encoding: {encoding}` is not a text encoding. Try gb18030 or utf-16.") from None
+    return codecs.lookup(encoding).name
+
+
 @contextmanager
 def open_text(path: Path, encoding: str = "utf-8") -> Iterator[TextIO]:
     """Every kind of line end is read as a line feed, and a UTF-8 byte-order mark is dropped."""
+    codec = codec_name(encoding)
     with reading(path):
         try:
-            file = path.open(encoding="utf-8-sig" if encoding.lower() in ("utf-8", "utf8") else encoding)
-        except LookupError:
-            raise MarkschemeError(f"`encoding: {encoding}` is not a text encoding. Try gb18030 or utf-16.") from None
-        try:
-            with file:
+            with path.open(encoding="utf-8-sig" if codec == "utf-8" else codec) as file:
                 yield file
         except UnicodeError:
             raise wrong_encoding(path, encoding) from None
@@ -68,7 +76,7 @@ def read_text(path: Path, most: int, encoding: str = "utf-8") -> str:
         text = file.read()
     if "\x00" in text:  # what UTF-16 looks like when it is read as anything else
         raise wrong_encoding(path, encoding)
-    return text
+    return text.removeprefix("\ufeff")
 
 
 def read_lines(path: Path, encoding: str = "utf-8") -> Iterator[str]:
@@ -80,4 +88,4 @@ def read_lines(path: Path, encoding: str = "utf-8") -> Iterator[str]:
                 )
             if "\x00" in line:
                 raise wrong_encoding(path, encoding)
-            yield line
+            yield line.removeprefix("\ufeff")  # files joined with `cat` keep each one's byte-order mark

@@ -14,8 +14,11 @@ class Row:
     where: str  # `file:line`
     locate: Callable[[KeyPath], str] | None = None  # the line of one key, in formats that know it
 
+    def place(self, path: KeyPath) -> str:
+        return self.locate(path) if self.locate else self.where
+
     def error(self, invalid: Invalid) -> MarkschemeError:
-        return MarkschemeError(f"{self.locate(invalid.path) if self.locate else self.where}: {invalid}")
+        return MarkschemeError(f"{self.place(invalid.path)}: {invalid}")
 
 
 @dataclass(frozen=True)

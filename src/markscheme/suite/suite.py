@@ -85,10 +85,11 @@ def load_suite(
         all_tags.update(case.tags)
         if case.group is not None:
             suite.groups[position] = case.group
-        _check_own_graders(suite, case, row)
+        check_own_fields(suite.reader, case, row)
+        _note_own_judges(suite, case)
         if (not tags or any(tag in case.tags for tag in tags)) and len(suite.selected) != limit:
             suite.selected.append(position)
-            _check_variants(variants or {}, case, row)
+            check_variants(variants or {}, case, row)
     suite.ids, suite.cases_digest = list(places), hasher.hexdigest()
 
     if not places:
@@ -103,12 +104,16 @@ def load_suite(
     return suite
 
 
-def _check_own_graders(suite: Suite, case: Case, row: Row) -> None:
-    for grader in suite.reader.own_graders(case):
+def check_own_fields(reader: CaseReader, case: Case, row: Row) -> None:
+    for grader in reader.own_graders(case):
         try:
             grader.grader.check_fields(case.fields)
         except Invalid as invalid:
             raise row.error(invalid.under("graders", grader.scope.name)) from None
+
+
+def _note_own_judges(suite: Suite, case: Case) -> None:
+    for grader in suite.reader.own_graders(case):
         # A case's revision covers its graders' words, but not the eval's judge or task, which they lean on.
         name = f"the cases' own {type(grader.grader).__name__.lower()} graders"
         if grader.judge is suite.config.judge and grader.judge and name not in suite.judges:
@@ -117,7 +122,7 @@ def _check_own_graders(suite: Suite, case: Case, row: Row) -> None:
             suite.judge_models.append(grader.judge)
 
 
-def _check_variants(variants: Mapping[str, Variant], case: Case, row: Row) -> None:
+def check_variants(variants: Mapping[str, Variant], case: Case, row: Row) -> None:
     for name, variant in variants.items():
         try:
             variant.check_case(case)

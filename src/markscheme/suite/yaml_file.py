@@ -132,8 +132,8 @@ def _scalar(node: Node, path: KeyPath) -> Any:
     text: str = node.value
     if getattr(node, "style", None) or (str(node.tag).endswith(":str") and not _NUMBER.fullmatch(text)):
         return text
-    if text.lower() in _WORDS and (not text or not _names_a_row(path)):
-        return _WORDS[text.lower()]
+    if (word := text.lower()) in _WORDS and (_WORDS[word] is None or not _names_a_row(path)):
+        return _WORDS[word]
     if not (number := _NUMBER.fullmatch(text)) or _names_a_row(path):
         return text
     return float(text) if any(number.groups()) else int(text)
