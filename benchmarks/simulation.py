@@ -105,6 +105,14 @@ def gate(random: Random, systems: Systems, checks: int = 1) -> Trial:
     return Trial(contest.result(settlement), plain.result(), extra)
 
 
+def stated_drop(random: Random, cases: int) -> Systems:
+    """Spreads over every case the smallest drop that a comparison of this suite says it could have found."""
+    chances, _ = unchanged(random, cases)
+    old, new = (marked(side, answers(random, chances, 1, 1), plan_of(1)) for side in ("old", "new"))
+    drop = Contest(old, new).result().detectable_drop["pass_rate"]
+    return chances, chances * max(0, 1 - drop / chances.mean())
+
+
 def share_run(random: Random, systems: Systems) -> float:
     """The share of the cases that `--stop-early` pays for. They are drawn independently, so are shuffled already."""
     test, cases = EarlyStop(plan_of(1)), len(systems[0])

@@ -66,6 +66,12 @@ def coverage(
     return mean, no_change, drop
 
 
+def long_tail(random: Random, trials: int, cases: int) -> float:
+    """The coverage of a log-normal mean, where one answer in twenty takes five times the median."""
+    samples = random.lognormal(0, 1, (trials, cases))
+    return float(np.mean([_holds(mean_interval(sample, Measure(high=None)), np.exp(0.5)) for sample in samples]))
+
+
 def corrected(
     random: Random, trials: int, difference: bool, rate: float = 0.8, labels: int = 100, right: float = 0.85
 ) -> tuple[float, float, float]:

@@ -62,6 +62,9 @@ def real_drops(random: sim.Random, trials: int) -> Iterator[Row]:
     yield Row(situation, "extra samples a case and variant", np.mean([run.extra for run in runs]), most=3, form=".2f")
     runs = [sim.gate(random, sim.lowered(random, 200)) for _ in range(trials)]
     yield from _verdicts("A 10-point drop over 200 cases", runs, least=0.9)
+    for cases in (16, 200):
+        runs = [sim.gate(random, sim.stated_drop(random, cases)) for _ in range(trials)]
+        yield from _verdicts(f"The smallest detectable drop, {cases} cases", runs, least=0.8)
 
 
 def early_stops(random: sim.Random, trials: int) -> Iterator[Row]:
@@ -90,6 +93,10 @@ def coverages(random: sim.Random, trials: int) -> Iterator[Row]:
         if situation != "Passes and fails":  # worked out exactly above
             yield Row(situation, "lowest coverage of a mean", mean, least=0.92)
         yield Row(situation, "lowest coverage of a delta", min(deltas), least=0.92)
+    for cases in SIZES:
+        yield Row(
+            f"Long-tailed latency, {cases} cases", "coverage of a mean", intervals.long_tail(random, 2 * trials, cases)
+        )
 
 
 def corrections(random: sim.Random, trials: int) -> Iterator[Row]:

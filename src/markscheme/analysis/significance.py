@@ -7,7 +7,7 @@ from statistics import fmean
 
 import numpy as np
 
-from markscheme.analysis.intervals import Z, by_cluster
+from markscheme.analysis.intervals import by_cluster
 from markscheme.analysis.sheet import Floats, Ints
 
 Stratum = tuple[Sequence[float], Sequence[float]]  # one case's fresh values: baseline, candidate
@@ -16,7 +16,8 @@ Stratum = tuple[Sequence[float], Sequence[float]]  # one case's fresh values: ba
 _GRID = 120
 # Past this many distinct outcomes the normal curve is as good, and much quicker.
 _MOST_OUTCOMES = 20_000
-_Z_POWER = 0.8416212335729143  # found four times in five
+# Standard errors past the tolerance. Such a drop shows 19 times in 20, which leaves room for the retries to miss it.
+_CLEAR_BY = 1.645
 
 
 def paired_p(differences: Floats, clusters: Ints | None = None) -> float:
@@ -131,15 +132,15 @@ def discoveries(p_values: Sequence[float], rate: float) -> list[int]:
     return [index for index, p in enumerate(p_values) if p <= cut]
 
 
-def detectable_drop(differences: Floats, span: float, clusters: Ints | None = None) -> float:
-    """The smallest true drop that the paired test would confirm four times in five, given the noise seen.
+def detectable_drop(differences: Floats, span: float, clusters: Ints | None = None, tolerance: float = 0.0) -> float:
+    """About the smallest true drop that the gate would catch four times in five, given the noise seen.
 
-    The drop is taken to come as whole cases falling, which adds noise of its own.
+    To be caught, a drop must first show past the tolerance, and that is where most are missed. It is taken to
+    come as whole cases falling, which adds noise of its own.
     """
     sums, sizes = by_cluster(differences / span, clusters)
     noise = float(((sums - sizes * differences.mean() / span) ** 2).sum() / (sizes**2).sum())
-    k = (Z + _Z_POWER) ** 2 * float((sizes**2).sum()) / len(differences) ** 2
-    # Solves (d - step)² = k (noise + d - d²). An exact test needs about one cluster more than the normal curve says.
-    step = 1 / len(sums)
-    b, c = k + 2 * step, k * noise - step**2
-    return span * min(1.0, (b + math.sqrt(b * b + 4 * (1 + k) * c)) / (2 * (1 + k)))
+    k, allowed = _CLEAR_BY**2 * float((sizes**2).sum()) / len(differences) ** 2, min(1.0, tolerance / span)
+    # Solves (d - allowed)² = k (noise + d - d²).
+    root = math.sqrt(k * k + 4 * k * allowed * (1 - allowed) + 4 * (1 + k) * k * noise)
+    return span * min(1.0, (k + 2 * allowed + root) / (2 * (1 + k)))

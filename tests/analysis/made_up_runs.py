@@ -1,0 +1,81 @@
+"""Runs written as text: a letter for each sample, `P` pass, `F` fail, `X` a red line crossed, `?` pending."""
+
+from markscheme.analysis.compare import Contest
+from markscheme.analysis.settle import Settlement
+from markscheme.analysis.sheet import Marked, build_sheet
+from markscheme.analysis.verdicts import attempt_values
+from markscheme.core.plan import Gate, Measure, Plan, Run, Samples
+from markscheme.core.values import Attempt, Case, Graded, Judgment, Record
+
+
+def plan_with(n=1, k=None, measures=None, **gate):
+    measures = measures or {"check": Measure()}
+    return Plan(
+        variant={"python": "app:answer"},
+        graders={},
+        judges={},
+        measures=measures,
+        samples=Samples(n=n, k=k),
+        gate=Gate(**gate),
+    )
+
+
+def judgment(letter, grader="check", **more):
+    if letter == "?":
+        return Judgment(grader, outcome="pending", problem="unreadable_reply", **more)
+    passed = letter == "P"
+    return Judgment(grader, outcome="pass" if passed else "fail", score=float(passed), red_line=letter == "X", **more)
+
+
+def graded(sample):
+    """A sample is a letter, or a list of judgments, or ready made."""
+    if isinstance(sample, Graded):
+        return sample
+    return Graded(Attempt("an answer"), [judgment(sample)] if isinstance(sample, str) else sample)
+
+
+def record(samples, position=0, **case):
+    case = Case(**{"id": f"c{position}", "input": "a question", **case})
+    return Record(position, case.revision, case, [graded(sample) for sample in samples])
+
+
+def marked(cases, plan, details=None, variant="new"):
+    """`details` gives some cases, by position, their tags, group and so on."""
+    records = [record(samples, at, **(details or {}).get(at, {})) for at, samples in enumerate(cases)]
+    run = Run(
+        id=variant,
+        eval="e",
+        variant=variant,
+        suite="s",
+        created_at="",
+        status="finished",
+        total=len(records),
+        plan=plan,
+    )
+    return Marked(run, build_sheet(records, len(records), plan))
+
+
+def contest(old, new, plan=None, details=None):
+    plan = plan or plan_with()
+    return Contest(marked(old, plan, details, "old"), marked(new, plan, details))
+
+
+def settlement(match, old, new, cases, retries):
+    """Fresh samples, which go round and round the samples given for each case."""
+
+    def values(side, case, name):
+        samples = side[int(case[1:])]
+        drawn = [graded(samples[at % len(samples)]) for at in range(retries)]
+        found = [attempt_values(Case(case, ""), each, match.plan).get(name) for each in drawn]
+        return [value for value in found if value is not None]
+
+    fresh = {case: {name: (values(old, case, name), values(new, case, name)) for name in match.core} for case in cases}
+    return Settlement(retries=retries, fresh=fresh)
+
+
+def settled(old, new, plan=None, again=None):
+    """The comparison after every retry that it asks for. Without `again`, both variants are deterministic."""
+    match, learned = contest(old, new, plan), None
+    while (assessment := match.assess(learned)).wanted:
+        learned = settlement(match, *(again or (old, new)), assessment.wanted, assessment.next_retries)
+    return match.result(learned)
