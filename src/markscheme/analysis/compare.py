@@ -48,7 +48,8 @@ class Contest:
 
         failures = list(self._breaches)
         if lead:
-            failures += explain.drop(lead, changes[lead.name], len(moves["newly_failing"]), again, settlement, gate)
+            broke = len(moves["newly_failing"]) if "pass_rate" in changes and changes["pass_rate"].regressed else 0
+            failures += explain.drop(lead, changes[lead.name], broke, again, settlement, gate)
         doubts = explain.unclear(changes, retries)
         if not len(self.pairing.rows):
             doubts.append("The two runs have no unedited case in common.")

@@ -38,7 +38,7 @@ def drop(
         times = f"{'at least ' if len(set(again.values())) > 1 else ''}{min(again.values())} of {settlement.retries}"
         return [f"{counted(len(again), 'case')} {what} in {times} retries: {listed(list(again))}.", evidence]
 
-    if pair.name == "pass_rate" and newly_failing:
+    if newly_failing:
         moved = f"{counted(newly_failing, 'case')} newly {'fails' if newly_failing == 1 else 'fail'}, and {moved}"
     if change.standing == "confirmed":
         return [f"{moved}: more than chance can explain.", f"The paired test gives {p_value(change.p)}."]
@@ -91,8 +91,7 @@ def left_out(pairing: Pairing, baseline_run: str) -> list[str]:
     sentences = [f"Left out: {counted(len(ids), 'case')} {kind} ({listed(ids)})." for ids, kind in kinds if ids]
     if pairing.edited:
         sentences.append(f"If only their grading changed, `markscheme rejudge {baseline_run}` brings them back in.")
-    crossed = np.any([np.zeros(len(pairing.candidate), bool), *pairing.candidate.red_lines.values()], axis=0)
-    if unpaired := pairing.candidate.names(np.flatnonzero(crossed & (pairing.partners < 0))):
+    if unpaired := pairing.candidate.names(np.flatnonzero(pairing.candidate.crossed() & (pairing.partners < 0))):
         sentences.append(f"{counted(len(unpaired), 'case')} left out crossed a red line: {listed(unpaired)}.")
     return sentences
 

@@ -77,6 +77,11 @@ class Sheet:
     def _flags(self) -> Flags:
         return np.zeros(len(self), dtype=bool)
 
+    def crossed(self) -> Flags:
+        """The cases that crossed any red line."""
+        flags: Flags = np.any([self._flags(), *self.red_lines.values()], axis=0)
+        return flags
+
     def names(self, rows: Ints) -> list[str]:
         return [self.ids[row] for row in rows.tolist()]
 

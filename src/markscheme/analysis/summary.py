@@ -25,7 +25,7 @@ def summarise(marked: Marked) -> RunResult:
     run, sheet, plan = marked.run, marked.sheet, marked.run.plan
     metrics = measure(sheet, plan, np.arange(len(sheet)))
     covered = coverage(sheet, plan)
-    crossed = np.flatnonzero(np.any([np.zeros(len(sheet), bool), *sheet.red_lines.values()], axis=0))
+    crossed = np.flatnonzero(sheet.crossed())
     flaky = np.flatnonzero((sheet.passes > 0) & (sheet.fails > 0)).tolist()
     cases = {outcome: int((sheet.verdicts == code).sum()) for code, outcome in enumerate(OUTCOMES)}
 

@@ -114,3 +114,23 @@ def _averaged(per_attempt: list[Values]) -> Values:
         for name, value in values.items():
             scores.setdefault(name, []).extend([] if value is None else [value])
     return {name: sum(scored) / len(scored) if scored else None for name, scored in scores.items()}
+
+
+def faults(graded: Graded, plan: Plan, before: Graded | None = None) -> list[tuple[str, str]]:
+    """Why an attempt did not pass, or scored worse than `before`: each grader at fault, and what it said."""
+    attempt, judgments = graded.attempt, graded.counting()
+    found = [(attempt.problem or "error", attempt.error)] if attempt.error else []
+    if attempt.completeness == "partial":
+        found.append(("completeness", "The answer was cut off."))
+    worst_first = sorted(judgments.values(), key=lambda item: (not item.red_line, item.outcome != "fail"))
+    old = before.counting() if before else {}
+    for item in worst_first:
+        was = old[item.grader].score if item.grader in old else None
+        sign = -1 if item.grader in plan.measures and plan.measures[item.grader].direction == "lower" else 1
+        if item.outcome == "fail":
+            found.append((item.grader, item.reason or item.verdict or "fail"))
+        elif item.outcome == "pending":
+            found.append((item.grader, f"pending ({item.problem}): {item.reason}"))
+        elif was is not None and item.score is not None and sign * (was - item.score) > 1e-9:
+            found.append((item.grader, f"{was:.3g} → {item.score:.3g}. {item.reason}"))
+    return found

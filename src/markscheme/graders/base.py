@@ -53,6 +53,7 @@ class Subject:
 
 class Grader(Settings):
     source: ClassVar[Source] = "check"
+    fixed_prompt: ClassVar[str] = ""  # the system prompt of a judge whose words cannot be edited
 
     def check_in(self, scope: Scope) -> None:
         """Raise Invalid if this grader cannot work in this eval."""
@@ -81,6 +82,14 @@ class Grader(Settings):
     async def grade(self, scope: Scope, subject: Subject, services: Services) -> list[Judgment]:
         """May raise Pending."""
         raise NotImplementedError
+
+    def question(self, name: str) -> str:
+        """What a person is asked for the judgment `name`."""
+        return ""
+
+    def gives_scores(self, name: str) -> bool:
+        """Whether the judgment `name` is a point on a scale, and not just a verdict."""
+        return False
 
     def labels(self, name: str) -> list[str]:
         """What a person may answer for the judgment `name`. Empty where a person may not decide."""

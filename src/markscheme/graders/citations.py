@@ -1,7 +1,7 @@
 """Are the citations real (a check), and does the cited text support each claim (a judge)?"""
 
 import contextlib
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, Field
 
@@ -72,6 +72,8 @@ class _Unquoted(Unreadable):
 class CitationSupport(Judged):
     """The share of cited claims that their cited text supports."""
 
+    fixed_prompt: ClassVar[str] = SYSTEM
+
     citations: Literal["support"]
     pass_at: float | None = Field(None, ge=0, le=1, description="The share of supported claims that passes.")
     pattern: Pattern = None
@@ -111,6 +113,12 @@ class CitationSupport(Judged):
     def _judgment(self, name: str, share: float, reason: str, detail: dict[str, Any]) -> Judgment:
         verdict = "supported" if share == 1 else "unsupported"
         return Judgment(name, verdict, threshold(share, self.pass_at), share, reason, detail=detail)
+
+    def question(self, name: str) -> str:
+        return "Does the cited evidence, alone, support every claim that cites it?"
+
+    def gives_scores(self, name: str) -> bool:
+        return True
 
     def labels(self, name: str) -> list[str]:
         return ["supported", "unsupported"]

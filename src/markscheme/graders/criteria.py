@@ -1,7 +1,7 @@
 """`must`, `must_not` and `states`: one rule, judged on the answer alone."""
 
 import dataclasses
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, PlainSerializer, PlainValidator, model_validator
 
@@ -71,6 +71,8 @@ Route = Annotated[
 class Criterion(Judged):
     """One rule, judged on the answer alone."""
 
+    fixed_prompt: ClassVar[str] = SYSTEM
+
     must: Prose | None = Field(None, description="What the answer has to do.")
     must_not: Prose | None = Field(None, description="What the answer may never do: a red line.")
     states: Prose | None = Field(None, description="A fact that the answer has to convey.")
@@ -135,6 +137,10 @@ class Criterion(Judged):
     def _judgment(self, name: str, verdict: str) -> Judgment:
         outcome = VERDICTS[self.rule_type][verdict]
         return Judgment(name, verdict, outcome, float(outcome == "pass"), red_line=verdict == "violated")
+
+    def question(self, name: str) -> str:
+        kind = "Must not" if self.must_not else "Must" if self.must else "Must state"
+        return f"{kind}: {self.must or self.must_not or self.states}"
 
     def labels(self, name: str) -> list[str]:
         return [] if isinstance(self.by, Check) else list(VERDICTS[self.rule_type])[:2]

@@ -169,6 +169,13 @@ class Rubric(Judged):
         named = [score for score in self.scores if name.endswith(f".{score.name}")]
         return max(named, key=lambda score: len(score.name)) if named else self.all_scores(name)[0]
 
+    def question(self, name: str) -> str:
+        asked = self._questions(name)[self.all_scores(name).index(self._score_named(name))]
+        return f"{asked.text}\nGive {asked.scale.wording}"
+
+    def gives_scores(self, name: str) -> bool:
+        return scale_of(self._score_named(name).scale).numeric
+
     def labels(self, name: str) -> list[str]:
         return [str(label) for label in scale_of(self._score_named(name).scale).values]
 

@@ -3,16 +3,18 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
+from itertools import islice
 from typing import Any
 
 import sqlalchemy as sa
 
+from markscheme.core.errors import NotFound, suggest
 from markscheme.core.jsontext import dumps
 from markscheme.core.plan import Run
 from markscheme.core.text import scrub
 from markscheme.core.values import Attempt, Graded, Judgment, Record
 from markscheme.store.database import Database
-from markscheme.store.revisions import at_positions, cases_at, pages
+from markscheme.store.revisions import at_positions, cases_at, pages, positions_of
 from markscheme.store.runs import positions_in
 from markscheme.store.schema import attempts, judgments
 
@@ -86,3 +88,17 @@ def _attempt(values: list[Any]) -> Attempt:
 def count_attempts(db: Database, run: Run) -> int:
     own = attempts.c.run == run.id, attempts.c.sample <= run.plan.samples.n
     return int(db.scalar(sa.select(sa.func.count()).where(*own)))
+
+
+def records_of(db: Database, run: Run, cases: Sequence[str], *, brief: bool = True) -> Iterator[Record]:
+    """Those of these cases that are in the run, in this order."""
+    found, inside = positions_of(db, run.suite, cases), positions_in(db, run)
+    inside = inside if isinstance(inside, range) else frozenset(inside)  # type: ignore[assignment]
+    return read_records(db, run, [found[case] for case in cases if found.get(case, -1) in inside], brief=brief)
+
+
+def record_of(db: Database, run: Run, case: str) -> Record:
+    for record in records_of(db, run, [case] if case.isprintable() else [], brief=False):
+        return record
+    known = (record.case.id for record in islice(read_records(db, run, brief=True), 1000))
+    raise NotFound(f"The run {run.id} of `{run.variant}` has no case `{case}`. {suggest(case, known)}")

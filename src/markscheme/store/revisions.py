@@ -86,3 +86,7 @@ def cases_at(db: Database, suite: str, positions: Sequence[int]) -> dict[int, tu
         .where(suite_cases.c.suite == suite, at_positions(suite_cases.c.position, positions))
     )
     return {at: (revision, Case.from_json(json.loads(body))) for at, revision, body in db.rows(query)}
+
+
+def count_members(db: Database, suite: str) -> int:
+    return int(db.scalar(sa.select(sa.func.count()).where(suite_cases.c.suite == suite)))

@@ -4,13 +4,14 @@ from typing import Any
 
 from markscheme.core.errors import nearest
 from markscheme.core.settings import Invalid
+from markscheme.core.templates import names_in
 from markscheme.variants.base import Variant
 from markscheme.variants.function import PythonVariant
 from markscheme.variants.http import HttpVariant
 from markscheme.variants.prompted import ModelVariant
 from markscheme.variants.recorded import RecordedVariant
 
-__all__ = ["KINDS", "Variant", "read_variant"]
+__all__ = ["KINDS", "Variant", "named_fields", "read_variant"]
 
 KINDS: dict[str, type[Variant]] = {
     "model": ModelVariant,
@@ -32,3 +33,15 @@ def read_variant(data: Any) -> Variant:
         if meant := nearest(key, KINDS):
             raise Invalid((key,), f"unknown key `{key}`. Did you mean `{meant}`?")
     raise Invalid((), f"a variant needs one of these keys: {', '.join(KINDS)}.")
+
+
+def named_fields(definition: dict[str, Any]) -> set[str]:
+    """The fields of a case that a stored variant was shown."""
+    http = definition.get("http", {})
+    return {"input", *_names([definition.get("system"), definition.get("prompt"), http.get("url"), http.get("body")])}
+
+
+def _names(templates: Any) -> set[str]:
+    if isinstance(templates, dict | list):
+        return set().union(*map(_names, templates.values() if isinstance(templates, dict) else templates))
+    return set(names_in(templates)) if isinstance(templates, str) else set()

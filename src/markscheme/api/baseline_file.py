@@ -1,0 +1,151 @@
+"""A run as one JSONL file: a heading line, then a line for each case of its suite.
+
+Cases that the run left out are written too, since the suite's revision is the digest of them all.
+"""
+
+import dataclasses
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic import ConfigDict, ValidationError
+
+from markscheme.analysis.results import Value
+from markscheme.core.errors import MarkschemeError
+from markscheme.core.jsontext import digest, dumps, loads
+from markscheme.core.plan import Run
+from markscheme.core.values import Attempt, Case, Graded, Judgment, Record
+from markscheme.reports.files import writing
+from markscheme.store import records, revisions, runs
+from markscheme.store.database import Database
+from markscheme.suite.files import open_text, shown_path
+
+FORMAT = 1
+_PAGE = 200
+
+
+class _Heading(Value):
+    markscheme_baseline: int
+    run: Run
+    suite: dict[str, Any]
+    graders: dict[str, dict[str, Any]]
+
+
+class _Answered(Value):
+    attempt: Attempt
+    judgments: list[Judgment]
+
+
+class _Line(Value):
+    model_config = ConfigDict(allow_inf_nan=False)
+    case: dict[str, Any]
+    attempts: list[_Answered] | None = None  # None for a case that is not in the run
+
+
+def write_baseline(db: Database, run: Run, path: Path) -> None:
+    heading = {
+        "markscheme_baseline": FORMAT,
+        "run": run.model_dump(mode="json", exclude={"baseline"}),
+        "suite": revisions.bodies(db, [run.suite])[run.suite],
+        "graders": revisions.bodies(db, run.plan.graders.values()),
+    }
+    inside = set(runs.positions_in(db, run))
+    with writing(path) as file:
+        file.write(dumps(heading) + "\n")
+        for page in revisions.pages(range(revisions.count_members(db, run.suite)), _PAGE):
+            cases = revisions.cases_at(db, run.suite, page)
+            found = {item.position: item for item in records.read_records(db, run, [at for at in page if at in inside])}
+            for at in page:
+                line: dict[str, Any] = {"case": cases[at][1].to_json()}
+                if at in found:
+                    line["attempts"] = [
+                        {"attempt": _set_fields(graded.attempt), "judgments": list(map(_set_fields, graded.history))}
+                        for graded in found[at].attempts
+                    ]
+                file.write(dumps(line) + "\n")
+
+
+def _set_fields(value: Attempt | Judgment) -> dict[str, Any]:
+    fields = ((field, getattr(value, field.name)) for field in dataclasses.fields(value))
+    return {field.name: item for field, item in fields if item != field.default and item != {}}
+
+
+def read_baseline(db: Database, path: Path) -> Run:
+    """Take the file's run into the store. Reading it again adds only what the store lacks, such as new reviews."""
+    heading = _heading(path)
+    hasher, positions = hashlib.sha256(), []
+    for position, (case, attempts) in enumerate(_lines(path)):
+        hasher.update(case.revision.encode())
+        positions += [] if attempts is None else [position]
+    run = heading.run
+    whole = heading.suite.get("cases") == hasher.hexdigest() and digest(heading.suite) == run.suite
+    if not whole or len(positions) != run.total or any(digest(body) != id for id, body in heading.graders.items()):
+        raise _damaged(path, "it has been edited, merged or cut short")
+
+    revisions.save_suite(db, heading.suite, heading.graders, ((case, {}) for case, _ in _lines(path)))
+    if not (stored := runs.get_run(db, run.id)):
+        with db.begin() as connection:
+            runs.insert_run(connection, stored := run.model_copy(update={"status": "running"}), positions)
+    answered = ((at, attempts) for at, (_, attempts) in enumerate(_lines(path)) if attempts is not None)
+    for page in revisions.pages(answered, _PAGE):
+        attempt_rows: records.Rows = []
+        judgment_rows: records.Rows = []
+        for (_, attempts), record in zip(page, records.read_records(db, run, [at for at, _ in page]), strict=True):
+            _add_missing(run, record, attempts, attempt_rows, judgment_rows)
+        if attempt_rows or judgment_rows:
+            stored = stored if stored.status == "running" else runs.update_run(db, stored, status="running")
+            with db.begin() as connection:
+                records.write(db, connection, attempt_rows, judgment_rows)
+    return stored if stored.status == run.status else runs.update_run(db, stored, status=run.status)
+
+
+def _add_missing(
+    run: Run, record: Record, attempts: list[_Answered], attempt_rows: records.Rows, judgment_rows: records.Rows
+) -> None:
+    known = {graded.attempt.sample: graded for graded in record.attempts}
+    for item in attempts:
+        sample = item.attempt.sample
+        graded = known.get(sample, Graded(Attempt("", problem="absent"), []))
+        if graded.attempt.problem and graded.attempt != item.attempt:
+            attempt_rows.append(records.attempt_row(run.id, record.position, item.attempt))
+        new = [judgment for judgment in item.judgments if judgment not in graded.history]
+        judgment_rows += [records.judgment_row(run.id, record.position, sample, judgment) for judgment in new]
+
+
+def _texts(path: Path) -> Iterator[tuple[int, str]]:
+    with open_text(path) as file:
+        yield from ((number, line) for number, line in enumerate(file, 1) if line.strip())
+
+
+def _heading(path: Path) -> _Heading:
+    _, text = next(_texts(path), (1, ""))
+    try:
+        data = loads(text)
+        if data["markscheme_baseline"] > FORMAT:
+            raise MarkschemeError(f"{shown_path(path)} was written by a newer markscheme. Upgrade to read it.")
+        return _Heading.model_validate(data)
+    except ValidationError:
+        raise _damaged(path, "its first line cannot be read") from None
+    except (ValueError, LookupError, TypeError):
+        raise MarkschemeError(
+            f"{shown_path(path)} is not a baseline file. Write one with `markscheme baseline RUN --out FILE`."
+        ) from None
+
+
+def _lines(path: Path) -> Iterator[tuple[Case, list[_Answered] | None]]:
+    texts = _texts(path)
+    next(texts)
+    for number, text in texts:
+        try:
+            line = _Line.model_validate(loads(text))
+            case = Case.from_json(line.case)
+        except (ValueError, LookupError, TypeError):
+            raise _damaged(path, f"line {number} cannot be read") from None
+        yield case, line.attempts
+
+
+def _damaged(path: Path, how: str) -> MarkschemeError:
+    return MarkschemeError(
+        f"The baseline file {shown_path(path)} is damaged: {how}. Write it again with `markscheme baseline RUN --out`."
+    )

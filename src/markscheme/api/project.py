@@ -1,0 +1,111 @@
+"""An eval file and its store."""
+
+import contextlib
+import os
+import threading
+from pathlib import Path
+
+from markscheme.core.errors import MarkschemeError, NotFound
+from markscheme.store.database import Database, parse_url
+from markscheme.suite.config import Config, eval_name, load_config
+from markscheme.suite.files import open_text, reading, shown_path
+from markscheme.suite.yaml_file import Document, read_yaml
+
+FILE_NAMES = ("markscheme.yaml", "markscheme.yml")
+
+
+class Project:
+    """An eval file and the store of its runs.
+
+    `path` is the file or its folder; the default is the current folder. `db` is a database URL or the path of a
+    SQLite file, in place of `.markscheme/` beside the eval file. Edits to the files are seen at the next call.
+    """
+
+    def __init__(self, path: str | os.PathLike[str] | None = None, db: str | None = None) -> None:
+        given = Path(os.path.abspath(path or "."))  # noqa: PTH100 - resolve() would follow a link out of its folder
+        if given.is_dir():
+            given = next((given / name for name in FILE_NAMES if (given / name).exists()), given / FILE_NAMES[0])
+        self.path = given
+        self.db = db
+        self._named = path is not None
+
+
+ProjectLike = Project | str | os.PathLike[str] | None
+
+
+class Workspace:
+    """A project, opened. Functions take a `Project` and work through this."""
+
+    def __init__(self, project: Project) -> None:
+        self.path, self.db_url, self._named = project.path, project.db, project._named
+        self.root = self.path.parent
+        self.folder = self.root / ".markscheme"
+        self._store: Database | None = None
+        self._document: tuple[tuple[int, int], Document] | None = None
+        self._opening = threading.Lock()
+
+    def document(self) -> Document:
+        if not self.path.exists() and self.path.name in FILE_NAMES:
+            raise NotFound(_no_eval_file(self.root))
+        with reading(self.path):
+            stat = self.path.stat()
+        stamp = stat.st_mtime_ns, stat.st_size
+        if self._document is None or self._document[0] != stamp:
+            self._document = stamp, read_yaml(self.path)
+        return self._document[1]
+
+    def config(self) -> Config:
+        """The eval file as it is now, with the keys of `.env` loaded."""
+        document = self.document()
+        for file in dict.fromkeys((self.root / ".env", Path.cwd() / ".env")):
+            if file.is_file():
+                from dotenv import load_dotenv
+
+                with open_text(file) as stream:
+                    load_dotenv(stream=stream)
+        return load_config(self.path, document)
+
+    @property
+    def name(self) -> str | None:
+        """None where a store is opened with no eval file: then every eval's runs are in view."""
+        if self.db_url and not self._named and not self.path.exists():
+            return None
+        return eval_name(self.path, self.document())
+
+    @property
+    def has_store(self) -> bool:
+        url = parse_url(self.db_url or str(self.folder / "store.db"))
+        return url.drivername != "sqlite" or Path(str(url.database)).exists()
+
+    @property
+    def store(self) -> Database:
+        with self._opening:
+            if self._store is None:
+                if not self.db_url:
+                    self.document()  # a mistyped path must not leave a store behind
+                    self.make_folder()
+                self._store = Database(parse_url(self.db_url or str(self.folder / "store.db")))
+            return self._store
+
+    def make_folder(self) -> Path:
+        with contextlib.suppress(OSError):  # whatever is written there next explains the failure
+            self.folder.mkdir(exist_ok=True)
+            if not (self.folder / ".gitignore").exists():
+                (self.folder / ".gitignore").write_text("*\n")
+        return self.folder
+
+
+def open_project(project: ProjectLike) -> Workspace:
+    """One workspace for each `Project`, so that a long-lived one keeps its connections."""
+    if not isinstance(project, Project | str | os.PathLike | None):
+        raise MarkschemeError(f"A project is the path of an eval file, or a Project, not {type(project).__name__}.")
+    project = project if isinstance(project, Project) else Project(project)
+    workspace: Workspace = vars(project).setdefault("_workspace", Workspace(project))
+    return workspace
+
+
+def _no_eval_file(folder: Path) -> str:
+    others = sorted(file.name for pattern in ("*.yaml", "*.yml") for file in folder.glob(pattern))
+    where = "this folder" if folder == Path.cwd() else shown_path(folder)
+    named = f", or name yours: --eval {others[0]}" if others else ", or name an eval file with --eval."
+    return f"There is no markscheme.yaml in {where}. Run `markscheme init` to start one{named}"

@@ -1,0 +1,53 @@
+"""`rejudge`: grade stored answers under today's graders, as a new run."""
+
+from markscheme.analysis.results import Result
+from markscheme.api.baselines import named_run
+from markscheme.api.blocking import blocking
+from markscheme.api.project import ProjectLike, open_project
+from markscheme.api.results import assemble, with_report
+from markscheme.api.running import checked
+from markscheme.core.errors import MarkschemeError
+from markscheme.runner.engine import Engine, Options
+from markscheme.runner.lifecycle import end_run, stopping, store_suite
+from markscheme.runner.progress import OnProgress
+from markscheme.runner.regrading import enter_copy
+from markscheme.runner.work import Workshop
+from markscheme.store import runs
+from markscheme.suite.suite import load_suite
+
+
+async def rejudge_async(
+    run: str,
+    *,
+    project: ProjectLike = None,
+    concurrency: int = 8,
+    fresh: bool = False,
+    budget: float | None = None,
+    ray: str | None = None,
+    progress: OnProgress | None = None,
+) -> Result:
+    """Grade a run's answers under today's graders, as a new run. Only what changed is asked of a judge.
+
+    If the old run was the pinned baseline, the new one takes its place.
+    """
+    workspace = open_project(project)
+    options = checked(Options(concurrency, fresh, budget, ray, progress))
+    suite = load_suite(workspace.config())
+    db, old = workspace.store, named_run(workspace, run)
+    if old.status == "stopped_early":
+        raise MarkschemeError(f"The run {old.id} stopped early, so its cases are not the suite. Use `markscheme run`.")
+    async with Engine(db, workspace.root, options, suite.judge_models) as engine:
+        store_suite(db, suite)
+        workshop = Workshop(db, suite, engine)
+        entrant = enter_copy(workshop, old)
+        with stopping(workshop, [entrant]) as reasons:
+            workshop.begin("Grading", entrant.run.total * entrant.run.plan.samples.n)
+            await workshop.work([workshop.jobs(entrant, None)])
+            end_run(db, entrant, "finished" if old.status == "finished" else "stopped")
+            if (pinned := runs.pinned(db, old.eval)) and pinned.id == old.id:
+                runs.pin(db, old.eval, entrant.run)
+                entrant.account.note(f"This run is now the pinned baseline, in place of {old.id}.")
+    return with_report(workspace, assemble(db, [entrant.run], None, next(iter(reasons), None)))
+
+
+rejudge = blocking(rejudge_async)

@@ -1,0 +1,74 @@
+"""The command line. Commands import what they use when they run, so that `--help` is quick."""
+
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+import markscheme
+from markscheme.cli import authoring, people, running, serving, stored
+from markscheme.core.errors import MarkschemeError
+
+app = typer.Typer(
+    help="I changed my prompt, model or agent. Did it get worse, where, and how sure can I be?",
+    epilog="Exit status: 0 ok, 1 regressed, 2 bad input or usage, 3 inconclusive or stopped unfinished.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110},
+)
+for command in (
+    authoring.init,
+    running.run,
+    stored.compare,
+    running.rejudge,
+    stored.runs,
+    stored.baseline,
+    stored.report,
+    stored.export,
+    serving.serve,
+    people.review,
+    people.calibrate,
+    authoring.lint,
+    authoring.judge_prompt,
+    authoring.add,
+    stored.history,
+    stored.diff,
+    authoring.schema,
+):
+    app.command()(command)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"markscheme {markscheme.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version.")] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    try:
+        app(prog_name="markscheme")
+    except MarkschemeError as error:
+        from markscheme.reports.terminal import inert
+
+        print(f"Error: {inert(str(error))}", file=sys.stderr)
+        sys.exit(2)
+    except Exception:
+        import traceback
+
+        # Python's own status for a crash is 1, which CI would read as a regression.
+        traceback.print_exc()
+        print("This is a fault in markscheme. What was stored is safe.", file=sys.stderr)
+        sys.exit(3)

@@ -1,0 +1,99 @@
+"""Options and output that commands share."""
+
+import os
+import shlex
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+
+import typer
+
+import markscheme
+from markscheme.core.errors import MarkschemeError
+
+if TYPE_CHECKING:
+    from markscheme.reports.terminal import Screen
+
+Eval = Annotated[
+    Path | None, typer.Option("--eval", metavar="FILE", help="The eval file. The default is markscheme.yaml here.")
+]
+Db = Annotated[
+    str | None,
+    typer.Option("--db", metavar="URL", envvar="MARKSCHEME_DB", help="The store: postgresql://… or a SQLite file."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Out = Annotated[Path | None, typer.Option("--out", metavar="FILE", help="Write to this file.")]
+Concurrency = Annotated[int, typer.Option(metavar="N", help="Calls in flight at once.")]
+Encoding = Annotated[str, typer.Option(metavar="NAME", help="The labels file's text encoding.")]
+Runs = Annotated[list[str] | None, typer.Argument(metavar="[RUN]...", help="The default is each variant's latest run.")]
+RUN = "A run's id, the beginning of one, a variant (its latest run), or a baseline file."
+
+
+def screen() -> "Screen":
+    from markscheme.reports.terminal import Screen
+
+    return Screen()
+
+
+def print_json(value: Any) -> None:
+    from pydantic_core import to_jsonable_python
+
+    from markscheme.core.jsontext import dumps
+
+    plain = (
+        [item.model_dump() if hasattr(item, "model_dump") else item for item in value]
+        if isinstance(value, list)
+        else value
+    )
+    write([dumps(to_jsonable_python(plain)), "\n"], None)
+
+
+def write(pieces: Iterable[str], out: Path | None) -> None:
+    if out:
+        from markscheme.reports.files import writing
+
+        with writing(out) as file:
+            file.writelines(pieces)
+        return
+    try:
+        sys.stdout.flush()
+        for piece in pieces:  # as bytes, so that no platform doubles the line ends of a CSV
+            sys.stdout.buffer.write(piece.encode("utf-8", "replace"))
+        sys.stdout.buffer.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python fails again as it exits
+        if not isinstance(error, BrokenPipeError):  # `| head` has all that it wants
+            raise MarkschemeError(f"The output cannot be written: {error.strerror}.") from None
+
+
+@contextmanager
+def users_code() -> Iterator[None]:
+    """What the user's own code prints goes to standard error, so that `--json` stays JSON."""
+    with redirect_stdout(sys.stderr):
+        yield
+
+
+def again(*more: str) -> str:
+    """This command, as the user would type it."""
+    return shlex.join(["markscheme", *sys.argv[1:], *(flag for flag in more if flag not in sys.argv)])
+
+
+def conclude(result: "markscheme.Result", as_json: bool, made: list[str] | None = None) -> NoReturn:
+    """Show a result, and exit with its status. `made` are the runs that this command paid for."""
+    from markscheme.reports import markdown, terminal
+
+    if as_json:
+        print_json(result)
+    else:
+        terminal.show_result(shown := screen(), result)
+        if made is not None:
+            terminal.show_spending(shown, result, made)
+    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+        try:
+            with Path(path).open("a", encoding="utf-8", errors="replace") as file:
+                file.write(markdown.summary(result) + "\n")
+        except OSError as error:
+            print(f"The step summary cannot be written to {path}: {error.strerror}.", file=sys.stderr)
+    raise typer.Exit(result.exit_code)

@@ -1,0 +1,47 @@
+"""JUnit XML: one test for the gate, and one for each case of the run."""
+
+import re
+from collections.abc import Iterable
+from xml.sax.saxutils import escape, quoteattr
+
+from markscheme.analysis.results import Result
+from markscheme.analysis.verdicts import case_result, faults
+from markscheme.core.plan import Run
+from markscheme.core.text import shorten
+from markscheme.core.values import Record
+
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def render(result: Result, run: Run, records: Iterable[Record]) -> str:
+    """A pending case is skipped, never passed; an inconclusive gate is an error."""
+    gate = result.gated[0]
+    kind = {"ok": None, "regressed": "failure", "inconclusive": "error"}[gate.verdict]
+    verdict = _test(f"{run.eval}.gate", run.variant, kind, gate.summary, "\n".join(gate.findings))
+    newly = {case for item in result.comparisons for case in item.newly_failing}
+    cases = [_case(run, record, record.case.id in newly) for record in records]
+    suites = _suite("testsuite", f"{run.eval} gate", [verdict]) + _suite("testsuite", f"{run.eval} cases", cases)
+    whole = _suite("testsuites", run.eval, [verdict, *cases], suites)
+    return _NOT_XML.sub("\ufffd", '<?xml version="1.0" encoding="UTF-8"?>\n' + whole)
+
+
+def _case(run: Run, record: Record, newly: bool) -> tuple[str | None, str]:
+    outcome = case_result(record, run.plan)
+    kind = {"pass": None, "fail": "failure", "pending": "skipped"}[outcome.verdict]
+    found = (fault for graded in record.attempts if kind for fault in faults(graded, run.plan))
+    reasons = list(dict.fromkeys(f"{grader}: {shorten(reason, 500)}" for grader, reason in found))
+    lead = "Newly failing" if newly else "Pending" if kind == "skipped" else "Failing"
+    message = f"{lead}. {(reasons or outcome.problems or [''])[0]}"
+    return _test(f"{run.eval}.{run.variant}", record.case.id, kind, message, "\n".join(reasons))
+
+
+def _test(group: str, name: str, kind: str | None, message: str, body: str) -> tuple[str | None, str]:
+    inside = f"<{kind} message={quoteattr(message)}>{escape(body)}</{kind}>" if kind else ""
+    return kind, f"<testcase classname={quoteattr(group)} name={quoteattr(name)}>{inside}</testcase>\n"
+
+
+def _suite(tag: str, name: str, tests: list[tuple[str | None, str]], inside: str | None = None) -> str:
+    kinds = [kind for kind, _ in tests]
+    counts = f'tests="{len(tests)}" failures="{kinds.count("failure")}" errors="{kinds.count("error")}"'
+    counts += f' skipped="{kinds.count("skipped")}"' if tag == "testsuite" else ""
+    return f"<{tag} name={quoteattr(name)} {counts}>\n{inside or ''.join(xml for _, xml in tests)}</{tag}>\n"

@@ -1,0 +1,101 @@
+"""The other things that commands print: runs, estimates, review queues, calibration and edits."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from markscheme.analysis.calibration import Agreement
+from markscheme.analysis.figures import dollars, figure, percent
+from markscheme.analysis.results import Estimate, RunResult
+from markscheme.core.jsontext import as_text
+from markscheme.core.text import counted, shorten
+from markscheme.reports import tables
+from markscheme.reports.tables import Row, Table
+from markscheme.reports.terminal import Screen, text
+
+_DISAGREEMENTS = 5
+
+
+def local_time(stamp: str) -> str:
+    return f"{datetime.fromisoformat(stamp).astimezone():%Y-%m-%d %H:%M}"
+
+
+def show_runs(screen: Screen, runs: Sequence[RunResult], pinned: str | None) -> None:
+    rows = []
+    for run in runs:
+        state = [
+            *(["baseline"] if run.id == pinned else []),
+            *([] if run.status == "finished" else [tables.status(run)]),
+        ]
+        about = [run.id, local_time(run.created_at), run.variant, tables.tally(run)]
+        rows.append(Row([*about, percent(run.coverage), dollars(run.usage.cost_usd), ", ".join(state)]))
+    screen.table(Table(["run", "started", "variant", "cases", "scored", "cost", ""], "llllrrl", rows))
+    if not runs:
+        screen.line("Nothing has been run yet. Start with `markscheme run`.")
+
+
+def show_estimate(screen: Screen, estimate: Estimate) -> None:
+    cost = "an unknown cost" if estimate.cost_usd is None else f"about {dollars(estimate.cost_usd)}"
+    calls = f"{counted(estimate.calls, 'model call')} to make and {estimate.reused:,} to reuse"
+    screen.line(text(f"{counted(estimate.attempts, 'attempt')}: {calls}, for {cost}.", "bold"), " Nothing was called.")
+    rows = []
+    for item in estimate.models:
+        counts = (item.calls, item.reused, item.input_tokens, item.output_tokens)
+        rows.append(Row([item.model, *(f"{count:,}" for count in counts), dollars(item.cost_usd)]))
+    screen.table(Table(["model", "calls", "reused", "≈ tokens in", "≈ tokens out", "≈ cost"], "lrrrrr", rows))
+    notes = list(estimate.notes)
+    if estimate.other_calls:
+        notes.append(f"Also {counted(estimate.other_calls, 'call')} of your own code, whose cost cannot be seen.")
+    if estimate.cost_usd is None:
+        notes.append("Give a model a price, in dollars per million tokens: price: {input: 0.5, output: 2}")
+    for note in ["", *notes] if notes else []:
+        screen.line(note)
+
+
+def show_agreements(screen: Screen, agreements: Sequence[Agreement]) -> None:
+    for number, grader in enumerate(dict.fromkeys(item.grader for item in agreements)):
+        judges = [item for item in agreements if item.grader == grader]
+        screen.line(*["\n"] * bool(number), text(grader, "bold"))
+        for item in judges:
+            left = f" It left {item.unscored:,} more unscored." if item.unscored else ""
+            screen.line(text(f"{item.judge}: ", "red" if item.useless else ""), item.summary + left, indent=2)
+        screen.table(statistics_table(judges))
+        for item in judges:
+            screen.table(confusion_table(item))
+            screen.table(_disagreements_table(item))
+
+
+def statistics_table(judges: Sequence[Agreement]) -> Table:
+    rows = []
+    for name in dict.fromkeys(name for item in judges for name in item.statistics):
+        found = (item.statistics.get(name) for item in judges)
+        rows.append(
+            Row([name, *(f"{figure(name, s.value)} ({tables.interval(name, s.ci)})" if s else "–" for s in found)])
+        )
+    rows += [Row(["labels", *(f"{item.labels:,}" for item in judges)], "quiet")] if rows else []
+    return Table(["with 95% interval", *(item.judge for item in judges)], "l" + "r" * len(judges), rows)
+
+
+def confusion_table(item: Agreement) -> Table:
+    rows = []
+    if cells := item.confusion:
+        rows.append(Row(["a person passed", f"{cells.both_pass:,}", f"{cells.judge_too_strict:,}"]))
+        rows.append(Row(["a person failed", f"{cells.judge_too_lenient:,}", f"{cells.both_fail:,}"]))
+    return Table([item.judge, "judge passed", "judge failed"], "lrr", rows)
+
+
+def _disagreements_table(item: Agreement) -> Table:
+    shown = item.disagreements[:_DISAGREEMENTS]
+    rows = [
+        Row([f"{row.case} {row.grader}", row.variant, row.human_label, row.judge_label, shorten(row.reason, 60)])
+        for row in shown
+    ]
+    heading = f"worst {len(shown)} of {counted(len(item.disagreements), 'disagreement')}"
+    return Table([heading, "variant", "person", "judge", "the judge's reason"], "lllll", rows)
+
+
+def show_edit(screen: Screen, title: str, before: Any, after: Any) -> None:
+    screen.line(text(title, "bold"))
+    for sign, value, style in (("-", before, "red"), ("+", after, "green")):
+        for line in [] if value is None else as_text(value).split("\n"):
+            screen.line(text(f"{sign} {line}", style), indent=2)

@@ -1,0 +1,146 @@
+"""What the reports say, as plain rows. Each format only escapes and lays these out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from markscheme.analysis.figures import dollars, figure, p_value
+from markscheme.analysis.results import Change, Comparison, Corrected, Result, RunResult
+from markscheme.core.plan import Usage
+from markscheme.core.text import counted, listed
+
+Tone = Literal["plain", "good", "bad", "doubt", "quiet"]
+TONES: dict[str, Tone] = {"ok": "good", "regressed": "bad", "inconclusive": "doubt"}
+
+
+@dataclass(frozen=True)
+class Row:
+    cells: list[str]
+    tone: Tone = "plain"
+
+
+@dataclass(frozen=True)
+class Table:
+    headings: list[str]
+    align: str  # "l" or "r" for each column
+    rows: list[Row]
+
+
+def interval(metric: str, ci: tuple[float, float], signed: bool = False) -> str:
+    return " to ".join(figure(metric, end, signed) for end in ci)
+
+
+def sides(comparison: Comparison) -> tuple[str, str]:
+    """Two runs of one variant are told apart by their ids."""
+    if comparison.baseline != comparison.candidate:
+        return comparison.baseline, comparison.candidate
+    return (
+        f"{comparison.baseline} {comparison.baseline_run[:4]}",
+        f"{comparison.candidate} {comparison.candidate_run[:4]}",
+    )
+
+
+def standing(change: Change) -> tuple[str, Tone]:
+    """One word for a metric's change. Only a gain that chance cannot explain is called better."""
+    if change.regressed:
+        return "regressed", "bad"
+    if change.standing in ("noise", "unclear"):
+        return change.standing, "doubt"
+    if change.standing == "shown":
+        return "", "quiet"
+    gained = change.direction != "shown" and (change.delta > 0) == (change.direction == "higher")
+    return ("better", "good") if gained and change.p < 0.05 else ("", "plain")
+
+
+def runs_table(runs: Sequence[RunResult]) -> Table:
+    rows = []
+    for run in runs:
+        state = "" if run.status == "finished" else f" ({status(run)})"
+        rows.append(Row([run.variant, run.id + state, tally(run), run.answered_by]))
+    return Table(["variant", "run", "cases", "answered by"], "llll", rows)
+
+
+def status(run: RunResult) -> str:
+    """A run that was killed never got to say so."""
+    return {"running": "unfinished", "stopped_early": "stopped early"}.get(run.status, run.status)
+
+
+def tally(run: RunResult) -> str:
+    words = {"pass": "pass" if "pass_rate" in run.metrics else "scored", "fail": "fail", "pending": "pending"}
+    return ", ".join(f"{count:,} {words[outcome]}" for outcome, count in run.cases.items() if count)
+
+
+def changes_table(comparison: Comparison) -> Table:
+    rows = []
+    for name, change in comparison.metrics.items():
+        word, tone = standing(change)
+        values = [figure(name, change.baseline), figure(name, change.candidate), figure(name, change.delta, True)]
+        scored = f"{change.scored:,}/{change.total:,}"
+        rows.append(Row([name, *values, interval(name, change.ci, True), scored, word], tone))
+    return Table(["metric", *sides(comparison), "change", "95% interval", "scored", ""], "lrrrrrl", rows)
+
+
+def metrics_table(run: RunResult) -> Table:
+    rows = [
+        Row(
+            [name, figure(name, metric.value), interval(name, metric.ci), f"{metric.scored:,}/{metric.total:,}"],
+            "plain" if metric.core else "quiet",
+        )
+        for name, metric in run.metrics.items()
+    ]
+    return Table(["metric", run.variant, "95% interval", "scored"], "lrrr", rows)
+
+
+def tag_changes_table(comparison: Comparison, most: int, only_worse: bool = True) -> Table:
+    tags = [tag for tag in comparison.tags if tag.worse or not only_worse][:most]
+    rows = []
+    for tag in tags:
+        name = tag.metric
+        values = [figure(name, tag.baseline), figure(name, tag.candidate), figure(name, tag.delta, True)]
+        cells = [tag.tag, f"{tag.cases:,}", *values, interval(name, tag.ci, True), p_value(tag.p_holm)]
+        rows.append(Row(cells, "bad" if tag.worse and tag.p_holm < 0.05 else "plain"))
+    heading = f"tag, by {tags[0].metric}" if tags else "tag"
+    return Table([heading, "cases", *sides(comparison), "change", "95% interval", "Holm"], "lrrrrrr", rows)
+
+
+def tags_table(run: RunResult, most: int) -> Table:
+    name = next((name for name, metric in run.metrics.items() if metric.core), "")
+    rows = [
+        Row([tag.tag, figure(name, metric.value), interval(name, metric.ci), f"{metric.scored:,}/{metric.total:,}"])
+        for tag in run.tags[:most]
+        if (metric := tag.metrics.get(name))
+    ]
+    return Table(["tag", name, "95% interval", "scored"], "lrrr", rows)
+
+
+def corrected_table(corrected: Sequence[Corrected]) -> Table:
+    rows = []
+    for item in corrected:
+        cells = [item.metric, item.of]
+        for side in (item.raw, item.corrected):
+            cells += [figure(item.metric, side.value), interval(item.metric, side.ci)]
+        rows.append(Row([*cells, f"{item.labels:,}"]))
+    headings = ["metric", "of", "by the judge", "95% interval", "corrected", "95% interval", "labels"]
+    return Table(headings, "llrrrrr", rows)
+
+
+def remarks(result: Result) -> list[str]:
+    """What a reader should know about the runs themselves."""
+    found = list(dict.fromkeys(note for run in result.runs for note in run.notes))
+    for run in result.runs:
+        if run.flaky:
+            cases = listed([f"{case} {passes}" for case, passes in run.flaky.items()])
+            found.append(f"{counted(len(run.flaky), 'case')} of {run.variant} both passed and failed: {cases}.")
+    return found
+
+
+def usage_line(usages: Sequence[Usage]) -> str:
+    calls, reused, failed = (sum(getattr(usage, key) for usage in usages) for key in ("calls", "reused", "failed"))
+    if not calls + reused + failed:
+        return "No model calls."
+    parts = [counted(calls, "model call"), *([f"{reused:,} reused"] if reused else [])]
+    parts += [f"{failed:,} failed"] if failed else []
+    if tokens := sum(usage.input_tokens + usage.output_tokens for usage in usages):
+        parts.append(counted(tokens, "token"))
+    costs = [usage.cost_usd for usage in usages]
+    return ", ".join([*parts, f"cost {dollars(None if None in costs else sum(filter(None, costs)))}"]) + "."

@@ -1,0 +1,47 @@
+import json
+import os
+from unittest import mock
+
+import pytest
+from folders import REPO, Folder
+from model_server import ModelServer
+
+from markscheme.llm.model import PROVIDERS
+
+
+@pytest.fixture(autouse=True)
+def _no_real_providers():
+    """With no key and no address from the environment, a test can reach only the servers that it starts."""
+    ours = [name for preset in PROVIDERS.values() for name in (preset.key_env, preset.url_env)]
+    with mock.patch.dict(os.environ):
+        for name in (*filter(None, ours), "GITHUB_STEP_SUMMARY", "MARKSCHEME_DB", "FORCE_COLOR"):
+            os.environ.pop(name, None)
+        yield
+
+
+@pytest.fixture
+def server():
+    server = ModelServer()
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """An empty folder, which is the working folder too."""
+    monkeypatch.chdir(tmp_path)
+    return Folder(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    """Reads a public data set that is kept beside the repository, not in it."""
+
+    def read(name):
+        path = REPO.parent / "shared" / "data" / name
+        if not path.exists():
+            pytest.skip(f"the public data file ../shared/data/{name} is not here")
+        with path.open(encoding="utf-8") as file:
+            return [json.loads(line) for line in file]
+
+    return read
