@@ -40,7 +40,7 @@ class Folder:
         return self.write(name, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
 
     def eval(self, cases=None, **settings):
-        """Write markscheme.yaml. `cases` is a list, or a number of cases whose input and expected answer are `q0`, ..."""
+        """Write markscheme.yaml. `cases` is a list, or a count of cases with input and expected answer `q0`, ..."""
         if isinstance(cases, int):
             cases = [{"id": f"c{n}", "input": f"q{n}", "expected": f"q{n}"} for n in range(cases)]
         if cases is not None:

@@ -41,7 +41,7 @@ class Contest:
             again = worse_again(lead, self.candidate.sheet.ids, settlement) if lead else {}
             retries = Retries(each=settlement.retries, cases=list(settlement.fresh), broke=list(again))
         detectable = {
-            name: max(detectable_drop(pair.after - pair.before, span, pair.clusters), gate.allows(name, span))
+            name: detectable_drop(pair.differences, span, pair.clusters, gate.allows(name, span))
             for name, pair in self.core.items()
             if (span := pair.measure.span)
         }

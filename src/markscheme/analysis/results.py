@@ -108,7 +108,9 @@ class Comparison(Value):
     metrics: dict[str, Change]
     tags: list[TagChange] = Field(description="Worst first.")
     worst_tag: str | None
-    detectable_drop: dict[str, float] = Field(description="The smallest drop that the paired cases could confirm.")
+    detectable_drop: dict[str, float] = Field(
+        description="About the smallest drop that the gate would catch four times in five."
+    )
     retries: Retries | None
     newly_failing: list[str]
     newly_passing: list[str]
