@@ -10,13 +10,19 @@ from markscheme.core.errors import nearest
 from markscheme.core.jsontext import dumps
 from markscheme.core.plan import BUILT_IN
 from markscheme.core.settings import Invalid
+from markscheme.core.text import listed
 from markscheme.core.values import Case
 from markscheme.graders import NamedGrader, make_grader
+from markscheme.suite.columns import how_to_map
 from markscheme.suite.config import Config
 from markscheme.suite.includes import with_files
 from markscheme.suite.row import CASES, Row, as_name
 
 _CRITERIA = {"must": "R", "must_not": "X", "states": "F"}
+_OTHER_NAMES = {
+    "id": re.compile(r"id$|name|key|编号", re.IGNORECASE),
+    "input": re.compile(r"question|prompt|query|text|message|问题|输入", re.IGNORECASE),
+}
 _BULLET = re.compile(r"^(?:[-*•·]\s+|\d{1,2}[.)]\s+|\d{1,2}、)")
 
 
@@ -48,13 +54,7 @@ class CaseReader:
                 )
         for key in CASES.required:
             if data.get(key) is None:
-                others = [name for name in fields if key == "input" or "id" in name.lower()]
-                cure = (
-                    f" If that is `{others[0]}`, map it: cases: {{file: ..., columns: {{{key}: {others[0]}}}}}"
-                    if others
-                    else ""
-                )
-                raise Invalid((), f"the case has no `{key}`.{cure}")
+                raise Invalid((), f"the case has no `{key}`.{self._cure(key, data, fields)}")
         group = data.get("group")
         case = Case(
             id=as_name(data["id"], "id"),
@@ -68,6 +68,13 @@ class CaseReader:
         if not case.graders and not self._config.graders:
             raise Invalid((), f"nothing grades the case `{case.id}`. Give it, or the eval file, some `graders`.")
         return case
+
+    def _cure(self, key: str, data: dict[str, Any], fields: dict[str, Any]) -> str:
+        source = self._config.cases
+        if key in data or not fields or isinstance(source, list):
+            return ""
+        likely = next((name for name in fields if _OTHER_NAMES[key].search(name)), "YOUR_NAME")
+        return f" It has {listed(list(fields))}. If one of those is it: cases: {how_to_map(source.file, key, likely)}"
 
     def own_graders(self, case: Case) -> list[NamedGrader]:
         return [self._own_grader(name, dumps(data)) for name, data in case.graders.items()]

@@ -33,10 +33,11 @@ def jsonl_rows(path: Path, source: DataFile, shape: Shape) -> Iterator[Row]:
 def json_rows(path: Path, source: DataFile, shape: Shape) -> Iterator[Row]:
     name, text = shown_path(path), read_text(path, limits.DOCUMENT_BYTES, source.encoding)
     position = len(text) - len(text.lstrip())
+    if position == len(text):
+        return
     if not text.startswith("[", position):
-        raise MarkschemeError(
-            f"{name}:1: it should be a JSON list of {shape.noun}s. If it has one object a line, name it .jsonl."
-        )
+        hint = _hint(text, position) or " If it has one object a line, name it .jsonl."
+        raise MarkschemeError(f"{name}:1: it should be a JSON list of {shape.noun}s.{hint}")
     position, counted, line = position + 1, 0, 1
     while True:
         gap = _GAP.match(text, position)
@@ -77,7 +78,19 @@ def _mapping(value: Any, where: str, shape: Shape) -> dict[str, Any]:
     return value
 
 
+def _hint(text: str, at: int) -> str:
+    """The usual reasons why JSON breaks off at `at`."""
+    if text.startswith(("//", "/*", "#", "```"), at):
+        return " JSON has no comments or code fences: delete it."
+    if text.startswith(("'", "“"), at):
+        return " JSON needs straight double quotes."
+    if re.match(r",\s*(?:[\]}]|$)", text[len(text[: at + 1].rstrip("]} \n")) - 1 :]):
+        return " Delete the comma after the last item."
+    return ""
+
+
 def _not_json(error: ValueError) -> str:
     if isinstance(error, json.JSONDecodeError):
-        return f"this is not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}."
+        hint = _hint(error.doc, error.pos)
+        return f"this is not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}.{hint}"
     return f"this is not valid JSON: {error}."

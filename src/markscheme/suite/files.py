@@ -70,12 +70,19 @@ def wrong_encoding(path: Path, encoding: str) -> MarkschemeError:
     )
 
 
+def _not_text(path: Path, line: int) -> MarkschemeError:
+    return MarkschemeError(
+        f"{shown_path(path)}:{line}: there is a NUL character here. Delete it; or, if the file is UTF-16, save it as "
+        f"UTF-8 or name its encoding: {{file: {path.name}, encoding: utf-16-le}}."
+    )
+
+
 def read_text(path: Path, most: int, encoding: str = "utf-8") -> str:
     require_size(path, most)
     with open_text(path, encoding) as file:
         text = file.read()
-    if "\x00" in text:  # what UTF-16 looks like when it is read as anything else
-        raise wrong_encoding(path, encoding)
+    if (at := text.find("\x00")) >= 0:
+        raise _not_text(path, text.count("\n", 0, at) + 1)
     return text.removeprefix("\ufeff")
 
 
@@ -87,5 +94,5 @@ def read_lines(path: Path, encoding: str = "utf-8") -> Iterator[str]:
                     f"{shown_path(path)}:{number}: the line is over the limit of {limits.LINE_CHARS:,} characters."
                 )
             if "\x00" in line:
-                raise wrong_encoding(path, encoding)
+                raise _not_text(path, number)
             yield line.removeprefix("\ufeff")  # files joined with `cat` keep each one's byte-order mark

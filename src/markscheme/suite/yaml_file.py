@@ -75,6 +75,8 @@ def _explain(error: YAMLError, text: str, name: str) -> MarkschemeError:
     hint = ""
     if "\\t" in problem:
         hint = " Indent with spaces, not tabs."
+    elif re.search(":[\xa0\u3000]|^\\s*[\\w-]+：", "\n".join(lines[max(0, number - 1) : number + 1]), re.MULTILINE):
+        hint = " A key ends in a plain colon and a plain space; one near here has a look-alike."
     elif "escape" in problem:
         hint = " Text with backslashes goes in single quotes."
     elif "{{" in lines[number] or "mapping values" in problem:
@@ -115,10 +117,10 @@ class _Reader:
         for key, item in node.value:
             if not isinstance(key, ScalarNode):
                 raise self._refuse(key, 'text that begins with `{{` must be in quotes, as in "{{ input }}".')
-            if key.value in own:
+            if (name := _text(key)) in own:
                 raise self._refuse(key, f"the key `{key.value}` is given twice.")
             if key.value != "<<" or key.style:
-                own[key.value] = self.value(item, (*path, key.value))
+                own[name] = self.value(item, (*path, name))
                 continue
             bases = self.value(item, (*path, "<<"))
             for base in bases if isinstance(bases, list) else [bases]:
@@ -128,8 +130,14 @@ class _Reader:
         return merged | own
 
 
-def _scalar(node: Node, path: KeyPath) -> Any:
+def _text(node: Node) -> str:
+    """JSON writers escape an emoji as two halves, which the YAML parser leaves apart."""
     text: str = node.value
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+
+
+def _scalar(node: Node, path: KeyPath) -> Any:
+    text = _text(node)
     if getattr(node, "style", None) or (str(node.tag).endswith(":str") and not _NUMBER.fullmatch(text)):
         return text
     if (word := text.lower()) in _WORDS and (_WORDS[word] is None or not _names_a_row(path)):

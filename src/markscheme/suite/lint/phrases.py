@@ -75,7 +75,7 @@ PREAMBLE = _any(
 
 # Things that only an answer does, and things that its subject matter might do as well.
 _SPEECH = (
-    r"(?:apologi[sz]es|cites|explains|mentions|states|says|recommends|suggests|advises|thanks|greets"
+    r"(?:apologi[sz]es|cites|explains|mentions|states (?:that|the|an?)|says|recommends|suggests|advises|thanks|greets"
     r"|is (?:polite|concise|friendly|brief))"
 )
 _ACTION = (
@@ -96,7 +96,7 @@ AND_VERB = _any(
 NEW_DEMAND = _any(
     rf"(?:also,? )?(?:it|{_ANSWER}) (?:also )?(?:{_SPEECH}|must|should)\b(?! not (?:just|only|merely))",
     rf"(?:it also|{_ANSWER}(?: also)?) {_ACTION}\b(?! (?:need|have to))",
-    rf"(?:{_ANSWER_ZH}[还也]?|同时|并且|此外[，,]?|还){_MUST_ZH}?(?:明确)?{_VERB_ZH}",
+    rf"(?:{_ANSWER_ZH}[还也]?|同时|并且|此外[，,]?|还){_MUST_ZH}?(?:明确|向用户)?{_VERB_ZH}",
 )
 REPORTED = _any(
     r"\b(?:that|which|who|how|why|whether|to(?<!has to)|says?|claims?|tells?|calls?|recommends?)\b",

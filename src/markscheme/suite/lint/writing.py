@@ -19,7 +19,9 @@ def _on_its_own(rule: Rule) -> tuple[Advice | None, ...]:
         return (_several(rule),)
     if rule.kind == "states":  # a fact is its own boundary, and its verbs are not demands on the answer
         return (_needs_question(rule),)
-    return _preamble(rule) or _needs_question(rule), _several(rule), _for_a_check(rule) or _no_boundary(rule)
+    unseen = _preamble(rule) or _needs_question(rule)
+    # A rule that must be rewritten anyway is not also asked for its boundary.
+    return unseen, _several(rule), _for_a_check(rule) or (None if unseen else _no_boundary(rule))
 
 
 def _needs_question(rule: Rule) -> Advice | None:

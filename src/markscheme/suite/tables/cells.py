@@ -7,12 +7,13 @@ from markscheme.core.jsontext import loads
 from markscheme.core.settings import Invalid
 
 _NAMES = ("id", "case", "group", "tags", "variant", "grader", "label")
-_PROSE = ("reason", "reviewer", "completeness")
+_PROSE = ("reason", "reviewer")
 _RULES = ("must", "must_not", "states")
 _ALWAYS_JSON = ("graders", "evidence", "trace")
 
 _WHOLE = re.compile(r"(0|-?[1-9]\d{0,30})(?:\.0)?", re.ASCII)
 _DECIMAL = re.compile(r"-?\d{1,17}\.\d{1,20}", re.ASCII)
+_DECIMAL_COMMA = re.compile(r"\d{1,17},(?!\d{3}$)\d{1,20}", re.ASCII)  # `1,200` could be either
 _ROUNDED = re.compile(r"\d(?:\.\d+)?[Ee]\+\d\d", re.ASCII)
 _MEANT_AS_JSON = re.compile(r"""[\[{][\s\[{]*["“'].*[\]}]""", re.DOTALL)
 _TRUTH = {"true": True, "TRUE": True, "false": False, "FALSE": False}
@@ -25,6 +26,10 @@ def cell_value(key: str, cell: str) -> Any:
     text = cell.strip()
     if key in _PROSE:
         return text
+    if key == "completeness":
+        return text.lower()
+    if key == "latency_ms" and _DECIMAL_COMMA.fullmatch(text):
+        return float(text.replace(",", "."))
     value = _json(key, text)
     if key == "input":  # `[1, 2]` is something to ask about; only chat messages and objects are structure
         messages = isinstance(value, list) and value and all(isinstance(m, dict) and "role" in m for m in value)

@@ -94,6 +94,8 @@ class Grid:
             cell = cells[index] if index < len(cells) else ""
             if cell.strip():
                 data[key] = cell_value(key, cell)
+            elif key in self._shape.required and key == "answer" and index >= len(cells):
+                raise Invalid((), "the row ends before its answer. Put text that has line breaks in double quotes.")
             elif key in self._shape.required and key in ("answer", "label"):
                 data[key] = ""  # an empty answer is an answer, and a sheet of labels may be partly filled in
             elif key in self._shape.required:
