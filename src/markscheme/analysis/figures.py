@@ -5,9 +5,9 @@ import math
 from markscheme.core.plan import Measure
 
 
-def figure(metric: str, value: float, signed: bool = False) -> str:
+def figure(metric: str, value: float, signed: bool = False, more_digits: int = 0) -> str:
     digits = {"avg_length": 0, "avg_tokens": 0, "avg_latency_ms": 0 if abs(value) >= 10 else 1, "avg_cost_usd": 5}
-    text = f"{value:{'+' if signed else ''},.{digits.get(metric, 3)}f}"
+    text = f"{value:{'+' if signed else ''},.{digits.get(metric, 3) + more_digits}f}"
     return text.lstrip("+-") if not text.strip("+-0.") else text
 
 

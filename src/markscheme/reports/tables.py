@@ -27,7 +27,12 @@ class Table:
 
 
 def interval(metric: str, ci: tuple[float, float], signed: bool = False) -> str:
-    return " to ".join(figure(metric, end, signed) for end in ci)
+    """With as many digits as it takes for the ends to differ: rounding must not make a figure look exact."""
+    for more_digits in range(6):
+        low, high = (figure(metric, end, signed, more_digits) for end in ci)
+        if low != high:
+            break
+    return f"{low} to {high}"
 
 
 def sides(comparison: Comparison) -> tuple[str, str]:

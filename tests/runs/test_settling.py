@@ -1,0 +1,96 @@
+"""A drop that may be noise is sampled again; a plain one can stop the run early."""
+
+from collections import Counter
+
+import markscheme
+
+EXACT = {"exact": {"check": "equals"}}
+
+
+def scripted(server, wrong):
+    """`wrong(model, case number, times asked before)` says when the server gets a case wrong."""
+    asked = Counter()
+
+    def reply(request):
+        key = request.model, request.user
+        asked[key] += 1
+        return "wrong" if wrong(request.model, int(request.user[1:]), asked[key] - 1) else request.user
+
+    server.reply = reply
+    return {"old": server.model("old"), "new": server.model("new")}
+
+
+def test_cases_that_stay_broken_are_named_and_only_they_are_retried(folder, server):
+    folder.eval(16, variants=scripted(server, lambda model, case, _: model == "new" and case < 3), graders=EXACT)
+    result = markscheme.run()
+    (comparison,) = result.comparisons
+    assert comparison.summary == "3 cases broke and stayed broken in 5 of 5 retries: c0, c1, c2."
+    asked = Counter((request.model, request.user) for request in server.received)
+    assert asked == {(model, f"q{n}"): 6 if n < 3 else 1 for model in ("old", "new") for n in range(16)}
+    assert len(list(markscheme.export("new"))) == 16
+    assert markscheme.compare("old", "new").comparisons == [comparison]
+    server.received.clear()
+    assert (markscheme.run().verdict, server.received) == ("regressed", [])
+
+
+def test_a_drop_that_does_not_come_back_is_noise_and_the_headline_is_unchanged(folder, server):
+    variants = scripted(server, lambda model, case, before: model == "new" and case < 3 and not before)
+    folder.eval(16, variants=variants, graders=EXACT)
+    result = markscheme.run()
+    change = result.comparisons[0].metrics["pass_rate"]
+    assert (result.verdict, change.standing, change.regressed, change.candidate) == ("ok", "noise", False, 13 / 16)
+    assert "looks like noise" in result.comparisons[0].summary
+
+
+def test_a_drop_that_retries_do_not_settle_is_inconclusive(folder, server):
+    def wrong(model, case, before):
+        return model == "new" and case == 0 and before in (0, 1, 2, 6, 7)
+
+    folder.eval(16, variants=scripted(server, wrong), graders=EXACT)
+    result = markscheme.run()
+    assert (result.exit_code, result.comparisons[0].metrics["pass_rate"].standing) == (3, "unclear")
+
+
+def test_confirm_off_gives_the_plain_threshold(folder, server):
+    variants = scripted(server, lambda model, case, before: model == "new" and case < 3 and not before)
+    folder.eval(16, variants=variants, graders=EXACT, gate={"confirm": False})
+    assert (markscheme.run().verdict, len(server.received)) == ("regressed", 32)
+
+
+def test_a_drop_that_the_paired_test_confirms_is_not_retried(folder, server):
+    folder.eval(16, variants=scripted(server, lambda model, case, _: model == "new" and case < 9), graders=EXACT)
+    assert (markscheme.run().verdict, len(server.received)) == ("regressed", 32)
+
+
+def test_a_pinned_baseline_is_sampled_again_with_the_prompt_that_it_had(folder, server):
+    server.reply = lambda request: (
+        "wrong" if "edited" in request.raw.decode() and request.user == "q0" else request.user
+    )
+    folder.eval(16, variants={"main": server.model(system="first")}, graders=EXACT)
+    markscheme.baseline(markscheme.run().runs[0].id)
+    folder.eval(16, variants={"main": server.model(system="edited")}, graders=EXACT)
+    server.received.clear()
+    assert markscheme.run().comparisons[0].retries.broke == ["c0"]
+    assert sum("first" in request.raw.decode() for request in server.received) == 5
+
+
+def test_stop_early_ends_a_clear_regression_at_the_same_case_at_any_concurrency(folder, server):
+    variants = scripted(server, lambda model, case, _: model == "new" and case % 4 == 0)
+    folder.eval(1000, variants=variants, graders=EXACT)
+    result = markscheme.run(stop_early=True, concurrency=16)
+    reached = list(folder.lines("new"))
+    assert (result.exit_code, [run.status for run in result.runs]) == (1, ["stopped_early"] * 2)
+    assert len(server.received) == 2 * len(reached) <= 240
+    assert reached != [f"c{n}" for n in range(len(reached))]
+    assert markscheme.compare("old", "new").verdict == "regressed"
+    markscheme.run(stop_early=True, concurrency=1)
+    assert list(folder.lines("new")) == reached
+    for args in (["baseline", "old"], ["run", "--variant", "new", "--baseline", "old"], ["compare", "new", "old"]):
+        ran = folder.cli(*args)
+        assert (ran.code, "stopped early" in ran.err) == (2, True)
+
+
+def test_stop_early_runs_to_the_end_when_nothing_is_wrong(folder, server):
+    folder.eval(90, variants=scripted(server, lambda *_: False), graders=EXACT)
+    result = markscheme.run(stop_early=True)
+    assert (result.verdict, [(run.status, run.cases["pass"]) for run in result.runs]) == ("ok", [("finished", 90)] * 2)

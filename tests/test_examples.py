@@ -1,0 +1,49 @@
+import shutil
+
+import pytest
+from folders import REPO
+
+import markscheme
+
+
+def copy(folder, name):
+    shutil.copytree(REPO / "examples" / name, folder.path, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*"))
+
+
+def test_the_essay_example_regresses_with_its_known_table(folder):
+    copy(folder, "essay-feedback")
+    ran = folder.cli("run")
+    assert (ran.code, "scripted stand-in" in ran.err) == (1, True)
+    rows = {line.split()[0]: line.split()[1:3] for line in ran.out.splitlines() if line.endswith("  regressed")}
+    assert rows == {
+        "pass_rate": ["1.000", "0.812"],
+        "exact_match": ["1.000", "0.812"],
+        "set_f1": ["1.000", "0.875"],
+        "schema_pass_rate": ["1.000", "0.938"],
+        "refusal_rate": ["0.000", "0.062"],
+        "judge_score": ["3.938", "3.188"],
+    }
+    (comparison,) = markscheme.compare("strict", "lenient").comparisons
+    assert comparison.worst_tag == "mixed"
+    assert [(tag.tag, tag.cases, tag.delta) for tag in comparison.tags[:2]] == [("mixed", 2, -1), ("short", 1, -1)]
+
+
+def test_the_essay_examples_one_switch_changes_the_variants_and_the_judge(folder, server):
+    copy(folder, "essay-feedback")
+    file = folder.path / "markscheme.yaml"
+    file.write_text(file.read_text().replace('"python:stand_in:model"', f'"openai:real"\n  base_url: {server.url}'))
+    ran = folder.cli("run", "--limit", 1, "--json")
+    assert {model for run in ran.json["runs"] for model in (run["answered_by"], *run["judged_by"])} == {"openai:real"}
+    assert "stand-in" not in ran.err
+
+
+@pytest.mark.local
+def test_the_docs_example_traces_each_loss_to_one_criterion(folder):
+    copy(folder, "docs-qa")
+    result = markscheme.run()
+    assert result.comparisons[0].metrics["criteria_met"].regressed
+    old, new = (folder.lines(variant)["broken-tool"]["judgments"] for variant in ("thorough", "terse"))
+    assert (old["whole"]["verdict"], new["whole"]["verdict"]) == ("fail", "fail")
+    assert (old["owns_up"]["verdict"], new["owns_up"]["verdict"]) == ("satisfied", "unsatisfied")
+    assert result.comparisons[0].newly_failing == ["price", "renewing"]
+    assert markscheme.lint() == []
