@@ -1,0 +1,27 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: demo test check docs
+
+# Status 1 is "regressed", which is what the example is there to show.
+demo: $(READY)
+	@$(BIN)/markscheme run examples/essay-feedback; test $$? -eq 1
+
+test: $(READY)
+	$(BIN)/pytest -q -n auto
+
+check: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+	$(BIN)/lint-imports
+
+# Rewrites the reference tables in docs/ from the code.
+docs: $(READY)
+	$(BIN)/python tests/manual/reference.py
+
+$(READY): pyproject.toml requirements-dev.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -r requirements-dev.txt -e .
+	@touch $@
