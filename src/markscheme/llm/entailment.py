@@ -1,10 +1,12 @@
 """Runs a Hugging Face entailment model. Needs the `local` extra."""
 
+import re
 import threading
 from functools import cache
 from typing import Any
 
 _LOCK = threading.Lock()
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
 _TOKENS_PER_PASS = 2048  # bounds memory and the padding that a long text forces on short ones
 
 
@@ -25,7 +27,10 @@ def _load(name: str) -> tuple[Any, Any, int]:
 
 
 def score(name: str, pairs: list[tuple[str, str]]) -> list[dict[str, Any]]:
-    """For each (text, claim): the highest probability of entailment over overlapping windows of the text."""
+    """For each (text, claim): the highest probability of entailment over windows of the text, and its sentences.
+
+    These models were trained on single sentences, and can miss even a word-for-word match inside a paragraph.
+    """
     with _LOCK:
         tokenizer, model, label = _load(name)
         longest = min(tokenizer.model_max_length, model.config.max_position_embeddings)
@@ -37,10 +42,14 @@ def score(name: str, pairs: list[tuple[str, str]]) -> list[dict[str, Any]]:
                 limit = f"The claim has {claim_tokens} tokens, and `{name}` takes {longest // 2}. Shorten it."
                 results.append({"refused": limit})
                 continue
-            parts = [tokenizer(part, claim) for part in _windows(tokenizer, text, longest - claim_tokens - 8)]
+            size = longest - claim_tokens - 8
+            whole = _windows(tokenizer, text, size)
+            sentences = (sentence.strip() for sentence in _SENTENCE_END.split(text) if any(map(str.isalpha, sentence)))
+            pieces = [*whole, *(piece for sentence in sentences for piece in _windows(tokenizer, sentence, size))]
+            parts = [tokenizer(piece, claim) for piece in dict.fromkeys(pieces)]
             windows += [(index, dict(part)) for part in parts]
             tokens = sum(len(part["input_ids"]) for part in parts)
-            results.append({"entailment": 0.0, "windows": len(parts), "tokens": tokens})
+            results.append({"entailment": 0.0, "windows": len(whole), "tokens": tokens})
 
         windows.sort(key=lambda window: len(window[1]["input_ids"]), reverse=True)
         while windows:
