@@ -3,6 +3,7 @@
 python -m benchmarks.speed [throughput] [latency] [scale] [help]
 """
 
+import compileall
 import json
 import os
 import subprocess
@@ -139,6 +140,7 @@ def help():
 
 
 if __name__ == "__main__":
+    compileall.compile_dir(HERE.parent / "src", quiet=1)  # as pip does when it installs
     parts = {part.__name__: part for part in (throughput, latency, scale, help)}
     missed = False
     for name in sys.argv[1:] or parts:

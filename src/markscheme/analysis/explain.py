@@ -41,7 +41,7 @@ def drop(
     if newly_failing:
         moved = f"{counted(newly_failing, 'case')} newly {'fails' if newly_failing == 1 else 'fail'}, and {moved}"
     if change.standing == "confirmed":
-        return [f"{moved}: more than chance can explain.", f"The paired test gives {p_value(change.p)}."]
+        return [f"{moved}, which is more than chance can explain.", f"The paired test gives {p_value(change.p)}."]
     strength = "weak, and could be chance" if change.p >= 0.05 else "fairly strong"
     why = "The cases were not sampled again" if gate.confirm else "`confirm` is off"
     return [

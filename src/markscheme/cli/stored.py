@@ -66,7 +66,7 @@ def report(
     candidate: Annotated[str | None, typer.Argument(metavar="[RUN]", help="A candidate to compare it with.")] = None,
     format: Annotated[
         Literal["md", "summary", "html", "junit"] | None,
-        typer.Option(help="`summary` fits a pull-request comment. The default follows --out, else md."),
+        typer.Option(metavar="md|summary|html|junit", help="The default follows --out's suffix, else md."),
     ] = None,
     out: Out = None,
     eval: Eval = None,
@@ -81,7 +81,8 @@ def report(
 def export(
     run: Annotated[str, typer.Argument(metavar="RUN", help=RUN)],
     format: Annotated[
-        Literal["jsonl", "csv"] | None, typer.Option(help="The default follows --out, else jsonl.")
+        Literal["jsonl", "csv"] | None,
+        typer.Option(metavar="jsonl|csv", help="The default follows --out's suffix, else jsonl."),
     ] = None,
     out: Out = None,
     eval: Eval = None,

@@ -8,9 +8,6 @@ from xml.etree import ElementTree
 from markscheme.core import limits
 from markscheme.core.errors import MarkschemeError
 
-# A sheet is loaded as a full rectangle, so one stray cell in the far corner would ask for all the memory there is.
-MOST_CELLS = limits.DOCUMENT_BYTES // 10
-
 _CELL = re.compile(rb'<(?:\w{1,9}:)?c ([^<>]*?)\br="([A-Z]{1,3})(\d{1,9})"([^<>]*)(?<!/)>(?!</)')
 _BARE_FORMULA = re.compile(rb"<f\b[^<>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>")
 
@@ -57,9 +54,11 @@ def _faults(xml: bytes, where: str) -> list[Fault]:
             faults.append(Fault(row, f"{cell[2].decode()}{row}", is_error))
     last = max(letters, key=lambda column: (len(column), column), default=b"A")
     width = sum((letter - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(last)))
-    if height * width > MOST_CELLS:
+    # A sheet is loaded as a full rectangle, so one stray cell in the far corner would ask for all the memory there is.
+    if height * width > limits.SHEET_CELLS:
         raise MarkschemeError(
-            f"{where}: its cells reach column {last.decode()} and row {height:,}, past the limit of {MOST_CELLS:,} "
+            f"{where}: its cells reach column {last.decode()} and row {height:,}, past the limit of "
+            f"{limits.SHEET_CELLS:,} "
             "cells. Delete any stray cells, or save the sheet as CSV UTF-8."
         )
     return faults

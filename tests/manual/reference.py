@@ -1,0 +1,133 @@
+"""Writes the manual's reference tables from the code. `make docs` runs it."""
+
+import inspect
+import json
+import re
+from pathlib import Path
+
+import typer.main
+
+import markscheme
+from markscheme import graders, variants
+from markscheme.analysis import results
+from markscheme.cli import app
+from markscheme.core import limits, plan
+from markscheme.graders.checks import CHECKS
+from markscheme.graders.checks.base import Check, Compares
+from markscheme.graders.rubric import Score
+from markscheme.graders.specs import Spec
+from markscheme.llm.model import Model, Pace
+from markscheme.suite.config import EvalFile
+from markscheme.variants.base import AnswerRecord
+from markscheme.variants.http import Http
+
+DOCS = Path(__file__).parents[2] / "docs"
+GENERATED = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+def table(headings, rows):
+    lines = [headings, ["---"] * len(headings), *([cell.replace("|", "\\|") for cell in row] for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines) if rows else ""
+
+
+def first_line(thing):
+    return " ".join((thing.__doc__ or "").split("\n\n")[0].split())
+
+
+def default_of(field):
+    if field.is_required():
+        return "required"
+    value = field.default
+    return f"`{json.dumps(value).strip(chr(34))}`" if isinstance(value, bool | int | float | str) else ""
+
+
+def keys_of(model, without=()):
+    fields = {field.alias or name: field for name, field in model.model_fields.items() if name not in without}
+    rows = [[f"`{key}`", default_of(field), field.description] for key, field in fields.items() if field.description]
+    return table(["Key", "Default", "Meaning"], rows)
+
+
+def keys():
+    parts = ["## Top level", keys_of(EvalFile), "### samples", keys_of(plan.Samples), "### gate", keys_of(plan.Gate)]
+    parts += ["Each entry of `gate.metrics` takes:", keys_of(plan.MetricGate)]
+    parts += ["## Models", "A `judge` and a `model` variant take:", keys_of(Model, Pace.model_fields)]
+    parts += ["They, and `http`, also take:", keys_of(Pace), "## Variants"]
+    for kind, variant in variants.KINDS.items():
+        shared = Model.model_fields if kind == "model" else ()
+        parts += [
+            f"### {kind}",
+            first_line(variant),
+            keys_of(Http, Pace.model_fields) if kind == "http" else keys_of(variant, shared),
+        ]
+    parts += ["### Answer records", keys_of(AnswerRecord)]
+    parts += ["## Checks", "Every check takes:", keys_of(Check), "One that compares two values also takes:"]
+    parts.append(keys_of(Compares, Check.model_fields))
+    for name, check in CHECKS.items():
+        shared = Compares.model_fields if issubclass(check, Compares) else Check.model_fields
+        compares = " It compares two values." if issubclass(check, Compares) else ""
+        parts += [f"### {name}", first_line(check) + compares, keys_of(check, shared)]
+    titles = ("Criteria", "Rubrics", "`citations: integrity`", "`citations: support`")
+    for title, grader in zip(titles, graders.KINDS[len(CHECKS) :], strict=True):
+        parts += [f"## {title}", first_line(grader), keys_of(grader)]
+        if title == "Rubrics":
+            parts += ["Each of `scores` takes:", keys_of(Score), "A `spec` takes:", keys_of(Spec)]
+    return parts
+
+
+def commands():
+    parts = []
+    for name, command in typer.main.get_command(app).commands.items():
+        arguments = [param for param in command.params if param.param_type_name == "argument"]
+        rows = [[f"`{param.metavar}`", param.help] for param in arguments]
+        for option in command.params:
+            if option not in arguments and option.opts[0] not in ("--eval", "--db", "--json"):
+                value = "" if option.is_flag else f" {option.metavar}"
+                default = f" Default: `{option.default}`." if option.default and not option.is_flag else ""
+                rows.append([f"`{option.opts[0]}{value}`", option.help + default])
+        parts += [f"## {name}", command.help, table(["Argument", "Meaning"], rows)]
+    return parts
+
+
+def functions():
+    rows = []
+    for name in markscheme.__all__:
+        if inspect.isfunction(function := getattr(markscheme, name)) and not name.endswith("_async"):
+            signature = inspect.signature(function)
+            bare = [param.replace(annotation=param.empty) for param in signature.parameters.values()]
+            shown = signature.replace(parameters=bare, return_annotation=signature.empty)
+            rows.append([f"`{name}{shown}`", first_line(function)])
+    return [table(["Function", "Does"], rows)]
+
+
+def result_fields():
+    rows = []
+    for name in ("Result", "RunResult", "Metric", "Comparison", "Change", "TagChange", "Retries", "Estimate"):
+        model = getattr(results, name)
+        fields = {**model.model_fields, **model.model_computed_fields}
+        notes = [f"`{key}`: {field.description}" for key, field in fields.items() if field.description]
+        plain = ", ".join(f"`{key}`" for key, field in fields.items() if not field.description)
+        rows.append([f"`{name}`", "<br>".join([plain, *notes])])
+    return [table(["Type", "Fields"], rows)]
+
+
+def limit_values():
+    lines = re.findall(r"^([A-Z_]+) = .*?  # (.*)$", inspect.getsource(limits), re.MULTILINE)
+    assert len(lines) == sum(name.isupper() for name in vars(limits)), "each limit needs a comment that says what it is"
+    return [
+        table(
+            ["What", "Limit"], [[what[0].upper() + what[1:], f"{getattr(limits, name):,.0f}"] for name, what in lines]
+        )
+    ]
+
+
+PARTS = {"keys": keys, "commands": commands, "functions": functions, "results": result_fields, "limits": limit_values}
+
+
+def refreshed(text):
+    return GENERATED.sub(lambda found: found[1] + "\n\n".join(filter(None, PARTS[found[2]]())) + "\n" + found[3], text)
+
+
+if __name__ == "__main__":
+    for page in DOCS.glob("*.md"):
+        if (new := refreshed(old := page.read_text("utf-8"))) != old:
+            page.write_text(new, "utf-8")
