@@ -7,7 +7,7 @@ import json
 import re
 import sys
 
-print("This example runs on a scripted stand-in, not a real model. Its README has the switch.", file=sys.stderr)
+print("This is a scripted stand-in, not a real model. The README has the switch.", file=sys.stderr)
 
 # The type of error, the wrong words, and the right ones.
 KNOWN = [

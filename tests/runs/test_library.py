@@ -85,6 +85,13 @@ def test_add_appends_a_typed_or_a_logged_case(started):
     assert "no row with the id `8`" in started.cli("add", "--from", "log.jsonl", "--id", "8").err
 
 
+@pytest.mark.parametrize("args", [["run"], ["run", "--json"]])
+def test_a_reader_that_closes_the_pipe_does_not_change_the_exit_status(started, args):
+    with started.spawn(*args) as process:
+        process.stdout.close()
+        assert ("Traceback" in process.stderr.read(), process.wait()) == (False, 0)
+
+
 def test_every_public_name_can_be_imported():
     assert [name for name in markscheme.__all__ if getattr(markscheme, name).__name__ != name] == []
 

@@ -38,7 +38,7 @@ for command in (
     stored.diff,
     authoring.schema,
 ):
-    app.command()(command)
+    app.command(short_help=command.__doc__)(command)
 
 
 def _version(asked: bool) -> None:

@@ -13,7 +13,7 @@ from markscheme.cli.common import Db, Eval, Json, Out, print_json, screen, users
 Rules = Annotated[list[str] | None, typer.Option(metavar="RULE", help="A criterion of this case. Repeatable.")]
 
 
-def init(folder: Annotated[Path, typer.Argument(metavar="[FOLDER]", help="Where to write it.")] = Path()) -> None:
+def init(folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Where to write it.")] = Path()) -> None:
     """Write a small eval that runs at once."""
     names = ", ".join(str(folder / path.name) for path in markscheme.init(folder))
     where = "" if folder == Path() else f" {shlex.quote(str(folder))}"
@@ -21,7 +21,7 @@ def init(folder: Annotated[Path, typer.Argument(metavar="[FOLDER]", help="Where 
 
 
 def lint(
-    file: Annotated[Path | None, typer.Argument(metavar="[EVAL]", help="The eval file, or its folder.")] = None,
+    file: Annotated[Path | None, typer.Argument(metavar="EVAL", help="The eval file, or its folder.")] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 if there is any finding.")] = False,
     as_json: Json = False,
     eval: Eval = None,
@@ -82,9 +82,7 @@ def judge_prompt(
 
 
 def add(
-    text: Annotated[
-        str | None, typer.Argument(metavar="[INPUT]", help="The case's input; the same as --input.")
-    ] = None,
+    text: Annotated[str | None, typer.Argument(metavar="INPUT", help="The case's input; the same as --input.")] = None,
     input: Annotated[str | None, typer.Option(metavar="TEXT", help="The case's input.")] = None,
     id: Annotated[str | None, typer.Option("--id", metavar="ID", help="Its id. One is made up if need be.")] = None,
     expected: Annotated[str | None, typer.Option(metavar="TEXT", help="Text, or a JSON object or list.")] = None,

@@ -27,7 +27,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Out = Annotated[Path | None, typer.Option("--out", metavar="FILE", help="Write to this file.")]
 Concurrency = Annotated[int, typer.Option(metavar="N", help="Calls in flight at once.")]
 Encoding = Annotated[str, typer.Option(metavar="NAME", help="The labels file's text encoding.")]
-Runs = Annotated[list[str] | None, typer.Argument(metavar="[RUN]...", help="The default is each variant's latest run.")]
+Runs = Annotated[list[str] | None, typer.Argument(metavar="RUN", help="The default is each variant's latest run.")]
 RUN = "A run's id, the beginning of one, a variant (its latest run), or a baseline file."
 
 

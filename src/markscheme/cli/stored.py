@@ -39,7 +39,7 @@ def runs(
 
 
 def baseline(
-    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help=f"The run to pin. {RUN}")] = None,
+    run: Annotated[str | None, typer.Argument(metavar="RUN", help=f"The run to pin. {RUN}")] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write it to one file, for CI.")] = None,
     clear: Annotated[bool, typer.Option("--clear", help="Unpin it.")] = False,
     as_json: Json = False,
@@ -58,12 +58,14 @@ def baseline(
     if pinned is None:
         return screen().line("No baseline is pinned, so `run` compares with the first variant.")
     written = f"\nWrote {out}. Commit it, and in CI: markscheme run --baseline {out}" if out else ""
-    return screen().line(f"The baseline is the run {pinned.id} of {pinned.variant}: {pinned.summary}{written}")
+    return screen().line(
+        f"The baseline is the run {pinned.id} of {pinned.variant}: {pinned.summary}{written}", whole=True
+    )
 
 
 def report(
-    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help=f"The default is the latest. {RUN}")] = None,
-    candidate: Annotated[str | None, typer.Argument(metavar="[RUN]", help="A candidate to compare it with.")] = None,
+    run: Annotated[str | None, typer.Argument(metavar="RUN", help=f"The default is the latest. {RUN}")] = None,
+    candidate: Annotated[str | None, typer.Argument(metavar="RUN", help="A candidate to compare it with.")] = None,
     format: Annotated[
         Literal["md", "summary", "html", "junit"] | None,
         typer.Option(metavar="md|summary|html|junit", help="The default follows --out's suffix, else md."),
@@ -117,7 +119,7 @@ def history(
 
 def diff(
     before: Annotated[str, typer.Argument(metavar="A", help="A run, or a suite revision.")],
-    after: Annotated[str | None, typer.Argument(metavar="[B]", help="Another. The default is today's files.")] = None,
+    after: Annotated[str | None, typer.Argument(metavar="B", help="Another. The default is today's files.")] = None,
     as_json: Json = False,
     eval: Eval = None,
     db: Db = None,

@@ -1,5 +1,6 @@
 """Results on a terminal."""
 
+import os
 import re
 import sys
 from collections.abc import Sequence
@@ -32,17 +33,25 @@ def text(words: str, style: str = "") -> Text:
     return Text(inert(words), style)
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Rich would exit with 1, which means a regression. `| head` has merely seen enough."""
+        self.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
 class Screen:
     """Prints text as text: nothing in it is read as markup or as an escape code."""
 
     def __init__(self, file: TextIO | None = None) -> None:
         file = file or sys.stdout
         # A log has no width, and a line broken in one cannot be searched for.
-        self.console = Console(file=file, highlight=False, width=None if file.isatty() else 160)
+        self.console = _Console(file=file, highlight=False, width=None if file.isatty() else 160)
 
-    def line(self, *parts: str | Text, indent: int = 0) -> None:
+    def line(self, *parts: str | Text, indent: int = 0, whole: bool = False) -> None:
+        """`whole` is for a command or a path, which must not be broken if it is to be copied."""
         joined = Text.assemble(*(text(part) if isinstance(part, str) else part for part in parts))
-        if indent and self.console.is_terminal:
+        if self.console.file.isatty() and not whole:
             self.console.print(Padding(joined, (0, 0, 0, indent), expand=False))
         else:
             self.console.print(
@@ -58,6 +67,8 @@ class Screen:
             grid.add_column(text(heading), justify="right" if side == "r" else "left", overflow="fold")
         for row in table.rows:
             grid.add_row(*map(text, row.cells), style=STYLES[row.tone])
+        if self.console.measure(grid, options=self.console.options.update_width(1000)).maximum > self.console.width:
+            grid.padding = (0, 0)  # closer columns read better than folded cells
         self.console.print()
         for segments in self.console.render_lines(grid, pad=False):
             row_text = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
@@ -89,7 +100,7 @@ def show_spending(screen: Screen, result: Result, runs: Sequence[str]) -> None:
     """`runs` are those that this command made; a stored baseline was paid for earlier."""
     screen.line(text(tables.usage_line([run.usage for run in result.runs if run.id in runs]), "dim"))
     if result.report:
-        screen.line(text(f"Report: {shown_path(Path(result.report))}", "dim"))
+        screen.line(text(f"Report: {shown_path(Path(result.report))}", "dim"), whole=True)
 
 
 def _badge(word: str, tone: Tone) -> Text:
