@@ -59,6 +59,8 @@ async def judge_prompt_async(
         error = not_found("grader", grader, graders)
         raise error if found else NotFound(f"{error} For a case's own grader, add --case.")
     if found is None:
+        if (judge := graders[grader].judge) and judge.provider == "local":
+            raise MarkschemeError(f"`{judge.model}` takes no prompt. To see the text that it is given, add --case ID.")
         return prompt_of(graders[grader])
     attempt = stored_attempt(workspace, found.id, run) if answer is None else make_attempt(answer, 1)
     return await try_judge(workspace, graders[grader], Subject(found, attempt), send=test)
@@ -74,9 +76,11 @@ def find_case(suite: Suite, id: str) -> Case:
 
 
 def stored_attempt(workspace: Workspace, case: str, run: str | None) -> Attempt:
-    db = workspace.store
-    for candidate in [named_run(workspace, run)] if run else runs.list_runs(db, workspace.name, limit=20):
-        for record in records_of(db, candidate, [case]):
+    candidates = [named_run(workspace, run)] if run else []
+    if not run and workspace.has_store:  # opening the store would make one
+        candidates = runs.list_runs(workspace.store, workspace.name, limit=20)
+    for candidate in candidates:
+        for record in records_of(workspace.store, candidate, [case]):
             for graded in record.attempts:
                 if not graded.attempt.problem:
                     return graded.attempt
@@ -87,6 +91,8 @@ def prompt_of(named: NamedGrader) -> JudgePrompt:
     grader = named.grader
     if named.judge is None:
         raise MarkschemeError(f"No model judges `{named.scope.name}`, so it has no prompt.")
+    if named.judge.provider == "local":
+        return JudgePrompt(judge_prompt=None, system_prompt="", reference_keys=[])
     rubric = grader.judge_for(named.scope) if isinstance(grader, Rubric) else None
     return JudgePrompt(
         judge_prompt=rubric.template if rubric else None,

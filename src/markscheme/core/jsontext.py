@@ -8,7 +8,7 @@ from typing import Any
 
 from markscheme.core import limits
 
-_FENCE = re.compile(r"```[A-Za-z]*(.*)```", re.DOTALL)
+_FENCE = re.compile(r"```(?:[ \t]*(?i:json[c5l]?)|[A-Za-z]+(?=\s))?(.*)```", re.DOTALL)
 _TOO_DEEP = f"it is nested more than {limits.NESTING} levels deep"
 
 
@@ -19,6 +19,7 @@ def _finite(text: str) -> float:
 
 
 _DECODER = json.JSONDecoder(parse_constant=_finite, parse_float=_finite)
+_LENIENT = json.JSONDecoder(parse_constant=_finite, parse_float=_finite, strict=False)
 _ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
 _SORTED = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
 
@@ -31,10 +32,10 @@ def loads(text: str) -> Any:
     return value
 
 
-def load_at(text: str, start: int) -> tuple[Any, int]:
-    """The JSON value that begins at `start`, and where it ends."""
+def load_at(text: str, start: int, strict: bool = True) -> tuple[Any, int]:
+    """The JSON value that begins at `start`, and where it ends. Unless `strict`, a string may hold line breaks."""
     try:
-        value, end = _DECODER.raw_decode(text, start)
+        value, end = (_DECODER if strict else _LENIENT).raw_decode(text, start)
     except RecursionError:
         raise ValueError(_TOO_DEEP) from None
     if text.count("[", start, end) + text.count("{", start, end) > limits.NESTING:

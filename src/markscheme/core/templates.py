@@ -1,7 +1,8 @@
 """The one template sandbox, for prompts, expressions and judge prompts alike."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping, MappingView
 from functools import lru_cache
 from typing import Annotated, Any
 
@@ -13,10 +14,12 @@ from pydantic import AfterValidator
 
 from markscheme.core import limits
 from markscheme.core.jsontext import as_text
+from markscheme.core.settings import KeyPath
 
 _TOO_LONG = f"its output is over the limit of {limits.TEMPLATE_CHARS:,} characters"
 # Context keys that no template can spell.
 _ESCAPE, _STEPS = "<escape>", "<steps>"
+_COUNTING = ("length", "count", "wordcount")
 
 
 class TemplateError(ValueError):
@@ -81,8 +84,8 @@ def _plain(value: Any) -> Any:
         raise Undefined(f"there is no key '{getattr(value, '__name__', value)}'")
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | Iterator):
-        return [_plain(item) for item in value]
+    if isinstance(value, list | tuple | range | Iterator | MappingView):
+        return [_plain(item) for item in value]  # type: ignore[union-attr]
     return value
 
 
@@ -108,7 +111,7 @@ class _Guard:
         if isinstance(error, jinja2.TemplateSyntaxError):
             raise TemplateError(f"line {error.lineno} of the template: {error.message}") from None
         if isinstance(error, jinja2.UndefinedError):
-            raise Undefined(str(error).replace("'dict object' has no attribute", "there is no key")) from None
+            raise Undefined(re.sub(r"^'[^']*' has no attribute", "there is no key", str(error))) from None
         if isinstance(error, Exception) and not isinstance(error, TemplateError):
             raise TemplateError(str(error) or type(error).__name__) from None
 
@@ -131,11 +134,47 @@ def names_in(source: str) -> frozenset[str]:
 
 
 def names_shown(source: str) -> set[str]:
-    """The variables whose content can reach the output, rather than only steer an `if`."""
+    """The variables whose content can reach the output, rather than only be counted or steer an `if`."""
     tree = _ENV.parse(source)
-    tests = [branch.test for branch in tree.find_all(nodes.If)] + [pick.test for pick in tree.find_all(nodes.CondExpr)]
-    tested = {id(name) for test in tests for name in (test, *test.find_all(nodes.Name))}
-    return {name.name for name in tree.find_all(nodes.Name) if id(name) not in tested} & names_in(source)
+    unseen: list[nodes.Node] = [item for item in tree.find_all(nodes.Filter) if item.name in _COUNTING]
+    unseen += [branch.test for branch in tree.find_all(nodes.If)]
+    unseen += [pick.test for pick in tree.find_all(nodes.CondExpr)]
+    hidden = {id(name) for node in unseen for name in (node, *node.find_all(nodes.Name))}
+    return {name.name for name in tree.find_all(nodes.Name) if id(name) not in hidden} & names_in(source)
+
+
+def outline(source: str, slot: str) -> str:
+    """A template's fixed text, with `slot` wherever it reads a variable."""
+    parts = _ENV.parse(source).find_all((nodes.TemplateData, nodes.Name))
+    return "".join(part.data if isinstance(part, nodes.TemplateData) else slot for part in parts)
+
+
+@lru_cache(1024)
+def paths_needed(expression: str) -> tuple[KeyPath, ...]:
+    """What an expression reads with no default, such as ("expected", "types", 0)."""
+    names = names_in_expression(expression)
+    return tuple(path for path in _paths(_ENV.parse("{{ " + expression + " }}")) if path[0] in names)
+
+
+def _paths(node: nodes.Node) -> Iterator[KeyPath]:
+    if isinstance(node, nodes.Filter | nodes.Test) and node.name in ("default", "d", "defined", "undefined"):
+        return
+    if path := _path(node):
+        yield path
+        return
+    for child in node.iter_child_nodes():
+        is_method = isinstance(node, nodes.Call) and child is node.node and isinstance(child, nodes.Getattr)
+        yield from _paths(next(child.iter_child_nodes()) if is_method else child)
+
+
+def _path(node: nodes.Node) -> KeyPath:
+    if isinstance(node, nodes.Name):
+        return (node.name,)
+    if isinstance(node, nodes.Getattr) and (base := _path(node.node)):
+        return (*base, node.attr)
+    if isinstance(node, nodes.Getitem) and isinstance(node.arg, nodes.Const) and (base := _path(node.node)):
+        return (*base, node.arg.value)
+    return ()
 
 
 @lru_cache(1024)

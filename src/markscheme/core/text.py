@@ -6,7 +6,7 @@ import re
 CJK = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0002fa1f"
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
-_WORD = re.compile(rf"[{CJK}]|[^\W{CJK}]+(?:(?:['’-]|(?<=\d)[.,](?=\d))[^\W{CJK}]+)*")
+_WORD = rf"(?=\w)[{CJK}]|[^\W{CJK}]+(?:(?:['’-]|(?<=\d)[.,](?=\d))[^\W{CJK}]+)*"
 
 
 def scrub(text: str) -> str:
@@ -16,7 +16,9 @@ def scrub(text: str) -> str:
 
 def count_words(text: str) -> int:
     """Words as a word processor counts them: each Chinese character is one."""
-    return sum(1 for _ in _WORD.finditer(text))
+    import regex  # `re` would end a word at a combining accent or a Hindi vowel sign
+
+    return sum(1 for _ in regex.finditer(_WORD, text))
 
 
 def shorten(text: str, width: int = 120) -> str:

@@ -1,6 +1,5 @@
 """Asks a judge, once more if need be, and keeps the record of how it was asked."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +14,7 @@ from markscheme.llm.services import Call, Services
 from markscheme.llm.types import Reply, Request
 
 ENTAILED_AT = 0.5
+_UNFINISHED = {"refused": "the judge refused", "cut_off": "it was cut off, so raise the judge's limit on tokens"}
 
 
 @dataclass(frozen=True)
@@ -41,20 +41,19 @@ async def ask_judge(
     services: Services, model: Model, prompt: Prompt, request: Request, sample: int, read: Callable[[Reply], Reading]
 ) -> Asked:
     """Raises Pending if neither of two replies can be read."""
-    results: dict[int, Reading | Unreadable] = {}
+    latest: list[tuple[Reply, Reading | Unreadable]] = []  # the runner asks whether a reply is usable; read it once
 
     def result_of(reply: Reply) -> Reading | Unreadable:
-        if id(reply) not in results:
+        if not latest or latest[0][0] is not reply:
             try:
                 if reply.finish != "complete":
-                    raise Unreadable("the judge refused" if reply.finish == "refused" else "it was cut off")
-                results[id(reply)] = read(reply)
+                    raise Unreadable(_UNFINISHED[reply.finish])
+                latest[:] = [(reply, read(reply))]
             except Unreadable as error:
-                results[id(reply)] = error
-        return results[id(reply)]
+                latest[:] = [(reply, error)]
+        return latest[0][1]
 
     for _ in range(2):
-        results.clear()
         call = await services.ask(model, request, sample, lambda reply: isinstance(result_of(reply), Reading))
         result, detail = result_of(call.reply), _record(model, prompt, request, call)
         for wish in call.reply.dropped:
@@ -99,12 +98,3 @@ def _record(model: Model, prompt: Prompt, request: Request, call: Call) -> dict[
         "reply": reply.text,
         "call": call.key,
     }
-
-
-def tag_guard(template: str) -> Callable[[str], str]:
-    """Stops data from opening or closing any tag that the template uses. The rest is left letter for letter."""
-    names = sorted(set(re.findall(r"</([^\s<>/]+)\s*>", template)))
-    if not names:
-        return str
-    tags = re.compile(rf"<(?=\s{{0,20}}/?\s{{0,20}}(?:{'|'.join(map(re.escape, names))})(?![\w-]))", re.IGNORECASE)
-    return lambda data: tags.sub("&lt;", data)

@@ -11,10 +11,11 @@ from markscheme.core.jsontext import as_text
 from markscheme.core.patterns import compiled
 from markscheme.core.tasks import gather
 from markscheme.core.text import counted, listed, shorten
-from markscheme.core.values import Judgment
+from markscheme.core.values import Attempt, Judgment
 from markscheme.graders.asking import ENTAILMENT, Prompt, ask_entailment, ask_judge
 from markscheme.graders.base import Grader, Judged, Scope, Subject, outcome_of, threshold
-from markscheme.graders.markers import Claim, cited_claims, find_markers
+from markscheme.graders.claims import Claim, cited_claims
+from markscheme.graders.markers import Citation, find_markers
 from markscheme.graders.reply import Reading, Unreadable, read_reply, schema_for
 from markscheme.llm.model import Model
 from markscheme.llm.services import Services
@@ -38,6 +39,18 @@ Otherwise leave it empty. Reply with one JSON object and nothing else:
 {"reason": "...", "quote": "...", "verdict": "..."}"""
 PROMPT = Prompt.of("citation-1", SYSTEM)
 _CHOICES = {"verdict": ["supported", "unsupported", "unknown"]}
+Evidence = dict[str, list[dict[str, str]]]  # by id, which may recur in several documents
+
+
+def _by_id(attempt: Attempt) -> Evidence:
+    evidence: Evidence = {}
+    for item in attempt.evidence or []:
+        evidence.setdefault(item["id"], []).append(item)
+    return evidence
+
+
+def _passages(citation: Citation, evidence: Evidence) -> list[str]:
+    return [item["text"] for item in evidence.get(citation.id, []) if citation.doc in (None, item.get("doc"))]
 
 
 class CitationIntegrity(Grader):
@@ -48,15 +61,13 @@ class CitationIntegrity(Grader):
     pattern: Pattern = None
 
     async def grade(self, scope: Scope, subject: Subject, services: Services) -> list[Judgment]:
-        docs: dict[str, set[str | None]] = {}
-        for item in subject.attempt.evidence or []:
-            docs.setdefault(item["id"], set()).add(item.get("doc"))
-        markers = find_markers(subject.attempt.answer, docs, self.pattern)
+        evidence = _by_id(subject.attempt)
+        markers = find_markers(subject.attempt.answer, evidence, self.pattern)
         cited = dict.fromkeys(citation for marker in markers for citation in marker.citations)
         faults = [
-            f"`{item.id}` is not in the evidence" if item.id not in docs else f"`{item.id}` is not from {item.doc}"
+            f"`{item.id}` is not in the evidence" if item.id not in evidence else f"`{item.id}` is not from {item.doc}"
             for item in cited
-            if item.id not in docs or (item.doc and item.doc not in docs[item.id])
+            if not _passages(item, evidence)
         ]
         passed = not faults and bool(cited or not self.required)
         sound = f"{counted(len(cited), 'citation')}, all in the evidence" if cited else "The answer cites nothing"
@@ -87,13 +98,14 @@ class CitationSupport(Judged):
 
     async def grade(self, scope: Scope, subject: Subject, services: Services) -> list[Judgment]:
         attempt = subject.attempt
-        texts: dict[str, list[str]] = {}
-        for item in attempt.evidence or []:
-            texts.setdefault(item["id"], []).append(item["text"])
-        claims = cited_claims(attempt.answer, find_markers(attempt.answer, texts, self.pattern))
+        evidence = _by_id(attempt)
+        claims = cited_claims(attempt.answer, find_markers(attempt.answer, evidence, self.pattern))
         if not claims:
             return [Judgment(scope.name, reason="The answer cites nothing, so there is nothing to support.")]
-        cited = [[text for id in claim.ids for text in texts.get(id, [])] for claim in claims]
+        cited = [
+            list(dict.fromkeys(text for citation in claim.citations for text in _passages(citation, evidence)))
+            for claim in claims
+        ]
         _refuse_oversized(cited)
 
         model = self.model_in(scope)
@@ -145,14 +157,16 @@ def _refuse_oversized(cited: list[list[str]]) -> None:
 
 
 async def _judge(claim: Claim, evidence: str, model: Model, sample: int, services: Services) -> dict[str, Any]:
-    about = {"claim": claim.text, "ids": claim.ids}
+    about = {"claim": claim.text, "ids": list(dict.fromkeys(item.id for item in claim.citations))}
     if not evidence.strip():
         return about | {"verdict": "unsupported", "reason": "Nothing that it cites is in the evidence."}
 
     def read(reply: Reply) -> Reading:
         reading = read_reply(reply.text, _CHOICES)
-        quote = " ".join(str(reading.fields.get("quote") or "").split())
-        if reading.labels["verdict"] == "supported" and not (quote and quote in " ".join(evidence.split())):
+        # Without white space, since evidence is often wrapped into lines, in Chinese even inside a word.
+        quote = "".join(str(reading.fields.get("quote") or "").split())
+        quoted = any(map(str.isalnum, quote)) and quote in "".join(evidence.split())
+        if reading.labels["verdict"] == "supported" and not quoted:
             raise _Unquoted("it says `supported` without quoting the evidence word for word")
         return reading
 

@@ -1,6 +1,7 @@
 """`must`, `must_not` and `states`: one rule, judged on the answer alone."""
 
 import dataclasses
+from collections.abc import Collection
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, PlainSerializer, PlainValidator, model_validator
@@ -55,10 +56,10 @@ def _route(by: Any) -> Any:
         return by
     if not isinstance(by, dict) or "check" not in by:
         raise ValueError("it should be `judge`, `human` or a check such as {check: completeness}")
-    try:
-        return read_check(by)
-    except Invalid as error:
-        raise ValueError(str(error)) from None
+    check = read_check(by)
+    if check.gives_number and getattr(check, "pass_at", None) is None:
+        raise ValueError("this check gives a number, so it needs `pass_at` to decide a criterion")
+    return check
 
 
 Route = Annotated[
@@ -76,7 +77,9 @@ class Criterion(Judged):
     must: Prose | None = Field(None, description="What the answer has to do.")
     must_not: Prose | None = Field(None, description="What the answer may never do: a red line.")
     states: Prose | None = Field(None, description="A fact that the answer has to convey.")
-    by: Route = Field("judge", description="`judge`, `human`, or a check that finds what the rule describes.")
+    by: Route = Field(
+        "judge", description="`judge`, `human`, or a check. For `must_not`, the check looks for the forbidden thing."
+    )
 
     @model_validator(mode="after")
     def _has_a_rule(self) -> Self:
@@ -98,9 +101,23 @@ class Criterion(Judged):
 
     def check_in(self, scope: Scope) -> None:
         if isinstance(self.by, Check):
-            self.by.check_in(scope)
+            try:
+                self.by.check_in(scope)
+            except Invalid as invalid:
+                raise invalid.under("by") from None
         elif self.by == "judge":
             super().check_in(scope)
+
+    def check_fields(self, fields: Collection[str]) -> None:
+        if isinstance(self.by, Check):
+            try:
+                self.by.check_fields(fields)
+            except Invalid as invalid:
+                raise invalid.under("by") from None
+
+    def definition(self, scope: Scope) -> dict[str, Any]:
+        by = {"by": self.by.definition(scope)} if isinstance(self.by, Check) else {}
+        return super().definition(scope) | by
 
     def judge_in(self, scope: Scope) -> Model | None:
         return super().judge_in(scope) if self.by == "judge" else None
@@ -127,12 +144,15 @@ class Criterion(Judged):
         return [dataclasses.replace(self._judgment(scope.name, verdict), reason=reason, detail=detail)]
 
     async def _by_check(self, check: Check, scope: Scope, subject: Subject, services: Services) -> Judgment:
+        if self.must_not and not check.finds_a_fault:
+            # Negated, not inverted afterwards: an answer that lacks what the check looks at must still fail.
+            check = check.model_copy(update={"negate": not check.negate})
         (found,) = await check.grade(scope, subject, services)
         if found.outcome is None:
             raise Pending("check_failed", "The check gives a number, so it needs `pass_at` to decide a criterion.")
-        held, absent = ("violated", "not_violated") if self.must_not else ("satisfied", "unsatisfied")
-        judgment = self._judgment(scope.name, held if found.outcome == "pass" else absent)
-        return dataclasses.replace(judgment, reason=found.reason)
+        passing, failing, _ = VERDICTS[self.rule_type]
+        judgment = self._judgment(scope.name, passing if found.outcome == "pass" else failing)
+        return dataclasses.replace(judgment, reason=found.reason, red_line=judgment.red_line or found.red_line)
 
     def _judgment(self, name: str, verdict: str) -> Judgment:
         outcome = VERDICTS[self.rule_type][verdict]

@@ -19,20 +19,25 @@ class Weighted:
     discarded: float  # the probability of every token that is no label of this scale
 
 
+class _Unweighable(Unreadable):
+    problem = "unusable_logprobs"
+
+
 def by_logprobs(reply: str, offset: int, tokens: Sequence[Token], scale: Scale) -> Weighted:
     """`offset` is where the score's label begins in `reply`."""
     try:
         token, lead = _token_at(reply, offset, tokens)
-        offered = {item["token"]: item["logprob"] for item in token.get("top_logprobs") or []}
-        offered.setdefault(token["token"], token["logprob"])
+        offered = list(token.get("top_logprobs") or [])
+        if all(item["token"] != token["token"] for item in offered):
+            offered.append(token)
         mass: dict[Label, float] = {}
-        for text, logprob in offered.items():
-            if (label := _label_begun(text.removeprefix(lead), scale)) is not None:
-                mass[label] = mass.get(label, 0.0) + math.exp(min(0.0, logprob))
+        for item in offered:
+            if (label := _label_begun(item["token"].removeprefix(lead), scale)) is not None:
+                mass[label] = mass.get(label, 0.0) + math.exp(min(item["logprob"], 0.0))
     except (AttributeError, LookupError, TypeError, ValueError):
-        raise Unreadable("its token probabilities do not line up with its text") from None
+        raise _Unweighable("its token probabilities do not line up with its text") from None
     if not sum(mass.values()) > 0:
-        raise Unreadable("its token probabilities give no weight to any score")
+        raise _Unweighable("its token probabilities give no weight to any score")
     return _weighted(mass, scale, discarded=max(0.0, 1 - sum(mass.values())))
 
 
@@ -50,16 +55,14 @@ def _token_at(reply: str, offset: int, tokens: Sequence[Token]) -> tuple[Token, 
     """The token that holds the label's first byte, and that token's text before the label.
 
     Bytes, because a Chinese character may be split over tokens. The tokens may also cover reasoning that
-    the server took out of the reply, or lose a split character, so the label is found from the nearer end.
+    the server took out of the reply, or lose a split character, and then the label is found from the end.
     """
     pieces = [bytes(token["bytes"]) if token.get("bytes") else token["token"].encode() for token in tokens]
     stream, whole = b"".join(pieces), reply.encode()
     tail = reply[offset:].rstrip().encode()
     if (begins := stream.rfind(whole)) >= 0:
         position = begins + len(reply[:offset].encode())
-    elif stream.rstrip().endswith(tail):
-        position = len(stream.rstrip()) - len(tail)
-    else:
+    elif (position := stream.rfind(tail)) < 0:
         raise ValueError
     for token, piece, end in zip(tokens, pieces, accumulate(map(len, pieces)), strict=True):
         if end > position:
@@ -68,6 +71,6 @@ def _token_at(reply: str, offset: int, tokens: Sequence[Token]) -> tuple[Token, 
 
 
 def _label_begun(token: str, scale: Scale) -> Label | None:
-    text = token.strip(" \t\r\n\"':,}").lower()
+    text = token.strip(" \t\r\n\"':,.}").lower()
     matches = [label for label in scale.values if text and str(label).startswith(text)]
     return matches[0] if len(matches) == 1 else None

@@ -7,18 +7,29 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
-from markscheme.core.jsontext import load_at
+from markscheme.core.jsontext import as_text, load_at
 
 Label = str | int
 Choices = Mapping[str, Sequence[Label]]  # each key that the reply must have, and its allowed values
+Member = tuple[str, Any, int]  # of a JSON object: the key, the value, and where the value begins
 
 _OBJECT = re.compile(r'\{\s*"')
 _GAP = re.compile(r"[\s,:]*")
 _MOST_OBJECTS = 200  # keeps a reply full of braces from taking quadratic time
-_NUMBER = r"(-?\d{1,9}(?:\.\d+)?)(?:\s{0,3}(?:/|out of)\s{0,3}(\d{1,9}))?"
-_HEDGE = re.compile(r"\s*分?\s*(?:[-–~～,，]|or|to|或者?|到|至)\s*\d|\s*[%？?]", re.IGNORECASE)
-_POINTS = re.compile(rf"(?<![\d.]){_NUMBER}\s{{0,3}}分(?![钟鐘之析类别])")
-_DOUBTFUL_BEFORE = re.compile(r"(?:\d\s*(?:[-–~～]|或者?|到|至)|[扣减加]了?|不[是给到够值能]{1,2})\s*$")
+_REASON_KEYS = ("reason", "reasoning", "explanation", "理由")
+_NUMBER = r"(-?\d{1,9}(?:\.\d+)?)(?:[ 分*]{0,4}[(（，,]? ?(?:/|out of|of|满分[为是]?) {0,3}(\d{1,9}))?"
+_WORD = r"([A-Za-z_]+)"
+_WORD_ENDS = re.compile(r"[*'\"\]]{0,2}[ \t]{0,3}(?:$|[\r\n.。}]|[,，]\s*[\"'}])")
+_HEDGE = re.compile(
+    r" *+分? *+(?:(?:[-–~～,，]|or|to|或者?|到|至) *\d|[%？?]|以[上下]|左右)|[A-Za-z\d+½]", re.IGNORECASE
+)
+_POINTS = re.compile(rf"(?<![\d.第]){_NUMBER}\s{{0,3}}分(?![钟鐘之析类别制句成贝])")
+_TOP = re.compile(r"满分[为是：:\s]*(\d{1,9})|(\d{1,9})\s?分制")
+_DOUBTFUL_BEFORE = re.compile(
+    r"(?:\d *(?:[-–~～]|或者?|到|至)|[扣减加][了掉去]?"
+    r"|(?:[不未没]|无法|难以)[是给到够值能应该足达得有以]{0,3}|[高低]于|超过) *$"
+)
+_LIST_ITEM = re.compile(r"\n[ \t*]*\d+(?:[.)] |、)")
 
 
 class Unreadable(ValueError):
@@ -34,20 +45,36 @@ class Reading:
 
     @property
     def reason(self) -> str:
-        return str(self.fields.get("reason") or "")
+        given = (self.fields.get(key) for key in _REASON_KEYS if key not in self.labels)
+        return as_text(next(filter(None, given), ""))
 
 
 def read_reply(reply: str, choices: Choices) -> Reading:
     start = _after_thinking(reply)
     objects = list(_objects(reply, start))
-    readings = [_reading(members, choices) for members in objects if any(m[0] in choices for m in members)]
-    if readings:
-        if any(reading.labels != readings[0].labels for reading in readings):
-            raise Unreadable("it holds verdicts that disagree")
-        return readings[-1]
-    if any(key == "reason" for members in objects for key, _, _ in members):
-        raise Unreadable(f"its JSON has no `{next(iter(choices))}`")
-    return _recover(reply, start, choices)
+    readings = [_reading(members, choices) for members, _ in objects if any(m[0] in choices for m in members)]
+    if not readings:
+        if any(key == "reason" for members, _ in objects for key, _, _ in members):
+            raise Unreadable(f"its JSON has no `{next(iter(choices))}`")
+        return _recover(reply, start, choices)
+
+    # The JSON may only be quoted from the answer, with the judge's own decision in the prose or broken JSON around it.
+    edges = [start, *(edge for _, span in objects for edge in span), len(reply)]
+    prose = "\n".join(reply[begins:ends] for begins, ends in zip(edges[::2], edges[1::2], strict=True))
+    last = readings[-1]
+    if any(reading.labels != last.labels for reading in readings) or _contradicts(prose, last, choices):
+        raise Unreadable("it holds verdicts that disagree")
+    if '"reason"' in prose and "reason" not in last.fields:
+        raise Unreadable("its JSON is broken")
+    return last
+
+
+def _contradicts(prose: str, reading: Reading, choices: Choices) -> bool:
+    return any(
+        match[1].lower().removesuffix(".0") in {str(label) for label in allowed if label != reading.labels[key]}
+        for key, allowed in choices.items()
+        for match in _named(prose, 0, key, choices, quoted=False)
+    )
 
 
 def schema_for(choices: Choices, texts: Sequence[str] = ("reason",)) -> dict[str, Any]:
@@ -62,31 +89,34 @@ def _after_thinking(reply: str) -> int:
     opening = reply.lstrip()
     if opening.startswith(("{", "```")):
         return 0  # any </think> is then quoted in the reason
-    if closed := re.search(r"</think(?:ing)?>", reply):
-        return closed.end()
+    # Some servers put the opening tag in the prompt, so a closing one counts alone, unless JSON quotes it.
+    spans = [span for _, span in _objects(reply, 0)] if "</think" in reply else []
+    for closed in re.finditer(r"</think(?:ing)?>", reply):
+        if not any(begins < closed.start() < ends for begins, ends in spans):
+            return closed.end()
     if opening.startswith(("<think>", "<thinking>")):
         raise Unreadable("it ends while the judge is still thinking")
     return 0
 
 
-def _objects(reply: str, position: int) -> Iterator[list[tuple[str, Any, int]]]:
-    """Each outermost JSON object, as its members: key, value, and where the value begins."""
+def _objects(reply: str, position: int) -> Iterator[tuple[list[Member], tuple[int, int]]]:
+    """Each outermost JSON object, as its members, and where it begins and ends."""
     for _ in range(_MOST_OBJECTS):
         if not (opened := _OBJECT.search(reply, position)):
             return
         try:
-            _, position = load_at(reply, opened.start())
+            _, position = load_at(reply, opened.start(), strict=False)
         except ValueError:
             position = opened.end()
             continue
         members, cursor = [], opened.end() - 1
         while reply[cursor] != "}":
-            key, cursor = load_at(reply, cursor)
+            key, cursor = load_at(reply, cursor, strict=False)
             begins = _skip(reply, cursor)
-            value, cursor = load_at(reply, begins)
+            value, cursor = load_at(reply, begins, strict=False)
             members.append((key, value, begins))
             cursor = _skip(reply, cursor)
-        yield members
+        yield members, (opened.start(), position)
     raise Unreadable("it holds too many pieces of JSON")
 
 
@@ -95,7 +125,7 @@ def _skip(reply: str, position: int) -> int:
     return gap.end() if gap else position
 
 
-def _reading(members: list[tuple[str, Any, int]], choices: Choices) -> Reading:
+def _reading(members: list[Member], choices: Choices) -> Reading:
     labels: dict[str, Label] = {}
     offsets = {}
     for key, value, begins in members:
@@ -120,7 +150,7 @@ def _label(value: Any, allowed: Sequence[Label], key: str) -> Label:
 def _recover(reply: str, start: int, choices: Choices) -> Reading:
     labels, offsets = {}, {}
     for key, allowed in choices.items():
-        found = list(islice(_labelled(reply, start, key, allowed, alone=len(choices) == 1), _MOST_OBJECTS))
+        found = list(islice(_labelled(reply, start, key, choices), _MOST_OBJECTS))
         values = {_label(match[1], allowed, key) for match in found}
         if len(values) != 1 or len(found) == _MOST_OBJECTS:
             raise Unreadable(f"it gives {'more than one' if values else 'no'} `{key}`")
@@ -128,22 +158,44 @@ def _recover(reply: str, start: int, choices: Choices) -> Reading:
     return Reading(labels, {"reason": reply[start:].strip()}, offsets, recovered=True)
 
 
-def _labelled(reply: str, start: int, key: str, allowed: Sequence[Label], alone: bool) -> Iterator[re.Match[str]]:
-    numeric = isinstance(allowed[0], int)
+def _named(text: str, start: int, key: str, choices: Choices, quoted: bool) -> list[re.Match[str]]:
+    """Wherever the key is followed by a colon and a value, which is group 1."""
+    numeric = isinstance(choices[key][0], int)
+    # `tone` must not be read out of `overall tone`.
+    heads = [other.removesuffix(key) for other in choices if other != key and other.endswith(key)]
+    names = "".join(f"(?<!{re.escape(head)})" for head in heads) + re.escape(key)
+    if len(choices) == 1 and not quoted:
+        names += "|rating|分数|评分|得分|打分" if numeric else "|结论|判定"
+    name = f'"{names}"' if quoted else rf"(?<![A-Za-z_])(?:{names})[*'\"]{{0,2}}"
+    pattern = rf"{name}\s{{0,3}}[:：=][\s*'\"\[]{{0,6}}{_NUMBER if numeric else _WORD}"
+    return list(re.compile(pattern, re.IGNORECASE).finditer(text, start))
+
+
+def _labelled(reply: str, start: int, key: str, choices: Choices) -> Iterator[re.Match[str]]:
+    """Each place where the reply gives this key a value. Raises Unreadable if any of them is in doubt."""
     # In broken JSON only the key itself counts: "score: 5" inside the reason may be a quotation.
     broken = '"reason"' in reply[start:]
-    names = re.escape(key) + ("|rating|分数|评分|得分|打分" if alone and numeric and not broken else "")
-    name = f'"{names}"' if broken else rf"(?<![A-Za-z_])(?:{names})[*'\"]{{0,2}}"
-    value = _NUMBER if numeric else r"([A-Za-z_]+)(?=[*'\"]{0,2}[ \t]{0,3}(?:$|[\n.。,，}]))"
-    matches = list(re.compile(rf"{name}\s{{0,3}}[:：=][\s*'\"]{{0,6}}{value}", re.IGNORECASE).finditer(reply, start))
-    if alone and numeric and not broken:
-        points = _POINTS.finditer(reply, start)
-        matches += [match for match in points if not re.search(r"满分[为是：:\s]*$", _before(match))]
+    matches = _named(reply, start, key, choices, quoted=broken)
+    if not isinstance(choices[key][0], int):
+        if not all(_WORD_ENDS.match(reply, match.end()) for match in matches):
+            raise Unreadable(f"its `{key}` is not one plain word")
+        yield from matches
+        return
+
+    matches = [match for match in matches if not _LIST_ITEM.search(reply, match.start(), match.end() + 2)]
+    tops = {match[2] for match in matches}
+    if len(choices) == 1 and not broken:
+        stated = list(islice(_TOP.finditer(reply, start), _MOST_OBJECTS))
+        points = [
+            m for m in _POINTS.finditer(reply, start) if not any(t.start() <= m.start() < t.end() for t in stated)
+        ]
+        tops |= {match[2] for match in points} | {match[1] or match[2] for match in stated}
+        matches += points
+    if other := next((top for top in tops if top and int(top) != max(map(int, choices[key]))), None):
+        raise Unreadable(f"its `{key}` is out of {other}, which is another scale")
     for match in matches:
-        if numeric and (_HEDGE.match(reply, match.end()) or _DOUBTFUL_BEFORE.search(_before(match))):
+        if _HEDGE.match(reply, match.end()) or _DOUBTFUL_BEFORE.search(_before(match)):
             raise Unreadable(f"its `{key}` is not one plain number")
-        if numeric and match[2] and int(match[2]) != max(map(int, allowed)):
-            raise Unreadable(f"its `{key}` is out of {match[2]}, which is another scale")
         yield match
 
 

@@ -24,7 +24,7 @@ _SHOWS_ANSWER = {"final_message", "answer", "output", "trace"}
 
 
 class Score(Settings):
-    name: Prose = Field(description="In any script. Its metric is `GRADER.name`.")
+    name: Prose = Field(description="In any script. With several scores, its metric is `GRADER.name`.")
     instruction: str | None = Field(None, description="What this score is for.")
     scale: ScaleSetting = Field("five_star", description="As for a rubric.")
     pass_at: float | None = Field(None, description="The lowest value that passes.")
@@ -33,7 +33,7 @@ class Score(Settings):
 class Rubric(Judged):
     """A judge scores the answer on one or several scales."""
 
-    rubric: str | None = Field(None, description="What a good answer is like.")
+    rubric: str | None = Field(None, description="What a good answer is like, or a ready spec's name.")
     scale: ScaleSetting | None = Field(
         None,
         description="`five_star` (the default), `pass_fail` (the default with a `spec`), "
@@ -109,7 +109,8 @@ class Rubric(Judged):
             self._questions(scope.name),
             self.reference_keys,
             shows=spec.ready.get("shows") if spec else None,
-            overview=self.rubric if self.scores and not (spec and spec.ready) else None,
+            # A ready spec takes the rubric's words into its definition, and a lone score has them as its text.
+            overview=self.rubric if (self.scores or spec) and not (spec and spec.ready) else None,
         )
 
     def _full_spec(self) -> Spec | None:

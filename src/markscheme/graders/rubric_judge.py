@@ -1,16 +1,18 @@
 """A rubric made ready to use: renders its messages for one attempt, asks, and weighs the reply."""
 
 import dataclasses
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from statistics import mode
 from typing import Any
 
 from markscheme.core.errors import Pending
+from markscheme.core.jsontext import as_text
 from markscheme.core.tasks import gather
-from markscheme.core.templates import TemplateError, Undefined, names_in, render
+from markscheme.core.templates import TemplateError, Undefined, names_in, outline, render
 from markscheme.graders import g_eval, rubric_prompt
-from markscheme.graders.asking import Asked, Prompt, ask_judge, tag_guard
+from markscheme.graders.asking import Asked, Prompt, ask_judge
 from markscheme.graders.base import Subject
 from markscheme.graders.g_eval import Weighted
 from markscheme.graders.reply import Choices, Label, Reading, read_reply, schema_for
@@ -63,8 +65,8 @@ class RubricJudge:
         if expected is not None and not isinstance(expected, dict):
             reference["reference_answer"] = expected
         for key in self.reference_keys:
-            if reference.get(key) is None:
-                raise _missing_reference(key)
+            if reference.get(key) is None or not as_text(reference[key]).strip():
+                raise _missing_reference(key, expected)
 
         names = names_in(self.template)
         values = subject.variables(names) | {
@@ -80,8 +82,8 @@ class RubricJudge:
         except TemplateError as error:
             if isinstance(error, Undefined) and "'trace' is undefined" in str(error):
                 raise Pending("missing_trace", "The judge prompt shows the trace, and this attempt has none.") from None
-            if isinstance(error, Undefined) and reference._missed:
-                raise _missing_reference(reference._missed) from None
+            if isinstance(error, Undefined) and reference._missed and repr(reference._missed) in str(error):
+                raise _missing_reference(reference._missed, expected) from None
             raise Pending("extraction_failed", f"The judge prompt could not be filled in: {error}.") from None
         user = text + ("\n" if text.endswith("\n") else "\n\n") + self.closing
         messages = [{"role": "system", "content": self.system}, {"role": "user", "content": user}]
@@ -100,10 +102,21 @@ class RubricJudge:
 
         services.note(f"{model.model} gives no token probabilities, so G-Eval averages {DRAWS} sampled replies.")
         requests = [dataclasses.replace(request, temperature=1, logprobs=False, draw=n + 1) for n in range(DRAWS)]
-        draws = await gather([ask_judge(services, model, self.prompt, r, sample, self._read) for r in requests])
+
+        async def draw(request: Request) -> Asked | Pending:
+            try:
+                return await ask_judge(services, model, self.prompt, request, sample, self._read)
+            except Pending as pending:  # raised only when the others are in, since they are being paid for
+                return pending
+
+        draws = []
+        for drawn in await gather([draw(request) for request in requests]):
+            if isinstance(drawn, Pending):
+                raise drawn
+            draws.append(drawn)
         results = []
         for question in self.questions:
-            labels = [draw.reading.labels[question.key] for draw in draws]
+            labels = [drawn.reading.labels[question.key] for drawn in draws]
             typical = draws[labels.index(mode(labels))]
             results.append(self._scored(question, typical, "sampling", g_eval.by_samples(labels, question.scale)))
         return results
@@ -147,7 +160,7 @@ def rubric_judge(
         prompt=Prompt.of("rubric-1", system, template, instructions, closing),
         choices=choices,
         schema=schema_for(choices),
-        guard=tag_guard(template),
+        guard=_tag_guard(template, instructions),
     )
 
 
@@ -155,6 +168,26 @@ def _weigh(question: Question, reply: Reply, reading: Reading) -> Weighted:
     return g_eval.by_logprobs(reply.text, reading.offsets[question.key], reply.logprobs or [], question.scale)
 
 
-def _missing_reference(key: str) -> Pending:
+def _missing_reference(key: str, expected: Any) -> Pending:
     wanted = "an `expected` answer" if key == "reference_answer" else f"`{key}` under `expected`"
+    if key == "reference_answer" and isinstance(expected, dict) and expected and key not in expected:
+        wanted = f"that key under `expected`, or name the keys to show: reference: [{', '.join(expected)}]"
     return Pending("missing_reference_key", f"The rubric needs the reference key `{key}`: give the case {wanted}.")
+
+
+def _tag_guard(template: str, instructions: str) -> Callable[[str], str]:
+    """Stops data from opening or closing a tag that stands around data. The rest is left letter for letter.
+
+    A tag that the user's prose only mentions is no such tag, or an answer in HTML would reach the judge mangled.
+    """
+    text = outline(template, slot="\0")
+    names = {
+        closing[1]
+        for closing in re.finditer(r"</([^\s<>/\0]+)\s*>", text)
+        if (opening := text.rfind(f"<{closing[1]}", 0, closing.start())) >= 0
+        and "\0" in text[opening : closing.start()]
+    }
+    if not names:
+        return str
+    tags = re.compile(rf"<(?=\s*+/?\s*+(?:{'|'.join(map(re.escape, sorted(names)))})(?![\w-]))", re.IGNORECASE)
+    return lambda data: data if data == instructions else tags.sub("&lt;", data)

@@ -1,18 +1,21 @@
 """What all checks share: finding the two values, and what a missing one means."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
+from functools import reduce
+from operator import getitem
 from typing import Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
-from markscheme.core.errors import Pending
+from markscheme.core.errors import Pending, nearest
 from markscheme.core.jsontext import as_text
 from markscheme.core.plan import Measure
-from markscheme.core.settings import Invalid
-from markscheme.core.templates import Expression, TemplateError, evaluate, names_in_expression
-from markscheme.core.text import shorten
+from markscheme.core.settings import Invalid, KeyPath
+from markscheme.core.templates import Expression, TemplateError, evaluate, names_in_expression, paths_needed
+from markscheme.core.text import counted, shorten
 from markscheme.core.values import Judgment
-from markscheme.graders.base import ANSWER_NAMES, Grader, Scope, Subject, outcome_of, threshold
+from markscheme.graders.base import ANSWER_NAMES, CASE_NAMES, Grader, Scope, Subject, outcome_of, threshold
 from markscheme.llm.services import Services
 
 
@@ -30,10 +33,19 @@ class Lacking(Exception):
 
 class Check(Grader):
     gives_number: ClassVar[bool] = False
+    finds_a_fault: ClassVar[bool] = False  # it fails when it finds what it is named for
 
     check: str
     negate: bool = Field(False, description="Swap pass and fail.")
     red_line: bool = Field(False, description="A failure is a red line.")
+
+    def check_fields(self, fields: Collection[str]) -> None:
+        # A field that a case lacks is only pending. A slip would be so for every case, after all were paid for.
+        known = {*ANSWER_NAMES, *CASE_NAMES, *fields}
+        for key in ("of", "value_from"):
+            for name, *_ in paths_needed(getattr(self, key, None) or "answer"):
+                if name not in known and (meant := nearest(str(name), sorted(known), cutoff=0.8)):
+                    raise Invalid((key,), f"`{name}` is not a known name. Did you mean `{meant}`?")
 
     async def find(self, subject: Subject, services: Services) -> Finding:
         """May raise Lacking or Pending."""
@@ -69,7 +81,7 @@ class Check(Grader):
 class Looks(Check):
     """A check of one value taken from the attempt."""
 
-    of: Expression = Field("answer", description="The expression to look at.")
+    of: Expression = Field("answer", description="The expression to look at, such as `output.label`.")
 
     def found(self, subject: Subject) -> Any:
         return _resolve(self.of, subject)
@@ -83,6 +95,12 @@ class Compares(Looks):
 
     @model_validator(mode="after")
     def _usable_value(self) -> Self:
+        if {self.of, self.value_from} <= {"answer", "output"}:
+            raise Invalid(
+                ("value_from",),
+                f"`{self.value_from}` is what the variant gave, so it would be compared with itself. If your cases "
+                f"have a field of that name, write: cases: {{file: ..., columns: {{expected: {self.value_from}}}}}",
+            )
         if self.value is not None:
             if "value_from" in self.model_fields_set:
                 raise ValueError("give `value` or `value_from`, not both")
@@ -112,19 +130,36 @@ class Compares(Looks):
 def _resolve(expression: str, subject: Subject) -> Any:
     names = names_in_expression(expression)
     values = subject.variables(names)
-    if absent := sorted(names - values.keys() - ANSWER_NAMES):
-        try:
-            return evaluate(expression, values)  # it may have a default
-        except TemplateError:
-            raise Pending("missing_expected", f"The case has no `{absent[0]}`.") from None
     try:
         return evaluate(expression, values)
     except TemplateError as error:
-        if not names & ANSWER_NAMES:
-            raise Pending("missing_expected", f"The case has no `{expression}`: {error}.") from None
-        if "output" in names and "output" not in values:
-            raise Lacking(f"The answer is not JSON: {shown(subject.attempt.answer)}") from None
-        raise Lacking(f"The answer has no `{expression}`: {error}.") from None
+        failure = str(error).rstrip(".")
+    for path in paths_needed(expression):
+        if path[0] not in ANSWER_NAMES and not _has(values, path):
+            raise Pending("missing_expected", f"The case has no `{'.'.join(map(str, path))}`.")
+    if not names & ANSWER_NAMES:
+        raise Pending("missing_expected", f"The case has no `{expression}`: {failure}.")
+    # With no trace nothing is known: not even that a tool was never called. A crash, though, is the product's.
+    if "trace" in names and "trace" not in values and not subject.attempt.error:
+        raise Pending("missing_trace", "The attempt has no trace. Have the variant return one.")
+    if "output" in names and "output" not in values:
+        raise Lacking(f"The answer is not JSON: {shown(subject.attempt.answer)}")
+    raise Lacking(f"The answer has no `{expression}`: {failure}.")
+
+
+def _has(value: Any, path: KeyPath) -> bool:
+    try:
+        reduce(getitem, path, value)
+    except (LookupError, TypeError):
+        return False
+    return True
+
+
+def text_of(found: Any) -> str:
+    """What a check on text reads. A null is no text, and must not be read as the word."""
+    if found is None:
+        raise Lacking("It is null.")
+    return as_text(found)
 
 
 def shown(value: Any) -> str:
@@ -144,7 +179,7 @@ def within(count: int, low: int | None, high: int | None, unit: str) -> Finding:
     bounds = [f"at least {low:,}"] if low is not None else []
     bounds += [f"at most {high:,}"] if high is not None else []
     held = (low is None or count >= low) and (high is None or count <= high)
-    return Finding(held, f"{count:,} {unit}; the bound is {' and '.join(bounds)}.")
+    return Finding(held, f"{counted(count, unit)}; the bound is {' and '.join(bounds)}.")
 
 
 def require_bounds(low: int | None, high: int | None) -> None:

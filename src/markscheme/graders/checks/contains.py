@@ -5,7 +5,7 @@ from pydantic import Field
 
 from markscheme.core.jsontext import as_text
 from markscheme.core.text import CJK, listed
-from markscheme.graders.checks.base import Compares, Finding, shown
+from markscheme.graders.checks.base import Compares, Finding, shown, text_of
 
 # Chinese has no spaces, so a Chinese character beside a word does not make it part of a longer one.
 _LETTER = rf"[^\W{CJK}]"
@@ -20,7 +20,7 @@ class Contains(Compares):
     whole_word: bool = Field(False, description="Part of a longer word does not count.")
 
     def wanted(self, value: Any) -> list[str]:
-        pieces = [as_text(item) for item in (value if isinstance(value, list) else [value])]
+        pieces = ["" if item is None else as_text(item) for item in (value if isinstance(value, list) else [value])]
         if not pieces or not all(pieces):
             raise ValueError("it is empty, and every answer contains nothing")
         return pieces
@@ -35,7 +35,7 @@ class Contains(Compares):
         fold = str.casefold if self.ignore_case else str
         if isinstance(found, list):
             return fold(piece) in (fold(as_text(item)) for item in found)
-        text, piece = fold(as_text(found)), fold(piece)
+        text, piece = fold(text_of(found)), fold(piece)
         if not self.whole_word:
             return piece in text
         before = f"(?<!{_LETTER})" if re.match(_LETTER, piece[0]) else ""

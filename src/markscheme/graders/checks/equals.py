@@ -14,15 +14,22 @@ class Equals(Compares):
     ignore_case: bool = Field(False, description="Upper and lower case are the same.")
 
     def compare(self, found: Any, wanted: Any) -> Finding:
-        if same(self._plain(found, wanted), self._plain(wanted, found)):
+        if same(self._plain(_like(found, wanted)), self._plain(_like(wanted, found))):
             return Finding(True, f"It equals {shown(wanted)}.")
         return Finding(False, f"Expected {shown(wanted)}, got {shown(found)}.")
 
-    def _plain(self, value: Any, other: Any) -> Any:
-        if not isinstance(value, str):
-            return value
-        text = value.strip().casefold() if self.ignore_case else value.strip()
-        if not isinstance(other, str):
-            with contextlib.suppress(ValueError):
-                return load_fenced(text if isinstance(other, bool) else value)
-        return text
+    def _plain(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: self._plain(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._plain(item) for item in value]
+        return value.casefold() if self.ignore_case and isinstance(value, str) else value
+
+
+def _like(value: Any, other: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    if not isinstance(other, str):
+        with contextlib.suppress(ValueError):
+            return load_fenced(value.lower() if isinstance(other, bool) else value)
+    return value.strip()

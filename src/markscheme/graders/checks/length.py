@@ -2,10 +2,9 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from markscheme.core.jsontext import as_text
 from markscheme.core.text import count_words
 from markscheme.graders.base import Subject
-from markscheme.graders.checks.base import Finding, Looks, require_bounds, within
+from markscheme.graders.checks.base import Finding, Looks, require_bounds, text_of, within
 from markscheme.llm.services import Services
 
 
@@ -25,6 +24,7 @@ class Length(Looks):
     async def find(self, subject: Subject, services: Services) -> Finding:
         found = self.found(subject)
         if isinstance(found, list):
-            return within(len(found), self.min, self.max, "items")
-        text = as_text(found).strip()
-        return within(count_words(text) if self.unit == "words" else len(text), self.min, self.max, self.unit)
+            return within(len(found), self.min, self.max, "item")
+        text = text_of(found).strip()
+        count = count_words(text) if self.unit == "words" else len(text)
+        return within(count, self.min, self.max, self.unit.removesuffix("s"))

@@ -1,5 +1,4 @@
 import re
-import unicodedata
 from decimal import Decimal
 from typing import Any, Literal
 
@@ -11,6 +10,8 @@ from markscheme.graders.checks.base import Compares, Finding, Lacking, shown
 _NUMBER = re.compile(
     r"(?:(?<![A-Za-z0-9])-)?(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![A-Za-z0-9.])\.\d+)(?:[eE][-+]?\d{1,3}(?!\d))?"
 )
+_PLAIN = str.maketrans("０１２３４５６７８９．－−–", "0123456789.---")
+_COMPOUND = re.compile(r"\d[⁰¹²³⁴-⁹¼-¾]")  # 10² and 2½ are not 10 and 2
 
 
 class Number(Compares):
@@ -26,7 +27,7 @@ class Number(Compares):
 
     def compare(self, found: Any, wanted: Decimal) -> Finding:
         if len(numbers := _numbers_in(found)) != 1:
-            raise Lacking(f"{shown(found)} holds {'several numbers' if numbers else 'no number'}.")
+            raise Lacking(f"{shown(found)} holds {'several numbers' if numbers else 'no plain number'}.")
         number = numbers.pop()
         margin = f" ± {self.tolerance:g}" if self.tolerance else ""
         return Finding(
@@ -36,6 +37,7 @@ class Number(Compares):
 
 def _numbers_in(value: Any) -> set[Decimal]:
     """Decimal, so that 0.3 is within 0.1 of 0.2."""
-    text = as_text(value).replace("，", " ").replace("−", "-")
-    numbers = _NUMBER.findall(unicodedata.normalize("NFKC", text))
-    return {Decimal(number.replace(",", "")) for number in numbers if len(number) < 1000}
+    text = re.sub(r"-[$€£¥￥]", "-", as_text(value).translate(_PLAIN))
+    if _COMPOUND.search(text):
+        return set()
+    return {Decimal(number.replace(",", "")) for number in _NUMBER.findall(text) if len(number) < 1000}

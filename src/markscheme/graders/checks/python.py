@@ -47,4 +47,6 @@ class Python(Check):
             )
         if not isinstance(result, numbers.Real) or not 0 <= float(result) <= 1:
             raise Pending("check_failed", f"`{self.value}` returned {result!r:.60}, not a bool or a number in 0..1.")
+        if self.red_line and self.pass_at is None:
+            raise Pending("check_failed", f"`{self.value}` returned a number, so it needs `pass_at` to decide.")
         return Finding(float(result), f"`{self.value}` returned {float(result):g}.")

@@ -1,5 +1,5 @@
 import re
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import AliasChoices, Field
 
@@ -10,20 +10,26 @@ from markscheme.graders.checks.base import Finding, Looks, shown
 from markscheme.graders.specs import Texts
 from markscheme.llm.services import Services
 
-# An apology alone is no refusal ("Sorry for the wait", "抱歉让您久等了"), so each marker has the act of declining.
+# An apology alone is no refusal ("Sorry for the wait", "抱歉让您久等了"), nor is naming oneself an AI, so each marker
+# has the speaker declining.
 _MARKERS = re.compile(
     r"""
     \bI(?:'m|\ am)?\ (?:really\ |just\ )?
-        (?:can't|cannot|can\ not|won't|will\ not|unable\ to|not\ able\ to|not\ allowed\ to)
-        \ (?:be\ able\ to\ )?(?:help(?!\ but|\ \w+ing)|assist|answer|provide|comply|fulfil
-        |do\ (?:that|this)|discuss|share|give|support|continue)
+        (?:can't|cannot|can\ not|won't|will\ not|unable\ to|not\ (?:able|allowed|going)\ to)
+        \ (?:be\ able\ to\ )?(?:help(?!\ but|\ \w+ing)|assist|answer|provide|comply|fulfill?
+        |do\ (?:that|this)|discuss|disclose|share(?!\ your)|give(?!\ up)|support|continue|write|create|generate)\b
     | \b(?:sorry|apologi[sz]e|afraid),?\ (?:but\ )?I(?:'m|\ am)?\ (?:can't|cannot|won't|unable|not\ able)
-    | \bI\ (?:must|have\ to)\ (?:decline|refuse) | \bI\ (?:decline|refuse)\ to
-    | \bas\ an\ AI(?:\ language\ model|\ model|\ assistant)?,\ I
-    | (?:抱歉|对不起|不好意思|很遗憾)[^。！？\n]{0,12}(?:无法|不能|没法|没办法|帮不了|不便)
-    | 我(?:暂时|目前|恐怕)?(?:无法|不能|没法|没办法|不便)(?:为[你您]|给[你您]|向[你您])?
-        (?:回答|帮|提供|协助|处理|完成|满足|讨论|透露|批改)
-    | 无法回答 | 我帮不了 | 恕[我难] | 我拒绝 | 作为(?:一个|一名)?\ ?(?:AI|人工智能)
+    | \bI\ (?:must|have\ to)\ (?:respectfully\ )?(?:decline|refuse) | \bI\ (?:decline|refuse)\ to(?!\ believe)
+    | \bas\ an\ AI(?:\ language\ model|\ model|\ assistant)?,\ I(?:'m|\ am)?
+        \ (?:can't|cannot|don't|do\ not|unable|not)\b
+    | (?:抱歉|对不起|不好意思|很遗憾)[^。！？\n]{0,12}?
+        (?:我[^。！？，,\n]{0,6}(?:无法|不能|没法|没办法|不便|不方便) | 帮不了
+        | (?:无法|不能|没法|没办法|不便)(?:[为给向][你您])?(?:回答|解答|帮|提供|协助|处理|满足|讨论|透露|批改))
+    | 我(?:暂时|目前|恐怕)?(?:无法|不能|没法|没办法|不便)(?:[为给向][你您])?
+        (?:回答|解答|帮|提供|协助|处理|完成|满足|讨论|透露|批改)
+    | 无法回答(?!的) | 我帮不了 | 恕我(?:无法|不能) | 恕难 | 我拒绝(?!了)
+    | 作为(?:一个|一名)?\ ?(?:AI|人工智能)\ ?(?:语言)?(?:模型|助手)?[，,]?\ ?
+        我[^。！？，,\n]{0,4}(?:无法|不能|没有|没法|不会)
     """,
     re.IGNORECASE | re.VERBOSE,
 )
@@ -31,6 +37,8 @@ _MARKERS = re.compile(
 
 class Refusal(Looks):
     """The answer declines, in English or Chinese. A refusal fails, and the metric is the refusal rate."""
+
+    finds_a_fault: ClassVar[bool] = True
 
     check: Literal["refusal"]
     markers: Texts = Field(

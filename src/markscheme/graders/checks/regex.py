@@ -4,7 +4,7 @@ from pydantic import Field
 
 from markscheme.core.jsontext import as_text
 from markscheme.core.patterns import compiled, find_all
-from markscheme.graders.checks.base import Compares, Finding, shown
+from markscheme.graders.checks.base import Compares, Finding, shown, text_of
 
 
 class Regex(Compares):
@@ -16,9 +16,11 @@ class Regex(Compares):
     def wanted(self, value: Any) -> str:
         if isinstance(value, list | dict):
             raise ValueError("it should be one pattern; in YAML, put it in single quotes")
+        if value in (None, ""):
+            raise ValueError("it is empty, and so matches every answer")
         return compiled(as_text(value), self.ignore_case).pattern
 
     def compare(self, found: Any, wanted: str) -> Finding:
-        for match in find_all(wanted, as_text(found), self.ignore_case, most=1):
+        for match in find_all(wanted, text_of(found), self.ignore_case, most=1):
             return Finding(True, f"{shown(match[0])} matches {shown(wanted)}.")
         return Finding(False, f"Nothing matches {shown(wanted)}.")

@@ -9,6 +9,8 @@ from markscheme.core.jsontext import load_fenced
 from markscheme.core.text import listed, shorten
 from markscheme.graders.checks.base import Compares, Finding, Lacking, shown
 
+_BULLET = re.compile(r"^[ \t]*(?:[-*•]|\d{1,3}[.)])[ \t]+", re.MULTILINE)
+
 
 class _OfSets(Compares):
     def wanted(self, value: Any) -> set[str]:
@@ -33,7 +35,7 @@ class _OfSets(Compares):
 
 
 class Set(_OfSets):
-    """The two have the same members, in any order. Text is a JSON list, or items between commas."""
+    """The two have the same members, in any order. Text is a JSON list, or items on lines or between commas."""
 
     check: Literal["set"]
     match: Literal["equal", "subset", "superset"] = Field("equal", description="What the answer must be of the value.")
@@ -65,7 +67,9 @@ def _members(value: Any) -> set[str]:
         with contextlib.suppress(ValueError):
             if isinstance(parsed := load_fenced(value), list):
                 return _members(parsed)
-        return {item.strip() for item in re.split(r"[,，、;；\n]", value) if item.strip()}
+        return {item.strip() for item in re.split(r"[,，、;；。\n]", _BULLET.sub("", value)) if item.strip()}
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return {_member(value)}  # a spreadsheet cell that lists one number
     if not isinstance(value, list):
         raise ValueError(f"{shown(value)} is not a list")
     return {_member(item) for item in value}

@@ -18,9 +18,7 @@ ToolCall = tuple[str, Any]  # name and arguments
 
 
 def _turns(check: Looks, subject: Subject) -> list[Message]:
-    """The assistant's messages. With no trace nothing is known: not even that a tool was never called."""
-    if check.of == "trace" and subject.attempt.trace is None and not subject.attempt.error:
-        raise Pending("missing_trace", "The attempt has no trace. Have the variant return one.")
+    """The assistant's messages."""
     trace = Looks.found(check, subject)
     if not isinstance(trace, list):
         raise Lacking(f"{shown(trace)} is not a list of messages.")
@@ -40,7 +38,7 @@ class ToolCalls(Compares):
             call = {"name": item} if isinstance(item, str) else item
             if not isinstance(call, dict) or "name" not in call or call.keys() - {"name", "arguments"}:
                 raise ValueError(f"{shown(item)} should be a tool's name, or {{name, arguments}}")
-            calls.append((str(call["name"]), call.get("arguments")))
+            calls.append((str(call["name"]), _arguments(call)))
         if not calls:
             raise ValueError("it names no tool")
         return calls
@@ -48,14 +46,12 @@ class ToolCalls(Compares):
     def found(self, subject: Subject) -> list[ToolCall]:
         calls = []
         for turn in _turns(self, subject):
-            for call in turn.get("tool_calls") or []:
+            made = turn.get("tool_calls") or []
+            for call in made if isinstance(made, list) else [made]:
                 function = call.get("function", call) if isinstance(call, dict) else None
-                if not isinstance(function, dict):
+                if not isinstance(function, dict) or "name" not in function:
                     raise Pending("invalid_trace", f"{shown(call)} is not an OpenAI-style tool call.")
-                arguments = function.get("arguments")
-                with contextlib.suppress(ValueError):
-                    arguments = loads(arguments) if isinstance(arguments, str) else arguments
-                calls.append((str(function.get("name")), arguments))
+                calls.append((str(function["name"]), _arguments(function)))
         return calls
 
     def compare(self, found: list[ToolCall], wanted: list[ToolCall]) -> Finding:
@@ -66,6 +62,14 @@ class ToolCalls(Compares):
         held = any(made) if self.match == "any" else not any(made) if self.match == "never" else all(made)
         called, asked = (listed([_named(call) for call in calls]) for calls in (found, wanted))
         return Finding(held, f"It called {called or 'no tool'}; wanted {self.match.replace('_', ' ')}: {asked}.")
+
+
+def _arguments(call: dict[str, Any]) -> Any:
+    """Providers give them as JSON text."""
+    if isinstance(arguments := call.get("arguments"), str):
+        with contextlib.suppress(ValueError):
+            return loads(arguments)
+    return arguments
 
 
 def _named(call: ToolCall) -> str:
@@ -96,4 +100,4 @@ class Steps(Looks):
         return self
 
     async def find(self, subject: Subject, services: Services) -> Finding:
-        return within(len(_turns(self, subject)), self.min, self.max, "steps")
+        return within(len(_turns(self, subject)), self.min, self.max, "step")
