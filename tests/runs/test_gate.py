@@ -182,6 +182,14 @@ def test_bad_usage_exits_2_and_names_the_cause(folder, args, said):
     assert said in ran.err
 
 
+@pytest.mark.parametrize(("name", "form"), [("cases.jsonl", "{}"), ("cases.json", "[{}]")])
+def test_a_key_given_twice_is_refused_and_not_silently_dropped(folder, name, form):
+    two(folder, 1)
+    folder.write("markscheme.yaml", (folder.path / "markscheme.yaml").read_text().replace("cases.jsonl", name))
+    folder.write(name, form.format('{"id": "c0", "input": "q", "tags": "a", "tags": "b"}'))
+    assert f"{name}:1: this is not valid JSON: the key `tags` is given twice" in folder.cli("run").err
+
+
 def test_a_bad_case_is_refused_before_any_call(folder, server):
     folder.eval(2, variants={"m": server.model()}, graders=EXACT)
     folder.write("cases.jsonl", '{"id": "a", "input": "x"}\n\n{"id": "a", "input": "y"}\n')

@@ -98,6 +98,23 @@ def test_runs_graded_differently_are_refused_until_the_old_one_is_rejudged(folde
     assert markscheme.compare(markscheme.rejudge(old).runs[0].id, new).verdict == "ok"
 
 
+@pytest.mark.parametrize("routed", [False, True])
+@pytest.mark.parametrize("own", [False, True])
+def test_an_edit_to_a_python_checks_code_is_noticed(folder, own, routed):
+    check = {"check": "python", "value": "marking:mark"}
+    graders = {"graders": {"mark": {"must": "It is right.", "by": check} if routed else check}}
+    variants = {"main": folder.recorded("main", {"c": "a"})}
+    folder.eval([{"id": "c", "input": "q", **(graders if own else {})}], variants=variants, **({} if own else graders))
+    ids = []
+    for result in (True, False):
+        folder.write("marking.py", f"def mark(case, attempt):\n    return {result}\n")
+        ids.append(markscheme.run().runs[0].id)
+    with pytest.raises(markscheme.NotComparable, match="was edited"):
+        markscheme.compare(*ids)
+    with pytest.raises(markscheme.MarkschemeError, match="is a check"):
+        markscheme.review("main", "c", "mark", "pass", reviewer="model", reason="It looks right.")
+
+
 def test_an_incomparable_pin_is_refused_before_any_call_and_follows_its_rejudging(folder, server, edit):
     old = markscheme.baseline(markscheme.run().runs[0].id).id
     edit(judge=server.model("other"))

@@ -42,6 +42,9 @@ def _grading_differences(old: Plan, new: Plan) -> Iterator[str]:
             yield f"the grader `{name}` was {'added' if name in new.graders else 'removed'}"
         elif old.graders[name] != new.graders[name]:
             yield f"the grader `{name}` was edited (revision {old.graders[name][:8]}, then {new.graders[name][:8]})"
+    for function in old.code:
+        if new.code.get(function, old.code[function]) != old.code[function]:
+            yield f"the check `{function}` was edited"
     for name in old.judges:
         if name in new.judges and old.graders.get(name) == new.graders.get(name):
             yield from _judge_differences(name, old.judges[name], new.judges[name])

@@ -108,4 +108,4 @@ class Questions:
 def _grader(definition: str) -> Grader:
     """A check is not rebuilt: nobody can overrule one, and its code may be gone."""
     data = json.loads(definition)
-    return Grader() if "check" in data else read_grader(data)
+    return Grader() if "check" in data or isinstance(data.get("by"), dict) else read_grader(data)

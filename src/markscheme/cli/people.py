@@ -89,7 +89,7 @@ def _show_queue(queue: "ReviewQueue", blind: bool) -> None:
                 shown.line(text(f"{title:8}", "dim"), shorten(content, 1000), indent=2)
         which = ["--sample", str(item.sample)] if item.sample > 1 else []
         command = shlex.join(["markscheme", "review", item.run, "--case", item.case, "--grader", item.grader, *which])
-        shown.line(text(f"{command} --label {'|'.join(item.labels)}", "cyan"), indent=2, whole=True)
+        shown.line(text(f"{command} --label  # one of: {', '.join(item.labels)}", "cyan"), indent=2, whole=True)
     if queue.items:
         shown.line("\n", text("`markscheme serve` has this queue with a key for each label.", "dim"))
 

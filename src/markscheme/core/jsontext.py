@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import re
+from collections import Counter
 from typing import Any
 
 from markscheme.core import limits
@@ -18,24 +19,33 @@ def _finite(text: str) -> float:
     return number
 
 
+def _each_key_once(members: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(value := dict(members)) < len(members):
+        raise ValueError(f"the key `{Counter(key for key, _ in members).most_common(1)[0][0]}` is given twice")
+    return value
+
+
 _DECODER = json.JSONDecoder(parse_constant=_finite, parse_float=_finite)
-_LENIENT = json.JSONDecoder(parse_constant=_finite, parse_float=_finite, strict=False)
+# For judges, who put line breaks in strings.
+LENIENT = json.JSONDecoder(parse_constant=_finite, parse_float=_finite, strict=False)
+# For users' files, where keeping the last of two values would lose the first without a word.
+EXACTING = json.JSONDecoder(parse_constant=_finite, parse_float=_finite, object_pairs_hook=_each_key_once)
 _ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
 _SORTED = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
 
 
-def loads(text: str) -> Any:
+def loads(text: str, decoder: json.JSONDecoder = _DECODER) -> Any:
     """Parse JSON, or raise ValueError. NaN and runaway nesting are refused."""
-    value, end = load_at(text, len(text) - len(text.lstrip()))
+    value, end = load_at(text, len(text) - len(text.lstrip()), decoder)
     if text[end:].strip():
         raise json.JSONDecodeError("Extra data", text, end)
     return value
 
 
-def load_at(text: str, start: int, strict: bool = True) -> tuple[Any, int]:
-    """The JSON value that begins at `start`, and where it ends. Unless `strict`, a string may hold line breaks."""
+def load_at(text: str, start: int, decoder: json.JSONDecoder = _DECODER) -> tuple[Any, int]:
+    """The JSON value that begins at `start`, and where it ends."""
     try:
-        value, end = (_DECODER if strict else _LENIENT).raw_decode(text, start)
+        value, end = decoder.raw_decode(text, start)
     except RecursionError:
         raise ValueError(_TOO_DEEP) from None
     if text.count("[", start, end) + text.count("{", start, end) > limits.NESTING:

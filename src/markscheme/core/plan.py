@@ -77,6 +77,7 @@ class Plan(Settings):
     samples: Samples
     gate: Gate
     fresh: bool = False
+    code: dict[str, str] = Field({})  # a digest of each function behind the cases' own `python` checks
 
     @property
     def metrics(self) -> dict[str, Measure]:

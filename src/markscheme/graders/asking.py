@@ -65,14 +65,12 @@ async def ask_judge(
     raise Pending(result.problem, reason, detail)  # type: ignore[union-attr]
 
 
-async def ask_entailment(
-    services: Services, model: Model, text: str, claim: str, sample: int
-) -> tuple[bool, str, dict[str, Any]]:
+async def ask_entailment(services: Services, model: Model, text: str, claim: str) -> tuple[bool, str, dict[str, Any]]:
     """Whether the text entails the claim, the reason, and the record."""
     if not text.strip():
         return False, "There is no text that could convey it.", {"model": model.model}
     request = entailment_request(text, claim)
-    call = await services.ask(model, request, sample)
+    call = await services.ask(model, request, 1)  # it always says the same, so samples can share a reply
     probability, windows = entailment_in(call.reply)
     reason = f"The probability of entailment is {probability:.2f}" + (
         f", in the best of {windows} windows." if windows > 1 else "."

@@ -172,7 +172,7 @@ async def _judge(claim: Claim, evidence: str, model: Model, sample: int, service
 
     try:
         if model.provider == "local":
-            entailed, reason, detail = await ask_entailment(services, model, evidence, claim.text, sample)
+            entailed, reason, detail = await ask_entailment(services, model, evidence, claim.text)
             return about | {"verdict": "supported" if entailed else "unsupported", "reason": reason} | detail
         packet = as_text({"claim": claim.text, "evidence": evidence})
         messages = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": packet}]

@@ -132,7 +132,7 @@ class Criterion(Judged):
             raise Pending("needs_review", "A person decides this criterion: run `markscheme review`.")
         model, answer, sample = self.model_in(scope), subject.attempt.answer, subject.attempt.sample
         if model.provider == "local":
-            entailed, reason, detail = await ask_entailment(services, model, answer, self.states or "", sample)
+            entailed, reason, detail = await ask_entailment(services, model, answer, self.states or "")
             verdict = "satisfied" if entailed else "unsatisfied"
         else:
             choices = {"verdict": list(VERDICTS[self.rule_type])}

@@ -105,15 +105,15 @@ def _objects(reply: str, position: int) -> Iterator[tuple[list[Member], tuple[in
         if not (opened := _OBJECT.search(reply, position)):
             return
         try:
-            _, position = load_at(reply, opened.start(), strict=False)
+            _, position = load_at(reply, opened.start(), LENIENT)
         except ValueError:
             position = opened.end()
             continue
         members, cursor = [], opened.end() - 1
         while reply[cursor] != "}":
-            key, cursor = load_at(reply, cursor, strict=False)
+            key, cursor = load_at(reply, cursor, LENIENT)
             begins = _skip(reply, cursor)
-            value, cursor = load_at(reply, begins, strict=False)
+            value, cursor = load_at(reply, begins, LENIENT)
             members.append((key, value, begins))
             cursor = _skip(reply, cursor)
         yield members, (opened.start(), position)

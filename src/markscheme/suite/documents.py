@@ -9,7 +9,7 @@ from typing import Any
 
 from markscheme.core import limits
 from markscheme.core.errors import MarkschemeError
-from markscheme.core.jsontext import load_at, loads
+from markscheme.core.jsontext import EXACTING, load_at, loads
 from markscheme.core.settings import DataFile, KeyPath
 from markscheme.suite.files import read_lines, read_text, shown_path
 from markscheme.suite.row import Row, Shape
@@ -23,7 +23,7 @@ def jsonl_rows(path: Path, source: DataFile, shape: Shape) -> Iterator[Row]:
     for number, line in enumerate(read_lines(path, source.encoding), 1):
         if line := line.strip():
             try:
-                value = loads(line)
+                value = loads(line, EXACTING)
             except ValueError as error:
                 hint = " A JSONL file has one whole object a line; a list goes in a .json file." * (line in ("[", "{"))
                 raise MarkschemeError(f"{name}:{number}: {_not_json(error)}{hint}") from None
@@ -48,7 +48,7 @@ def json_rows(path: Path, source: DataFile, shape: Shape) -> Iterator[Row]:
                 raise MarkschemeError(f"{name}:{line}: there is more text after the end of the list.")
             return
         try:
-            value, position = load_at(text, position)
+            value, position = load_at(text, position, EXACTING)
         except ValueError as error:
             raise MarkschemeError(f"{name}:{getattr(error, 'lineno', line)}: {_not_json(error)}") from None
         yield Row(_mapping(value, f"{name}:{line}", shape), f"{name}:{line}")

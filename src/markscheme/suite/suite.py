@@ -27,6 +27,7 @@ class Suite:
     selected: list[int] = field(default_factory=list)  # the positions that --tag and --limit leave
     judges: dict[str, dict[str, Any]] = field(default_factory=dict)
     judge_models: list[Model] = field(default_factory=list)
+    code: dict[str, str] = field(default_factory=dict)
     cases_digest: str = ""
 
     @property
@@ -60,6 +61,7 @@ class Suite:
             samples=config.samples,
             gate=config.gate,
             fresh=fresh,
+            code=self.code,
         )
 
 
@@ -114,10 +116,13 @@ def check_own_fields(reader: CaseReader, case: Case, row: Row) -> None:
 
 def _note_own_judges(suite: Suite, case: Case) -> None:
     for grader in suite.reader.own_graders(case):
-        # A case's revision covers its graders' words, but not the eval's judge or task, which they lean on.
+        # A case's revision covers its graders' words, but not the judge, task or code that they lean on.
         name = f"the cases' own {type(grader.grader).__name__.lower()} graders"
         if grader.judge is suite.config.judge and grader.judge and name not in suite.judges:
             suite.judges[name] = grader.judge.identity() | {"prompt": grader.grader.shared_prompt_hash(grader.scope)}
+        for check in (grader.definition, grader.definition.get("by")):
+            if isinstance(check, dict) and "code" in check:
+                suite.code[check["value"]] = check["code"]
         if grader.judge and grader.judge not in suite.judge_models:
             suite.judge_models.append(grader.judge)
 
