@@ -1,8 +1,8 @@
 """The commands that call models to make a run."""
 
-import signal
+import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
@@ -14,6 +14,7 @@ from markscheme.cli.common import RUN, Concurrency, Db, Eval, Json, again, concl
 Fresh = Annotated[bool, typer.Option("--fresh", help="Reuse no stored model call.")]
 Budget = Annotated[float | None, typer.Option(metavar="USD", help="Stop, resumably, rather than spend more.")]
 Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run Python code and local judges on this cluster.")]
+_PASSWORD = re.compile(r"(://[^:/@\s]*:(?=\S*@))\S*(?=@)|(?<=password=)[^&\s']+")  # in the URL of `--db`
 
 
 def run(
@@ -54,7 +55,7 @@ def run(
         print_json(estimate) if as_json else show_estimate(screen(), estimate)
         return
     _carry_out(
-        lambda progress: markscheme.run(
+        lambda progress: markscheme.run_async(
             project,
             **chosen,
             concurrency=concurrency,
@@ -84,7 +85,7 @@ def rejudge(
     """Grade a run's stored answers under today's graders, as a new run."""
     project = markscheme.Project(eval, db)
     _carry_out(
-        lambda progress: markscheme.rejudge(
+        lambda progress: markscheme.rejudge_async(
             run, project=project, concurrency=concurrency, fresh=fresh, budget=budget, ray=ray, progress=progress
         ),
         as_json,
@@ -92,18 +93,21 @@ def rejudge(
     )
 
 
-def _carry_out(work: Callable[[Any], "markscheme.Result"], as_json: bool, resume: str) -> NoReturn:
-    # CI ends a job with SIGTERM, which deserves the same tidy stop as Ctrl-C.
-    signal.signal(signal.SIGTERM, lambda number, frame: signal.raise_signal(signal.SIGINT))
+def _carry_out(work: Callable[[Any], Coroutine[Any, Any, "markscheme.Result"]], as_json: bool, resume: str) -> NoReturn:
+    from markscheme.cli.stopping import exit_despite_hung_threads, interruptible
+
+    resume = _PASSWORD.sub(r"\1***", resume)
     hint = f"What was done is stored, and no call is paid for twice. To go on: {resume}"
     try:
         from markscheme.reports.progress import watching
 
         with users_code(), watching() as watcher:
-            result = work(watcher)
+            result = interruptible(work(watcher), begun=lambda: bool(watcher.runs))
     except KeyboardInterrupt:
         print(f"\nStopped. {hint}", file=sys.stderr)
+        exit_despite_hung_threads(3)
         raise typer.Exit(3) from None
+    exit_despite_hung_threads(result.exit_code)
     try:
         conclude(result, as_json, watcher.runs)
     finally:

@@ -1,5 +1,6 @@
 """Finds a function by `module:function`, looking beside the eval file first."""
 
+import asyncio
 import importlib
 import inspect
 import re
@@ -36,12 +37,16 @@ def load_function(root: Path, name: str) -> Callable[..., Any]:
         sys.path.insert(0, str(root))
         importlib.invalidate_caches()
         before = set(sys.modules)
+        # A module may call asyncio.run() as it loads, which it could not do inside our loop.
+        ours = asyncio._get_running_loop()
+        asyncio._set_running_loop(None)
         try:
             found: Any = importlib.import_module(module_name)
         except (Exception, SystemExit) as error:
             hint = f" Modules are looked for in {root}." if isinstance(error, ModuleNotFoundError) else ""
             raise MarkschemeError(f"Cannot import `{name}`: {type(error).__name__}: {error}.{hint}") from error
         finally:
+            asyncio._set_running_loop(ours)
             _remember(root, set(sys.modules) - before)
     for attribute in attributes.split("."):
         if not hasattr(found, attribute):

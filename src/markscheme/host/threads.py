@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import ctypes
 import inspect
 import queue
 import threading
@@ -15,6 +16,9 @@ from typing import Any, Protocol
 
 from markscheme.core.text import shorten
 from markscheme.host.functions import load_function
+
+# Set once any call has been given up on. Threads that it started may then keep the process from ending.
+abandoned = threading.Event()
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,10 @@ class Host(Protocol):
     def close(self) -> None: ...
 
 
+class OutOfTime(BaseException):
+    """Raised inside a function that is past its time limit, as Ctrl-C would be."""
+
+
 class ThreadHost:
     """Plain functions get daemon threads, which cannot keep the process alive if they hang.
 
@@ -47,8 +55,8 @@ class ThreadHost:
 
     def __init__(self, root: Path) -> None:
         self._load = cache(lambda name: load_function(root, name))
-        self._idle: list[queue.SimpleQueue[Callable[[], None] | None]] = []
-        self._loop: asyncio.AbstractEventLoop | None = None
+        self._idle: list[_Worker] = []
+        self._loops: list[_Loop] = []  # the last is in use; any others were blocked
 
     async def call(self, function: str, args: tuple[Any, ...], timeout: float | None) -> Returned:
         target = self._load(function)
@@ -64,69 +72,97 @@ class ThreadHost:
         return returned
 
     async def _in_thread(self, work: Callable[[], Any], timeout: float | None) -> Returned:
+        worker = self._idle.pop() if self._idle else _Worker()
         done: Future[Returned] = Future()
+        worker.inbox.put((work, done))
         try:
-            inbox = self._idle.pop()
-        except IndexError:
-            inbox = queue.SimpleQueue()
-            threading.Thread(target=_serve, args=(inbox,), daemon=True).start()
-
-        def job() -> None:
-            started = time.perf_counter()
-            try:
-                result = _returned(started, value=work())
-            except BaseException as error:
-                result = _returned(started, error=_describe(error))
-            self._idle.append(inbox)
-            with contextlib.suppress(InvalidStateError):  # the caller gave up waiting
-                done.set_result(result)
-
-        inbox.put(job)
-        return await asyncio.wait_for(asyncio.wrap_future(done), timeout)
+            returned = await _within(done, timeout)
+        except BaseException as error:
+            if isinstance(error, TimeoutError):
+                _halt(worker)
+            worker.inbox.put(None)
+            raise
+        self._idle.append(worker)
+        return returned
 
     async def _on_loop(self, start: Callable[[], Awaitable[Any]], timeout: float | None) -> Returned:
+        if not self._loops:
+            self._loops.append(_Loop())
         while True:
-            loop = self._loop = self._loop or _new_loop()
+            shared = self._loops[-1]
             tasks: list[asyncio.Task[Any] | None] = []
-            done = asyncio.run_coroutine_threadsafe(_timed(start, tasks), loop)
             try:
-                return await asyncio.wait_for(asyncio.wrap_future(done), timeout)
+                return await _within(asyncio.run_coroutine_threadsafe(_timed(start, tasks), shared.loop), timeout)
             except TimeoutError:
-                if await _responds(loop):
+                if shared is self._loops[-1] and await shared.responds():
                     raise
                 # Some call blocks the loop. It fails; those stuck behind it start again on a new one.
-                if self._loop is loop:
-                    self._loop = None
-                if asyncio.current_task(loop) in tasks:
+                if shared is self._loops[-1]:
+                    self._loops.append(_Loop())
+                if tasks and asyncio.current_task(shared.loop) is tasks[0]:
+                    _halt(shared)
                     raise
 
     def close(self) -> None:
         while self._idle:
-            self._idle.pop().put(None)
-        if self._loop:
-            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._idle.pop().inbox.put(None)
+        while self._loops:
+            self._loops.pop().close()
 
 
-def _serve(inbox: "queue.SimpleQueue[Callable[[], None] | None]") -> None:
-    while job := inbox.get():
-        job()
+class _Worker(threading.Thread):
+    def __init__(self) -> None:
+        super().__init__(daemon=True)
+        self.inbox: queue.SimpleQueue[tuple[Callable[[], Any], Future[Returned]] | None] = queue.SimpleQueue()
+        self.start()
+
+    def run(self) -> None:
+        with contextlib.suppress(OutOfTime, InvalidStateError):  # the caller gave up waiting
+            while job := self.inbox.get():
+                work, done = job
+                started = time.perf_counter()
+                try:
+                    result = _returned(started, value=work())
+                except BaseException as error:
+                    result = _returned(started, error=_describe(error))
+                done.set_result(result)
 
 
-def _new_loop() -> asyncio.AbstractEventLoop:
-    loop = asyncio.new_event_loop()
+class _Loop(threading.Thread):
+    def __init__(self) -> None:
+        super().__init__(daemon=True)
+        self.loop = asyncio.new_event_loop()
+        self._closing = asyncio.Event()
+        self.start()
 
-    def serve() -> None:
-        with contextlib.closing(loop):
-            loop.run_forever()
+    def run(self) -> None:
+        # A runner cancels what is left when it ends, so the user's `finally` blocks get their turn.
+        with contextlib.suppress(OutOfTime, RuntimeError), asyncio.Runner(loop_factory=lambda: self.loop) as runner:
+            runner.run(self._closing.wait())
 
-    threading.Thread(target=serve, daemon=True).start()
-    return loop
+    async def responds(self) -> bool:
+        answer = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(asyncio.sleep(0), self.loop))
+        answered, _ = await asyncio.wait([answer], timeout=0.5)
+        return bool(answered)
+
+    def close(self) -> None:
+        with contextlib.suppress(RuntimeError):  # being halted has ended it already
+            self.loop.call_soon_threadsafe(self._closing.set)
 
 
-async def _responds(loop: asyncio.AbstractEventLoop) -> bool:
-    answered = threading.Event()
-    loop.call_soon_threadsafe(answered.set)
-    return await asyncio.to_thread(answered.wait, 0.5)
+async def _within(done: Future[Returned], timeout: float | None) -> Returned:
+    try:
+        return await asyncio.wait_for(asyncio.wrap_future(done), timeout)
+    except BaseException as error:
+        if isinstance(error, TimeoutError) and done.done() and not done.cancelled():
+            return done.result()  # the function was in time; it was this loop that was busy
+        abandoned.set()
+        raise
+
+
+def _halt(thread: threading.Thread) -> None:
+    """An agent stuck in a loop would go on spending money and CPU. It takes effect at its next line of Python."""
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident or 0), ctypes.py_object(OutOfTime))
 
 
 async def _timed(start: Callable[[], Awaitable[Any]], tasks: list[asyncio.Task[Any] | None]) -> Returned:

@@ -28,7 +28,7 @@ class AnthropicMessages:
         self._wire = Wire(anthropic, anthropic.AsyncAnthropic, url, model.key())
 
     def body(self, request: Request) -> dict[str, Any]:
-        system = [as_text(item["content"]) for item in request.messages if item["role"] == "system"]
+        system = [_words(item.get("content") or "") for item in request.messages if item["role"] == "system"]
         body: dict[str, Any] = {
             "model": self._model.name,
             "max_tokens": _MAX_TOKENS,
@@ -47,6 +47,12 @@ class AnthropicMessages:
 
     async def close(self) -> None:
         await self._wire.close()
+
+
+def _words(content: Any) -> str:
+    if isinstance(content, list) and all(isinstance(part, dict) and "text" in part for part in content):
+        return "\n\n".join(as_text(part["text"]) for part in content)
+    return as_text(content)
 
 
 def _read(data: Any, latency_ms: float) -> Reply:

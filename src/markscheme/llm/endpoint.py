@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib
+import re
 from collections.abc import Callable
 from functools import cached_property, partial
 from pathlib import Path
@@ -21,6 +22,7 @@ _WISHES = {
     "temperature": ("temperature",),
     "schema": ("response_format", "json_schema", "json_object", "output_config", "structured output", "json mode"),
 }
+_NOT_TAKEN = re.compile(r"not support|unsupported|deprecated|not allowed|not permitted")
 OnFailure = Callable[[dict[str, Any], str, float | None], None]  # the body sent, the reason, the wait
 
 
@@ -91,7 +93,8 @@ class Endpoint:
             if any(word in said for word in _WISHES[wish]):
                 self._refused.add(wish)
                 return
-        if rejection.about_settings or any(f"({name.lower()})" in said for name in self.model.params):
+        named = [name.lower() for name in self.model.params if re.search(rf"\b{re.escape(name.lower())}\b", said)]
+        if rejection.about_settings or any(f"({name})" in said or _NOT_TAKEN.search(said) for name in named):
             raise Stop(f"{self.model.model}: The server refuses a setting; check `params`. {rejection}")
         raise Pending("request_rejected", str(rejection))
 

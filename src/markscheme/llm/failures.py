@@ -2,26 +2,29 @@
 
 import contextlib
 import email.utils
+import re
 import time
 from collections.abc import Mapping
 from typing import Any
 
-from markscheme.core.errors import Stop
+from markscheme.core.errors import Pending, Stop
 from markscheme.core.jsontext import as_text
 from markscheme.core.text import shorten
 from markscheme.llm.types import Rejected, Transient
 
+# An error may quote the request, so these are codes and providers' own phrases, never everyday words.
 _SPENT = (
     "insufficient_quota",
     "credit_balance",
-    "credit balance",
+    "credit balance is too low",
     "usage_limit_exceeded",
     "api usage limits",
     "spend_limit",
-    "spend limit",
     "billing_error",
-    "insufficient balance",
     "arrearage",
+)
+_SPEND_LIMIT = re.compile(
+    r"(?:reached|exceeded) [\w' ]{0,60}spend(?:ing)? limit|spend(?:ing)? limit[\w ]{0,20} (?:reached|exceeded)"
 )
 _FILTERED = ("content_filter", "content_policy_violation", "data_inspection_failed")
 _BAD_KEY = ("invalid_api_key", "api key not valid", "api_key_invalid", "authentication_error")
@@ -34,6 +37,7 @@ _BAD_SETTING = (
     "unknown name",
     "extra inputs are not permitted",
 )
+_TOO_LONG = ("context length", "context_length", "context size", "context window", "prompt is too long")
 
 
 class Filtered(Exception):
@@ -58,17 +62,20 @@ def classify(status: int, headers: Mapping[str, str], body: Any) -> Exception:
     words = as_text(error)[:4000].lower()
     wait = retry_after(headers)
 
-    if any(word in words for word in _SPENT) or (status == 402 and wait is None):
-        code = fields.get("code") or fields.get("type")
-        return Stop(f"The account's quota or credit is spent ({code or 'billing'}). {reason}")
     if status in (400, 403) and any(word in words for word in (*_FILTERED, "flagged")):
         return Filtered(reason)
+    if any(word in words for word in _SPENT) or (status == 402 and wait is None) or _SPEND_LIMIT.search(words):
+        code = fields.get("code") or fields.get("type")
+        return Stop(f"The account's quota or credit is spent ({code or 'billing'}). {reason}")
     if status in (401, 403) or any(word in words for word in _BAD_KEY):
         return Stop(f"The server refused the API key. {reason}")
     if status in (404, 405) or 300 <= status < 400 or any(word in words for word in _BAD_MODEL):
         return Stop(f"The server does not know this model or address; check `model` and `base_url`. {reason}")
-    if is_transient(status) or status == 402 or headers.get("x-should-retry") == "true":
+    advice = headers.get("x-should-retry")
+    if advice == "true" or (advice != "false" and (is_transient(status) or status == 402)):
         return Transient(reason, wait, rate_limited=status == 429)
+    if any(word in words for word in _TOO_LONG):  # this request alone, whichever setting the server goes on to name
+        return Pending("request_rejected", reason)
     return Rejected(reason, about_settings=any(word in words for word in _BAD_SETTING))
 
 

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
 from markscheme.core.errors import MarkschemeError, suggest
 from markscheme.core.settings import Settings
+from markscheme.llm.secrets import looks_like_a_key
 
 DEFAULT_LOCAL = "cross-encoder/nli-deberta-v3-base"
 
@@ -59,6 +60,16 @@ def web_address(url: str) -> str:
     return url
 
 
+def _server_address(url: str) -> str:
+    try:
+        urlsplit(url).port  # noqa: B018 - reading it is what checks it
+    except ValueError:
+        raise ValueError("its port should be a number") from None
+    if not url.isprintable() or " " in url:
+        raise ValueError("it cannot hold a space or a line break")
+    return web_address(url)
+
+
 class Pace(Settings):
     """How hard a server may be pressed. None of it changes a result."""
 
@@ -75,7 +86,7 @@ class Price(Settings):
 
 class Model(Pace):
     model: str = Field(description="`provider:name`, such as `openai:gpt-5-mini`.")
-    base_url: Annotated[str, AfterValidator(web_address)] | None = Field(
+    base_url: Annotated[str, AfterValidator(_server_address)] | None = Field(
         None, description="The server's address, if not the provider's own."
     )
     api_key_env: str | None = Field(None, description="The environment variable that holds the key.")
@@ -100,7 +111,7 @@ class Model(Pace):
     @field_validator("api_key_env")
     @classmethod
     def _not_a_key(cls, name: str | None) -> str | None:
-        if name is not None and not name.isidentifier():
+        if name is not None and looks_like_a_key(name):
             raise ValueError("it should be the name of an environment variable, not the key itself")
         return name
 
@@ -140,6 +151,11 @@ class Model(Pace):
 
     def check(self) -> None:
         """Refuse, before a run starts, a model that no call could reach."""
+        if not self.base_url and (url := os.environ.get(self.preset.url_env or "")):
+            try:
+                _server_address(url)
+            except ValueError as error:
+                raise MarkschemeError(f"{self.preset.url_env} cannot be used: {error}.") from None
         self.key()
         if self.provider == "local" and not all(map(importlib.util.find_spec, ("torch", "transformers"))):
             raise MarkschemeError(

@@ -53,7 +53,8 @@ def _read(data: Any, latency_ms: float) -> Reply:
     text = message.get("content") or message.get("refusal") or ""
     if isinstance(text, list):
         text = "".join(part["text"] for part in text if part.get("type") == "text")
-    if not isinstance(text, str):
+    tool_calls = message.get("tool_calls") or []
+    if not (isinstance(text, str) and isinstance(tool_calls, list) and all(isinstance(c, dict) for c in tool_calls)):
         raise TypeError
     finish: Finish = "complete" if stop in _COMPLETE else "cut_off"
     if stop == "content_filter" or message.get("refusal"):
@@ -63,7 +64,7 @@ def _read(data: Any, latency_ms: float) -> Reply:
     return Reply(
         text,
         finish,
-        tool_calls=message.get("tool_calls") or None,
+        tool_calls=tool_calls or None,
         logprobs=(choice.get("logprobs") or {}).get("content") or None,
         input_tokens=token_count(usage.get("prompt_tokens")),
         output_tokens=token_count(usage.get("completion_tokens")),

@@ -8,7 +8,7 @@ from markscheme.llm.types import Request
 
 
 def cost(model: Model, input_tokens: int | None, output_tokens: int | None, cached: int = 0) -> float | None:
-    if model.provider == "local":
+    if model.provider == "local" or (model.price and not (model.price.input or model.price.output)):
         return 0.0
     if input_tokens is None or output_tokens is None:
         return None

@@ -3,6 +3,7 @@
 import copy
 from typing import Any
 
+from markscheme.core import limits
 from markscheme.core.errors import Pending
 from markscheme.host import Host
 from markscheme.llm.model import Model
@@ -23,6 +24,8 @@ class PythonModel:
         if returned.error or not isinstance(returned.value, str):
             wrong_type = f"`{self._model.name}` returned {type(returned.value).__name__}, not text"
             raise Pending("function_failed", returned.error or wrong_type)
+        if len(returned.value) > limits.REPLY_BYTES:
+            raise Pending("reply_too_large", f"The reply is over the limit of {limits.REPLY_BYTES:,} characters.")
         return Reply(returned.value, latency_ms=returned.latency_ms)
 
     async def close(self) -> None:

@@ -13,19 +13,24 @@ from markscheme.llm.types import Transient
 T = TypeVar("T")
 OnFailure = Callable[[str, float | None], None]  # the reason, and the wait if there is another try
 
-_FIRST_WAIT, _LONGEST_WAIT = 0.25, 8.0
 _LONGEST_RETRY_AFTER = 600
 
 
+def back_off(tries: int, rate_limited: bool) -> float:
+    """Seconds to wait where the server does not say. Most rate limits are by the minute, and must be outlasted."""
+    first, longest = (1.0, 30.0) if rate_limited else (0.25, 8.0)
+    return min(first * 2.0 ** (tries - 1), longest) * random.uniform(0.75, 1)
+
+
 class Retrier:
-    """Tries one server patiently, until it is plainly down.
+    """Tries one model or service patiently, until it is plainly down.
 
     Once a request has used all its tries with no success from any other meanwhile, the rest get one
     try each, so an outage costs half a minute and not that much for every case. A success ends that.
     """
 
-    def __init__(self, concurrency: int) -> None:
-        self.throttle = Throttle(concurrency)
+    def __init__(self, throttle: Throttle) -> None:
+        self.throttle = throttle
         self._successes = 0
         self._down = False
 
@@ -43,8 +48,7 @@ class Retrier:
                     self._down = self._down or self._successes == successes
                     on_failure(str(failure), None)
                     raise Pending("server_unavailable", str(failure)) from None
-                if wait is None:
-                    wait = min(_FIRST_WAIT * 2 ** (tries - 1), _LONGEST_WAIT) * random.uniform(0.75, 1)
+                wait = wait or back_off(tries, failure.rate_limited)
                 on_failure(str(failure), wait)
                 await asyncio.sleep(wait)
             else:

@@ -16,18 +16,19 @@ from markscheme.core import limits
 from markscheme.core.errors import Pending
 from markscheme.core.jsontext import dumps, loads
 from markscheme.llm.failures import Filtered, classify, error_in
+from markscheme.llm.secrets import could_be_secret, hide
 from markscheme.llm.types import Reply, Transient
 
 TOO_LARGE = f"The reply is over the limit of {limits.REPLY_BYTES:,} bytes."
 
 
 class _Capped(httpx2.AsyncByteStream):
-    def __init__(self, stream: Any) -> None:
-        self._stream = stream
+    def __init__(self, stream: Any, chunks: Any) -> None:
+        self._stream, self._chunks = stream, chunks
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         size = 0
-        async for chunk in self._stream:
+        async for chunk in self._chunks:
             size += len(chunk)
             if size > limits.REPLY_BYTES:
                 raise Pending("reply_too_large", TOO_LARGE)
@@ -38,20 +39,22 @@ class _Capped(httpx2.AsyncByteStream):
 
 
 async def _cap(response: httpx2.Response) -> None:
-    response.stream = _Capped(response.stream)
+    chunks: Any = response.stream
+    if encoding := response.headers.pop("content-encoding", None):  # unpacked here, so that real bytes are counted
+        chunks = httpx2.Response(200, headers={"content-encoding": encoding}, stream=chunks).aiter_bytes()
+    response.stream = _Capped(response.stream, chunks)
 
 
 class Wire:
     def __init__(self, sdk: ModuleType, client: Callable[..., Any], url: str | None, key: str | None) -> None:
         self._sdk = sdk
-        # A local server's stand-in key, such as "x" or "none", is no secret and occurs in ordinary words.
-        self._secret = key if key and len(key) >= 8 else None
+        self._secrets = [key] if key and could_be_secret(key) else []
         self._client = client(
             base_url=url,
             api_key=key or "none",
             max_retries=0,
             timeout=None,  # the caller holds a deadline for the whole request
-            default_headers={"Accept-Encoding": "identity"},  # so the size limit counts real bytes
+            default_headers={"Accept-Encoding": "identity"},  # replies are small, and unpacking costs CPU
             http_client=sdk.DefaultAioHttpClient(event_hooks={"response": [_cap]}, follow_redirects=False),
         )
 
@@ -69,7 +72,7 @@ class Wire:
             raise Transient(f"No connection: {str(cause) or type(cause).__name__}") from None
         latency_ms = (time.perf_counter() - started) * 1000
 
-        text = response.text.replace(self._secret, "[key]") if self._secret else response.text
+        text = hide(response.text, self._secrets)
         try:
             data = loads(text)
         except ValueError:

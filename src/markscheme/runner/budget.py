@@ -55,6 +55,10 @@ class Budget:
             self._spent += cost
             self._dearest[model.model] = max(cost, self._dearest.get(model.model, 0))
 
+    def set_aside(self, cost: float) -> None:
+        """Count a call that says nothing of what the next one will cost."""
+        self._spent += cost
+
     def leave(self, model: Model) -> None:
         self._flying.remove(model.model)
         self._landed.set()

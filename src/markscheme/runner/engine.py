@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from markscheme.core.errors import Pending
+from markscheme.core.errors import Pending, Stop
 from markscheme.core.text import shorten
 from markscheme.host import Host, Returned, ThreadHost
 from markscheme.llm import prices
@@ -16,12 +16,13 @@ from markscheme.llm.endpoint import Endpoint
 from markscheme.llm.model import Model, Pace
 from markscheme.llm.retry import Retrier
 from markscheme.llm.services import Call
+from markscheme.llm.throttle import Throttle
 from markscheme.llm.types import Reply, Request
 from markscheme.runner.budget import Budget, require_prices
 from markscheme.runner.journal import Journal
 from markscheme.runner.progress import OnProgress, Progress
 from markscheme.store.calls import call_row
-from markscheme.store.database import Database
+from markscheme.store.database import Database, StoreError
 
 T = TypeVar("T")
 Usable = Callable[[Reply], bool] | None
@@ -36,25 +37,47 @@ class Options:
     progress: OnProgress | None = None
 
 
+class Slots:
+    """Bounds the calls in flight. Once one has stopped the run, no other begins while the news spreads."""
+
+    def __init__(self, count: int) -> None:
+        self._free = asyncio.Semaphore(count)
+        self._stop: Stop | None = None
+
+    async def __aenter__(self) -> None:
+        await self._free.acquire()
+        if self._stop:
+            self._free.release()
+            raise self._stop
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Stop):
+            self._stop = self._stop or error
+        self._free.release()
+
+
 class Endpoints:
-    """One endpoint for each model's settings, and one retrier for each server."""
+    """One endpoint for each model's settings, one retrier for each model, and one throttle for each server."""
 
     def __init__(self, root: Path, host: Host, concurrency: int) -> None:
         self._root, self._host, self._concurrency = root, host, concurrency
-        self._retriers: dict[str | None, Retrier] = {}
+        self._throttles: dict[str | None, Throttle] = {}
+        self._retriers: dict[tuple[str | None, str], Retrier] = {}
         self._known: dict[int, tuple[Model, Endpoint]] = {}
         self.all: dict[str, Endpoint] = {}
 
-    def retrier(self, server: str | None) -> Retrier:
-        if server not in self._retriers:
-            self._retriers[server] = Retrier(self._concurrency)
-        return self._retriers[server]
+    def retrier(self, server: str | None, model: str = "") -> Retrier:
+        """One model can be down while its server answers for another."""
+        if (server, model) not in self._retriers:
+            throttle = self._throttles.setdefault(server, Throttle(self._concurrency))
+            self._retriers[server, model] = Retrier(throttle)
+        return self._retriers[server, model]
 
     def of(self, model: Model) -> Endpoint:
         if id(model) not in self._known:
             settings = model.model_dump_json(include=set(Model.model_fields))
             if settings not in self.all:
-                self.all[settings] = Endpoint(model, self._root, self._host, self.retrier(model.url()))
+                self.all[settings] = Endpoint(model, self._root, self._host, self.retrier(model.url(), model.name))
             if len(self._known) > 1000:  # cases may each bring a judge of their own
                 self._known.clear()
             self._known[id(model)] = model, self.all[settings]
@@ -76,7 +99,7 @@ class Engine:
         self.endpoints = Endpoints(root, self.host, options.concurrency)
         for model in models:
             self.endpoints.of(model)
-        self.slots = asyncio.Semaphore(options.concurrency)
+        self.slots = Slots(options.concurrency)
         self._budget = None if options.budget is None else Budget(options.budget)
         self._flying: dict[str, list[asyncio.Future[Reply]]] = {}
         self._http: Any = None
@@ -87,6 +110,8 @@ class Engine:
         return self
 
     async def __aexit__(self, *error: object) -> None:
+        with contextlib.suppress(StoreError):  # failed tries may still be waiting to be written
+            self.journal.flush()
         self.host.close()
         for endpoint in self.endpoints.all.values():
             await endpoint.close()
@@ -131,7 +156,7 @@ class Engine:
         except BaseException as error:
             for follower in followers:
                 if not follower.done():
-                    follower.set_exception(error) if isinstance(error, Pending) else follower.cancel()
+                    follower.set_exception(error) if isinstance(error, Pending | Stop) else follower.cancel()
             raise
         finally:
             del self._flying[key]
@@ -147,7 +172,7 @@ class Engine:
 
     async def _call(self, account: "Account", endpoint: Endpoint, key: str, request: Request, usable: Usable) -> Reply:
         model, journal = endpoint.model, self.journal
-        self._connect()
+        self.connect()
 
         def on_failure(body: dict[str, Any], reason: str, wait: float | None) -> None:
             journal.calls.append(call_row(key, account.run, model.model, body, reason))
@@ -156,11 +181,14 @@ class Engine:
         # A local model gathers its requests into batches, which a slot for each would starve.
         async with contextlib.nullcontext() if model.provider == "local" else self.slots:
             if self._budget:
-                await self._budget.enter(model, prices.cost(model, prices.estimate_tokens(request), 0) or 0)
+                least = prices.cost(model, prices.estimate_tokens(request), 0) or 0
+                await self._budget.enter(model, least)
             try:
                 body, reply = await endpoint.call(request, on_failure)
                 cost = prices.cost(model, reply.input_tokens, reply.output_tokens, reply.cached_tokens)
-                if self._budget:
+                if self._budget and cost is None and reply.finish == "refused":
+                    self._budget.set_aside(least)  # a filtered prompt comes back with no count of tokens
+                elif self._budget:
                     self._budget.charge(model, cost)
                 journal.calls.append(
                     call_row(key, account.run, model.model, body, reply, not usable or usable(reply), cost)
@@ -174,7 +202,7 @@ class Engine:
         progress.cost_usd = None if cost is None or progress.cost_usd is None else progress.cost_usd + cost
         return reply
 
-    def _connect(self) -> None:
+    def connect(self) -> None:
         """Load every SDK and price list before the first call, or the imports would count as latency."""
         if not self._connected:
             self._connected = True
@@ -196,13 +224,16 @@ class Account:
 
     async def invoke(self, function: str, args: tuple[Any, ...], timeout: float) -> Returned:
         async with self.engine.slots:
+            await self.engine.journal.catch_up()  # the slot's last answer, so a crash loses at most one for each
             return await self.engine.host.call(function, args, timeout)
 
     async def persist(self, server: str, pace: Pace, send: Callable[[Any], Awaitable[T]]) -> T:
         engine = self.engine
         retrier, session = engine.endpoints.retrier(server), engine.http_session()
         retrier.throttle.obey(pace)
+        engine.connect()
         async with engine.slots:
+            await engine.journal.catch_up()
             return await retrier.persist(
                 lambda: send(session), pace, lambda why, wait: engine.failed(server, why, wait)
             )

@@ -34,6 +34,11 @@ class Journal:
         self._committed.append(done := self._loop.create_future())
         await done
 
+    async def catch_up(self) -> None:
+        """Return once the rows that others are waiting on are stored."""
+        if self._committed:
+            await self.commit()
+
     async def commit_later(self) -> None:
         if self._failure or len(self.judgments) + len(self.attempts) >= _LAZY_ROWS:
             await self.commit()

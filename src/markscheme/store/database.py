@@ -53,7 +53,9 @@ class Database:
                 self._engine = sa.create_engine(url, connect_args={"timeout": _BUSY_SECONDS})
                 sa.event.listen(self._engine, "connect", _prepare_sqlite)
             else:
-                self._engine = sa.create_engine(url, connect_args={"connect_timeout": 10, "client_encoding": "utf8"})
+                # A run can outlast a connection, which proxies drop while it waits for a slow model.
+                settings = {"connect_timeout": 10, "client_encoding": "utf8"}
+                self._engine = sa.create_engine(url, connect_args=settings, pool_pre_ping=True)
         except OSError as error:
             raise StoreError(f"The store {self.name} cannot be made: {error.strerror}.") from None
         except ImportError:
@@ -106,6 +108,8 @@ class Database:
         if not sa.inspect(connection).has_table("alembic_version"):
             return None
         version: str | None = connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
+        if version and not (version.isdigit() and len(version) == len(HEAD)):
+            raise StoreError(f"The database {self.name} belongs to another program. Give markscheme one of its own.")
         if version and version > HEAD:
             raise StoreError(f"The store {self.name} was written by a newer markscheme. Upgrade to open it.")
         return version

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, Field
-from pydantic_core import to_jsonable_python
+from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.jsontext import dumps, loads
@@ -37,7 +37,7 @@ class PythonVariant(Variant):
             return make_attempt(returned.value, sample, latency_ms=returned.latency_ms)
         try:
             return _record(returned.value).attempt(sample, returned.latency_ms)
-        except (Invalid, ValueError, TypeError) as error:
+        except (ValueError, TypeError, PydanticSerializationError) as error:
             reason = f"`{self.python}` returned neither text nor an answer record: {error}"
             return failed(reason, sample, returned.latency_ms)
 

@@ -21,11 +21,18 @@ from markscheme.core.text import shorten
 from markscheme.core.values import Attempt, Case
 from markscheme.llm.failures import is_transient, retry_after
 from markscheme.llm.model import Pace, web_address
+from markscheme.llm.secrets import could_be_secret, hide
 from markscheme.llm.services import Services
 from markscheme.llm.types import Transient
 from markscheme.variants.base import AnswerRecord, Variant, failed
 
+_PLACES = ("answer", "evidence", "trace", "completeness")
+_SECRET_HEADER = re.compile("auth|key|token|secret|cookie|pass", re.IGNORECASE)
 _ONE_EXPRESSION = re.compile(r"\{\{((?:(?!\}\}|\{\{).)+)\}\}", re.DOTALL)
+
+
+class _Unreadable(Exception):
+    """The service's own fault, so it fails the attempt."""
 
 
 class Http(Pace):
@@ -54,7 +61,10 @@ class HttpVariant(Variant):
         self._headers()
 
     def check_case(self, case: Case) -> None:
-        self._request(case)
+        try:
+            urlsplit(self._request(case)[0]).port  # noqa: B018 - reading it is what checks it
+        except TypeError as error:  # an expression gave something that JSON cannot hold
+            raise ValueError(error) from None
 
     def definition(self) -> dict[str, Any]:
         hidden = {"headers": dict.fromkeys(self.http.headers, "(not stored)")} if self.http.headers else {}
@@ -81,11 +91,10 @@ class HttpVariant(Variant):
     async def answer(self, case: Case, sample: int, services: Services) -> Attempt:
         url, body = self._request(case)
         server = urlsplit(url).netloc
-        status, text, latency_ms = await services.persist(server, self.http, partial(self._send, url, body))
-        if status in (401, 403, 405) or 300 <= status < 400 or (status == 404 and not names_in(self.http.url)):
-            raise Stop(f"{server} answered HTTP {status}. Check the variant's `url`, `method` and `headers`.")
-        if text is None:
-            return failed(f"The reply is over the limit of {limits.REPLY_BYTES:,} bytes.", sample)
+        try:
+            status, text, latency_ms = await services.persist(server, self.http, partial(self._send, url, body))
+        except _Unreadable as error:
+            return failed(str(error), sample)
         if status >= 400:
             return failed(f"HTTP {status}: {shorten(text, 300)}", sample, latency_ms)
         try:
@@ -93,11 +102,11 @@ class HttpVariant(Variant):
         except (TemplateError, Invalid) as error:
             return failed(f"The reply is not as the eval file says ({error}): {shorten(text)}", sample, latency_ms)
 
-    async def _send(self, url: str, body: bytes | None, session: Any) -> tuple[int, str | None, float]:
+    async def _send(self, url: str, body: bytes | None, session: Any) -> tuple[int, str, float]:
         import aiohttp
         from yarl import URL
 
-        headers = {"Content-Type": "application/json"} | self._headers()
+        headers = {"content-type": "application/json"} | {key.lower(): value for key, value in self._headers().items()}
         # Marked as encoded, so that a value such as ".." is not tidied into another path.
         address = URL(quote(url, safe="%/:?#[]@!$&'()*+,;="), encoded=True)
         started, content = time.perf_counter(), bytearray()
@@ -105,19 +114,26 @@ class HttpVariant(Variant):
             async with session.request(
                 self.http.method, address, data=body, headers=headers, allow_redirects=False
             ) as reply:
-                if is_transient(reply.status):
-                    raise Transient(f"HTTP {reply.status}", retry_after(reply.headers), reply.status == 429)
+                self._check_status(url, reply.status, reply.headers)
                 async for chunk in reply.content.iter_any():
                     content += chunk
                     if len(content) > limits.REPLY_BYTES:
-                        return reply.status, None, 0
+                        raise _Unreadable(f"The reply is over the limit of {limits.REPLY_BYTES:,} bytes.")
         except (aiohttp.ClientError, OSError) as error:
             raise Transient(f"No connection: {str(error) or type(error).__name__}") from None
-        return (
-            reply.status,
-            content.decode(reply.charset or "utf-8-sig", "replace"),
-            (time.perf_counter() - started) * 1000,
-        )
+        latency_ms = (time.perf_counter() - started) * 1000
+        try:
+            text = content.decode(reply.charset or "utf-8-sig", "replace")
+        except LookupError:
+            raise _Unreadable(f"The reply names an unknown encoding, `{reply.charset}`.") from None
+        return reply.status, hide(text, _secrets_in(headers)), latency_ms
+
+    def _check_status(self, url: str, status: int, headers: Mapping[str, str]) -> None:
+        if is_transient(status):
+            raise Transient(f"HTTP {status}", retry_after(headers), status == 429)
+        if status in (401, 403, 405) or 300 <= status < 400 or (status == 404 and not names_in(self.http.url)):
+            server = urlsplit(url).netloc
+            raise Stop(f"{server} answered HTTP {status}. Check the variant's `url`, `method` and `headers`.")
 
     def _record(self, status: int, text: str) -> AnswerRecord:
         try:
@@ -125,11 +141,18 @@ class HttpVariant(Variant):
         except ValueError:
             body = text
         values = {"body": body, "text": text, "status": status}
-        places = {key: getattr(self.http, key) for key in ("answer", "evidence", "trace", "completeness")}
+        places = {key: getattr(self.http, key) for key in _PLACES}
         found = {key: evaluate(place, values) for key, place in places.items() if place}
         if self.http.answer == "body" and isinstance(body, dict) and "answer" in body:
-            found = found | body  # the service speaks in answer records
+            # The service speaks in answer records, with fields of its own beside ours.
+            own = {key: body[key] for key in (*_PLACES, "latency_ms") if key in body}
+            found = own | found | {"answer": body["answer"]}
         return AnswerRecord.from_log(found)
+
+
+def _secrets_in(headers: Mapping[str, str]) -> list[str]:
+    values = (value for name, value in headers.items() if _SECRET_HEADER.search(name))
+    return [word for value in values for word in re.split(r"[\s;=]+", value) if could_be_secret(word)]
 
 
 def _fill(template: str, values: Mapping[str, Any]) -> Any:
