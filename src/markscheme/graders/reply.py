@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
-from markscheme.core.jsontext import as_text, load_at
+from markscheme.core.jsontext import LENIENT, as_text, load_at
 
 Label = str | int
 Choices = Mapping[str, Sequence[Label]]  # each key that the reply must have, and its allowed values
