@@ -6,17 +6,21 @@ with it, so a run on a cluster goes through the same code as one in process and 
 
 import asyncio
 import contextlib
+import dataclasses
 import logging
 import os
+import signal
+import socket
 from functools import cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
-from markscheme.core.errors import MarkschemeError, Pending
+from markscheme.core.errors import MarkschemeError, Pending, Stop
 from markscheme.core.text import shorten
 from markscheme.host import Returned, ThreadHost
 
-_NOT_SENT = [".markscheme", ".env", ".venv", ".git"]
+_NOT_SENT = [".markscheme", ".env", ".env.*", ".venv", ".git"]
 _RETRIES = 5  # times that Ray starts a call again after losing its worker
 
 
@@ -33,25 +37,42 @@ class RayHost:
             ) from None
         self._ray = ray
         self._ours = not ray.is_initialized()
-        environment = {"working_dir": str(root), "excludes": _NOT_SENT}
         if self._ours:
-            try:
-                ray.init(address, runtime_env=environment, include_dashboard=False, logging_level=logging.ERROR)
-            except (ConnectionError, ValueError, RuntimeError) as error:
-                raise MarkschemeError(f"Cannot use the Ray cluster at {address}: {shorten(str(error), 300)}") from None
+            self._join(address, root)
         self._task = ray.remote(max_retries=_RETRIES)(_call)
+
+    def _join(self, address: str, root: Path) -> None:
+        environment = {"working_dir": str(root), "excludes": _NOT_SENT}
+        on_terminate = signal.getsignal(signal.SIGTERM)
+        try:
+            server = urlsplit(address if "://" in address else f"//{address}")
+            if server.port:  # Ray would go on trying a wrong address for many minutes
+                socket.create_connection((server.hostname, server.port), timeout=10).close()
+            self._ray.init(address, runtime_env=environment, include_dashboard=False, logging_level=logging.ERROR)
+        except Exception as error:
+            self._ray.shutdown()
+            raise MarkschemeError(f"Cannot use the Ray cluster at {address}: {shorten(str(error), 300)}") from None
+        finally:
+            if signal.getsignal(signal.SIGTERM) is not on_terminate:  # Ray's own handler exits on the spot
+                signal.signal(signal.SIGTERM, on_terminate)
 
     async def call(self, function: str, args: tuple[Any, ...], timeout: float | None) -> Returned:
         task = self._task.remote(function, args, timeout)
+        errors = self._ray.exceptions
         try:
             returned: Returned = await task
         except asyncio.CancelledError:
-            with contextlib.suppress(self._ray.exceptions.RayError):
+            with contextlib.suppress(errors.RayError):
                 self._ray.cancel(task, force=True)
             raise
-        except self._ray.exceptions.RayTaskError as error:  # such as a value that cannot be sent back
-            return Returned(error=shorten(repr(error.cause), 500))
-        except self._ray.exceptions.RayError as error:
+        except (errors.RayTaskError, errors.RuntimeEnvSetupError) as error:
+            # What the function itself raises comes back as a value, so this is the worker's own lack.
+            cause = shorten(str(getattr(error, "cause", error)), 500)
+            raise Stop(
+                f"A Ray worker cannot load `{function}`. Each node needs markscheme, and the packages and "
+                f"environment variables that the function uses. {cause}"
+            ) from None
+        except errors.RayError as error:
             raise Pending("worker_lost", f"Ray could not run `{function}`: {shorten(str(error), 300)}") from None
         return returned
 
@@ -68,5 +89,13 @@ def _worker() -> tuple[asyncio.AbstractEventLoop, ThreadHost]:
 
 def _call(function: str, args: tuple[Any, ...], timeout: float | None) -> Returned:
     """The time limit is kept on the worker, so that waiting for one does not count against it."""
+    from ray import cloudpickle
+
     loop, host = _worker()
-    return loop.run_until_complete(host.call(function, args, timeout))
+    returned = loop.run_until_complete(host.call(function, args, timeout))
+    try:
+        cloudpickle.dumps(returned.value)
+    except Exception as error:
+        reason = f"`{function}` returned what cannot be sent back: {shorten(str(error))}"
+        return dataclasses.replace(returned, value=None, error=reason)
+    return returned
