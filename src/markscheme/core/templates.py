@@ -64,6 +64,15 @@ def _range(context: Context, *bounds: int) -> range:
     return steps
 
 
+class _Namespace(jinja2.utils.Namespace):
+    """The one place where a template can keep a value between the turns of a loop, and so double it."""
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        if isinstance(value, str | list | tuple) and len(value) > limits.TEMPLATE_CHARS:
+            raise TemplateError(_TOO_LONG)
+        super().__setitem__(name, value)
+
+
 def _padded(pad: Callable[..., str]) -> Callable[..., str]:
     def bounded(text: str, *args: Any, **options: Any) -> str:
         widths = [width for width in (*args, *options.values()) if isinstance(width, int)]
@@ -95,7 +104,7 @@ def _to_json(value: Any, indent: int | None = None) -> str:
 
 
 _ENV = _Sandbox(undefined=jinja2.StrictUndefined, keep_trailing_newline=True, finalize=_print)
-_ENV.globals = {"range": _range, "dict": dict, "namespace": jinja2.utils.Namespace}
+_ENV.globals = {"range": _range, "dict": dict, "namespace": _Namespace}
 _ENV.filters["tojson"] = _to_json
 _ENV.filters["center"] = _padded(_ENV.filters["center"])
 _ENV.filters["indent"] = _padded(_ENV.filters["indent"])
