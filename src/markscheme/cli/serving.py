@@ -1,10 +1,13 @@
 """The command that starts the web app."""
 
+import os
+import sys
 from typing import Annotated
 
 import typer
 
-from markscheme.cli.common import Db, Eval
+import markscheme
+from markscheme.cli.common import Db, Eval, users_code
 
 
 def serve(
@@ -13,5 +16,13 @@ def serve(
     eval: Eval = None,
     db: Db = None,
 ) -> None:
-    """Open the project in a browser."""
-    raise NotImplementedError
+    """Serve the web app: compare runs, review answers, and edit and test judges."""
+    from markscheme.web.server import serve
+
+    out = sys.stdout
+
+    def announce(address: str) -> None:
+        print(f"Serving at {address} (Ctrl-C stops it)", file=out, flush=True)
+
+    with users_code():
+        serve(markscheme.Project(eval, db), host, port, os.environ.get("MARKSCHEME_TOKEN") or None, announce)

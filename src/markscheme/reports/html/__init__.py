@@ -1,0 +1,39 @@
+"""A result as one HTML file that needs no other. Its templates and style are the web app's too."""
+
+import base64
+import hashlib
+
+from markupsafe import Markup
+
+from markscheme.analysis.results import Result
+from markscheme.core.text import scrub
+from markscheme.reports.html.cases import KINDS, Listing
+from markscheme.reports.html.environment import environment, stylesheet
+from markscheme.store.database import Database
+
+_MOST_OF_A_KIND = 50
+
+
+def render(db: Database, result: Result, listing: Listing) -> str:
+    style = stylesheet()
+    counts = listing.counts(listing.kinds >= 0)
+    cases = {
+        kind: listing.read(db, listing.in_order(listing.kinds == KINDS.index(kind))[:_MOST_OF_A_KIND])
+        for kind in counts
+    }
+    page = environment().get_template("report.html")
+    return scrub(
+        page.render(
+            result=result,
+            plan=listing.candidate.run.plan,
+            baseline_plan=listing.baseline and listing.baseline.run.plan,
+            counts=counts,
+            cases=cases,
+            style=Markup(style),
+            policy=f"default-src 'none'; style-src 'sha256-{_hash(style)}'; base-uri 'none'; form-action 'none'",
+        )
+    )
+
+
+def _hash(text: str) -> str:
+    return base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()

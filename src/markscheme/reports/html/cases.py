@@ -1,0 +1,185 @@
+"""The cases of a run as a reader goes through them: what became of each, worst first."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, Literal, get_args
+
+import numpy as np
+from pydantic import Field
+
+from markscheme.analysis.pairing import Pairing
+from markscheme.analysis.results import Comparison, Value
+from markscheme.analysis.sheet import FAIL, PENDING, Flags, Ints, Marked, Sheet
+from markscheme.analysis.verdicts import attempt_verdict, case_result, faults
+from markscheme.core.errors import not_found
+from markscheme.core.jsontext import as_text
+from markscheme.core.plan import Measure, Plan
+from markscheme.core.values import Graded, Outcome, Record
+from markscheme.store.database import Database
+from markscheme.store.records import read_records
+from markscheme.store.search import answers_holding, inputs_holding
+
+Kind = Literal[
+    "red line", "newly failing", "worse", "pending", "newly passing", "failing", "passing", "scored", "not compared"
+]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+Mark = Outcome | Literal["scored"]  # `scored` where no grader decides, so that there is nothing to pass
+_CHARS = 2000
+
+
+class Answer(Value):
+    """One run's side of a case. Of several samples, the candidate shows its worst and the baseline its best."""
+
+    verdict: Mark
+    passes: int
+    samples: int
+    sample: int | None = Field(description="None where the case has not been answered.")
+    text: str
+    clipped: bool
+
+
+class CaseRow(Value):
+    case: str
+    kind: Kind
+    tags: list[str]
+    input: str
+    baseline: Answer | None
+    candidate: Answer
+    reasons: list[tuple[str, str]] = Field(description="Each grader at fault, and what it said.")
+
+
+class Listing:
+    """One run's cases, alone or beside a baseline's. A case is known here by its row in the candidate's sheet."""
+
+    def __init__(self, candidate: Marked, baseline: Marked | None = None, comparison: Comparison | None = None) -> None:
+        self.candidate, self.baseline, self.comparison = candidate, baseline, comparison
+        self.sheet = candidate.sheet
+        self.partners: Ints = Pairing(baseline.sheet, self.sheet).partners if baseline else np.full(len(self.sheet), -1)
+
+    @cached_property
+    def kinds(self) -> Ints:
+        """Indexes into KINDS."""
+        sheet, comparison = self.sheet, self.comparison
+        rules: list[tuple[Kind, Flags]] = [("red line", sheet.crossed()), ("pending", sheet.verdicts == PENDING)]
+        if comparison and self.baseline:
+            rules = [
+                ("not compared", self.partners < 0),
+                ("red line", self._named(comparison.new_red_lines)),
+                ("newly failing", self._named(comparison.newly_failing)),
+                ("worse", self._named(comparison.worse)),
+                ("pending", (sheet.verdicts == PENDING) | self._across(self.baseline.sheet.verdicts == PENDING)),
+                ("newly passing", self._named(comparison.newly_passing)),
+            ]
+        decided = sheet.columns["pass_rate"].applies if "pass_rate" in sheet.columns else self._none()
+        rules += [("failing", sheet.verdicts == FAIL), ("passing", decided)]
+        return np.select([flags for _, flags in rules], [KINDS.index(kind) for kind, _ in rules], KINDS.index("scored"))
+
+    @property
+    def graders(self) -> list[str]:
+        """`criteria_met` stands for the cases' own graders, whose names mean something else in each case."""
+        return [name for name in (*self.candidate.run.plan.measures, "criteria_met") if name in self.sheet.columns]
+
+    def tagged(self, tag: str) -> Flags:
+        if tag not in self.sheet.tags:
+            raise not_found("tag", tag, self.sheet.tags)
+        flags = self._none()
+        flags[self.sheet.tags[tag]] = True
+        return flags
+
+    def marked_down(self, grader: str) -> Flags:
+        """The cases to which this grader gave less than its best, on either side."""
+        if grader not in self.graders:
+            raise not_found("grader", grader, self.graders)
+        measure = self.candidate.run.plan.metrics[grader]
+        flags = _short_of_best(self.sheet, grader, measure)
+        return flags | self._across(_short_of_best(self.baseline.sheet, grader, measure)) if self.baseline else flags
+
+    def holding(self, db: Database, text: str) -> Flags:
+        """The cases with this text in their id, their input or an answer."""
+        sheet, folded, inputs = self.sheet, text.lower(), {id.encode() for id in inputs_holding(db, text)}
+        flags = np.array([folded in id.lower() for id in sheet.ids], bool)
+        if inputs:
+            flags |= np.array([revision in inputs for revision in sheet.revisions.tolist()], bool)
+        flags |= np.isin(sheet.positions, answers_holding(db, self.candidate.run, text))
+        if old := self.baseline:
+            flags |= self._across(np.isin(old.sheet.positions, answers_holding(db, old.run, text)))
+        return flags
+
+    def in_order(self, flags: Flags) -> Ints:
+        rows = np.flatnonzero(flags)
+        return rows[np.argsort(self.kinds[rows], kind="stable")]
+
+    def counts(self, flags: Flags) -> dict[Kind, int]:
+        found = np.bincount(self.kinds[flags], minlength=len(KINDS)).tolist()
+        return {kind: count for kind, count in zip(KINDS, found, strict=True) if count}
+
+    def read(self, db: Database, rows: Ints) -> list[CaseRow]:
+        run, before = self.candidate.run, {}
+        if old := self.baseline:
+            partners = self.partners[rows]
+            positions = old.sheet.positions[partners[partners >= 0]].tolist()
+            before = {record.case.id: record for record in read_records(db, old.run, positions, brief=True)}
+        records = read_records(db, run, self.sheet.positions[rows].tolist(), brief=True)
+        return [
+            _row(record, KINDS[kind], before.get(record.case.id), run.plan)
+            for record, kind in zip(records, self.kinds[rows].tolist(), strict=True)
+        ]
+
+    def _none(self) -> Flags:
+        return np.zeros(len(self.sheet), bool)
+
+    def _named(self, cases: list[str]) -> Flags:
+        named = set(cases)
+        return np.array([id in named for id in self.sheet.ids], bool) if named else self._none()
+
+    def _across(self, flags: Flags) -> Flags:
+        """From the baseline's rows to the candidate's. A case with no partner, -1, gets the False at the end."""
+        return np.append(flags, False)[self.partners]
+
+
+def _short_of_best(sheet: Sheet, name: str, measure: Measure) -> Flags:
+    if (column := sheet.columns.get(name)) is None:
+        return np.zeros(len(sheet), bool)
+    best = measure.low if measure.direction == "lower" else measure.high
+    flags: Flags = column.applies & (~column.scored | (column.values != best))
+    return flags
+
+
+def badness(graded: Graded) -> tuple[bool, int, float]:
+    judgments = graded.counting().values()
+    rank = ("pass", "pending", "fail").index(attempt_verdict(graded.attempt, judgments))
+    return any(item.red_line for item in judgments), rank, -sum(item.score or 0 for item in judgments)
+
+
+def _row(record: Record, kind: Kind, before: Record | None, plan: Plan) -> CaseRow:
+    worst = max(record.attempts, key=badness, default=None)
+    best = min(before.attempts, key=badness, default=None) if before else None
+    return CaseRow(
+        case=record.case.id,
+        kind=kind,
+        tags=list(record.case.tags),
+        input=_clipped(as_text(record.case.input)),
+        baseline=answer_of(before, best, plan) if before else None,
+        candidate=answer_of(record, worst, plan),
+        reasons=[(grader, _clipped(reason)) for grader, reason in (faults(worst, plan, best) if worst else [])],
+    )
+
+
+def answer_of(record: Record, shown: Graded | None, plan: Plan, most: int = _CHARS) -> Answer:
+    result, text = case_result(record, plan), shown.attempt.answer if shown else ""
+    return Answer(
+        verdict=mark(result.verdict, result.values),
+        passes=result.passes,
+        samples=plan.samples.n,
+        sample=shown.attempt.sample if shown else None,
+        text=text[:most],
+        clipped=len(text) > most,
+    )
+
+
+def mark(verdict: Outcome, values: Mapping[str, Any]) -> Mark:
+    return "scored" if verdict == "pass" and "pass_rate" not in values else verdict
+
+
+def _clipped(text: str) -> str:
+    return text if len(text) <= _CHARS else text[:_CHARS] + "…"

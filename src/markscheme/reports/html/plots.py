@@ -1,0 +1,81 @@
+"""Where the marks of a plot go, in percentages, so that it fits any width and its text stays sharp."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from markscheme.analysis.results import Change, Comparison, Metric, TagChange
+from markscheme.core.plan import Plan
+
+_MARGIN = 4
+
+
+@dataclass(frozen=True)
+class Whisker:
+    point: float
+    low: float
+    high: float
+    limit: float | None = None  # past this, a change is outside the tolerance
+    worse_is_left: bool = True
+
+
+def _place(value: float, low: float, high: float) -> float:
+    share = (value - low) / (high - low) if high > low else 0.5
+    return round(_MARGIN + (100 - 2 * _MARGIN) * min(1.0, max(0.0, share)), 2)
+
+
+def _around_zero(value: float, ci: tuple[float, float], reach: float) -> tuple[float, float, float]:
+    return _place(value, -reach, reach), _place(ci[0], -reach, reach), _place(ci[1], -reach, reach)
+
+
+def change_whiskers(comparison: Comparison, plan: Plan) -> dict[str, Whisker]:
+    """Zero is in the middle. Metrics with a range share one scale, as shares of it; the rest each have their own."""
+
+    def reach(change: Change) -> float:
+        return max(*map(abs, change.ci), abs(change.delta), 1.5 * (change.tolerance or 0))
+
+    changes = comparison.metrics
+    spans = {name: plan.metrics[name].span for name in changes}
+    shared = max((reach(changes[name]) / span for name, span in spans.items() if span), default=0)
+    whiskers = {}
+    for name, change in changes.items():
+        edge = shared * span if (span := spans[name]) else reach(change)
+        left = change.direction == "higher" or (change.direction == "shown" and change.delta < 0)
+        allowed = change.tolerance
+        limit = None if allowed is None else _place(-allowed if left else allowed, -edge, edge)
+        whiskers[name] = Whisker(*_around_zero(change.delta, change.ci, edge), limit, left)
+    return whiskers
+
+
+def tag_whiskers(tags: Sequence[TagChange]) -> dict[str, Whisker]:
+    reach = max((abs(end) for tag in tags for end in tag.ci), default=0)
+    return {tag.tag: Whisker(*_around_zero(tag.delta, tag.ci, reach)) for tag in tags}
+
+
+def level_whisker(name: str, metric: Metric, plan: Plan) -> Whisker | None:
+    """Along the metric's whole range, if it has one."""
+    measure = plan.metrics[name]
+    if measure.high is None:
+        return None
+    point, low, high = (_place(value, measure.low, measure.high) for value in (metric.value, *metric.ci))
+    return Whisker(point, low, high)
+
+
+@dataclass(frozen=True)
+class Axis:
+    """An upright axis, with round numbers at both ends."""
+
+    ticks: list[float]
+
+    @classmethod
+    def over(cls, metrics: Sequence[Metric]) -> "Axis":
+        low, high = min(metric.ci[0] for metric in metrics), max(metric.ci[1] for metric in metrics)
+        rough = ((high - low) or abs(high) or 1) / 4
+        unit = 10.0 ** math.floor(math.log10(rough))
+        step = unit * next(size for size in (1, 2, 5, 10) if unit * size >= rough * (1 - 1e-9))
+        first = math.floor(low / step + 1e-9)
+        return cls([n * step for n in range(first, max(first + 1, math.ceil(high / step - 1e-9)) + 1)])
+
+    def down(self, value: float) -> float:
+        """As a percentage from the top."""
+        return round(100 - _place(value, self.ticks[0], self.ticks[-1]), 2)

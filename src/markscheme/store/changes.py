@@ -1,0 +1,24 @@
+"""Tells cheaply whether what is stored of a run has changed, for those who keep results in memory."""
+
+import sqlalchemy as sa
+
+from markscheme.core.jsontext import digest
+from markscheme.core.plan import Run
+from markscheme.store.database import Database
+from markscheme.store.records import count_attempts
+from markscheme.store.reviews import count_reviews
+from markscheme.store.schema import draws, judgments, runs, settlements
+
+
+def state_of(db: Database, run: Run) -> str:
+    """Changes with the run's answers, judgments and reviews."""
+    state = [run.model_dump(mode="json"), db.scalar(sa.select(runs.c.updates).where(runs.c.id == run.id))]
+    if run.status == "running":  # or was killed, and will stay as it is
+        state += [count_attempts(db, run), db.scalar(sa.select(sa.func.count()).where(judgments.c.run == run.id))]
+    return digest([*state, count_reviews(db, run)])
+
+
+def state_around(db: Database, run: Run) -> str:
+    """Changes with what else a result rests on: fresh samples, and samples drawn for people."""
+    settled = db.rows(sa.select(settlements.c.body).where(settlements.c.candidate == run.id))
+    return digest([sorted(body for (body,) in settled), db.scalar(sa.select(sa.func.count()).select_from(draws))])

@@ -1,0 +1,38 @@
+"""Finds the cases of a run that hold some text, without reading them into Python."""
+
+import sqlalchemy as sa
+
+from markscheme.core.jsontext import dumps
+from markscheme.core.plan import Run
+from markscheme.store.database import Database
+from markscheme.store.schema import attempts, revisions
+
+
+def answers_holding(db: Database, run: Run, text: str) -> list[int]:
+    """The positions of the cases with an answer that holds the text."""
+    own = attempts.c.run == run.id, attempts.c.sample <= run.plan.samples.n
+    return [int(at) for at in _gathered(db, attempts.c.position, *own, _holds(db, attempts.c.answer, text))]
+
+
+def inputs_holding(db: Database, text: str) -> list[str]:
+    """The revisions of the cases, of any suite, whose input holds the text.
+
+    One pass over the table is several times quicker than looking up a suite's cases one by one.
+    """
+    body = revisions.c.body
+    given = sa.func.json_extract(body, "$.input") if db.sqlite else sa.cast(body, sa.JSON)["input"].as_string()
+    # Only a body that holds the text somewhere is parsed. CASE fixes the order of the two tests.
+    found = sa.case((_holds(db, body, dumps(text)[1:-1]), _holds(db, given, text)), else_=sa.false())
+    return _gathered(db, revisions.c.id, revisions.c.kind == "case", found)
+
+
+def _holds(db: Database, column: sa.ColumnElement[str], text: str) -> sa.ColumnElement[bool]:
+    pattern = "%" + text.replace("/", "//").replace("%", "/%").replace("_", "/_") + "%"
+    # SQLite's LIKE ignores the case of ASCII letters already, and its ILIKE would copy every text to do no more.
+    return column.like(pattern, escape="/") if db.sqlite else column.ilike(pattern, escape="/")
+
+
+def _gathered(db: Database, column: sa.ColumnElement[object], *where: sa.ColumnElement[bool]) -> list[str]:
+    """As one value, since a row for each match would cost more than the search."""
+    joined: str | None = db.scalar(sa.select(sa.func.aggregate_strings(sa.cast(column, sa.Text), " ")).where(*where))
+    return (joined or "").split()

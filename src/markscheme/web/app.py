@@ -1,0 +1,89 @@
+"""Puts the app together, and turns errors into answers."""
+
+import contextlib
+import threading
+from collections.abc import AsyncIterator
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+
+import markscheme
+from markscheme.api.browsing import run_list
+from markscheme.api.launching import Launcher
+from markscheme.api.viewing import View
+from markscheme.core.errors import MarkschemeError, NotComparable, NotFound
+from markscheme.core.settings import Invalid
+from markscheme.reports.html.environment import stylesheet
+from markscheme.store.database import StoreError
+from markscheme.suite.edit import Conflict
+from markscheme.web import pages, routes
+from markscheme.web.guard import Access, Guard
+from markscheme.web.replies import TEMPLATES, Json, page, wants_json
+
+_STATUS = {NotFound: 404, Conflict: 409, NotComparable: 409, StoreError: 503}
+_HTTP = {404: "There is nothing at this address.", 405: "This address does not take that method."}
+
+
+def create_app(view: View, access: Access) -> FastAPI:
+    @contextlib.asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        threading.Thread(target=_warm_up, args=(view,), daemon=True).start()
+        yield
+
+    app = FastAPI(
+        title="markscheme",
+        version=markscheme.__version__,
+        openapi_url="/api/openapi.json",
+        docs_url=None,  # these two pages load their scripts from the network
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+        lifespan=lifespan,
+    )
+    app.state.view, app.state.launcher = view, Launcher(view)
+    app.include_router(routes.router)
+    app.include_router(pages.router)
+    app.add_route("/static/style.css", lambda request: Response(stylesheet(), media_type="text/css"))
+    app.mount("/static", StaticFiles(packages=[("markscheme.web", "static")]))
+    for kind in (MarkschemeError, RequestValidationError, HTTPException, Exception):
+        app.add_exception_handler(kind, _explain)
+    app.add_middleware(Guard, access=access)
+    return app
+
+
+def _warm_up(view: View) -> None:
+    """What the first pages need, done while the browser is still being opened."""
+    for name in TEMPLATES.list_templates():
+        TEMPLATES.get_template(name)
+    with contextlib.suppress(MarkschemeError):  # the page that needs it will say so
+        view.workspace.config()
+    with contextlib.suppress(MarkschemeError):
+        run_list(view)
+
+
+def _explain(request: Request, error: Exception) -> Response:
+    status, message, field, headers = 500, "This is a fault in markscheme. Its terminal has the details.", None, None
+    if isinstance(error, RequestValidationError):
+        error = _invalid(error.errors())
+    if isinstance(error, MarkschemeError):
+        status, message = next((code for kind, code in _STATUS.items() if isinstance(error, kind)), 400), str(error)
+        field = str(error.path[0]) if isinstance(error, Invalid) and error.path else None
+    elif isinstance(error, HTTPException):
+        status, message, headers = error.status_code, _HTTP.get(error.status_code, error.detail), error.headers
+    if wants_json(request):
+        return Json({"error": message, "field": field}, status, headers)
+    title = {400: "That cannot be shown", 500: "Something went wrong"}.get(status, HTTPStatus(status).phrase)
+    return page(request.app.state.view, "error.html", status, heading=title, message=message)
+
+
+def _invalid(errors: Any) -> MarkschemeError:
+    first = max(errors, key=lambda item: item["type"] == "extra_forbidden")
+    if first["type"] == "json_invalid":
+        return MarkschemeError("The body is not valid JSON.")
+    said = {"extra_forbidden": "a request cannot set this key", "missing": "it is missing"}
+    message = said.get(first["type"], first["msg"].replace("Input", "it", 1).removeprefix("Value error, "))
+    return Invalid(tuple(first["loc"][1:2]) or first["loc"], message.rstrip(".") + ".")
