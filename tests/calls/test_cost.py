@@ -83,6 +83,20 @@ def test_a_budget_stops_the_run_under_the_cap_and_a_resume_pays_only_for_the_res
     assert run.usage.cost_usd == pytest.approx(4.8)
 
 
+def test_a_budget_that_runs_out_while_a_drop_is_being_settled_gives_no_verdict_until_resumed(folder, server):
+    server.reply = lambda request: "wrong" if (request.model, request.user) == ("new", "q0") else request.user
+    folder.eval(5, variants={name: server.model(name, price=PRICE) for name in ("old", "new")}, graders=EQUALS)
+    unbroken = markscheme.run(markscheme.Project(db="unbroken.db"))
+    needed, server.received = len(server.received), []
+
+    stopped = markscheme.run(budget=1.5)
+    assert (stopped.verdict, len(server.received)) == ("inconclusive", 12)
+    resumed = markscheme.run(resume=True)
+    assert [run.id for run in resumed.runs] == [run.id for run in stopped.runs]
+    assert (resumed.verdict, resumed.comparisons[0].retries) == ("regressed", unbroken.comparisons[0].retries)
+    assert len(server.received) == needed
+
+
 def test_a_budget_of_nothing_allows_reuse_and_no_call(folder, server):
     priced_eval(folder, server, 2)
     assert (markscheme.run(budget=0).exit_code, server.received) == (3, [])

@@ -79,6 +79,8 @@ def test_a_new_run_asks_the_service_again_and_keeps_no_cookie(folder, server):
     [
         ({"headers": {"A": "${NOT_SET_ANYWHERE}"}}, "NOT_SET_ANYWHERE"),
         ({"headers": {"A": "b\r\nC: d"}}, "line break"),
+        ({"headers": {"Authorization: Bearer": "b"}}, "one word"),
+        ({"headers": {"Content-Length": "12"}}, "leave it out"),
         ({"body": {"q": "{{ inptu }}"}}, "inptu"),
         ({"body": {"q": "{{ namespace() }}"}}, "cannot be filled in"),
         ({"url": "http://127.0.0.1:port/chat"}, "port"),

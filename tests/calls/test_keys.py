@@ -71,6 +71,7 @@ def test_keys_come_from_dot_env_unless_the_environment_has_them(folder, server, 
         ({"api_key_env": "gsk_0123456789abcdefghijKLMNOP"}, "not the key itself"),
         ({"params": {"api_key": KEY}}, "cannot be set here"),
         ({"base_url": f"http://me:{KEY}@127.0.0.1:9/v1"}, "holds a password"),
+        ({"base_url": f"http://127.0.0.1:9/v1?key={KEY}"}, "leave out `?`"),
         ({"base_url": "http://127.0.0.1:port/v1"}, "port"),
     ],
 )

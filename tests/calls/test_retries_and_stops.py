@@ -201,15 +201,16 @@ def test_being_told_to_wait_no_time_does_not_use_up_the_tries_at_once(folder, se
     assert times[1] - times[0] > 0.15
 
 
-@pytest.mark.parametrize(("cap", "gap"), [({"requests_per_minute": 600}, 0.1), ({"tokens_per_minute": 66_000}, 0.1)])
-def test_a_cap_per_minute_holds_for_all_who_share_the_server(folder, server, cap, gap):
+# Either allows ten calls a second, at 110 tokens each.
+@pytest.mark.parametrize("cap", [{"requests_per_minute": 600}, {"tokens_per_minute": 66_000}])
+def test_a_cap_per_minute_holds_for_all_who_share_the_server(folder, server, cap):
     folder.eval(4, variants={"v": server.model("a", **cap), "w": server.model("b")}, graders=EQUALS)
     markscheme.run(limit=1)  # the imports are slow, and would hide a missing wait
     times = clocked(server, echo_and_approve)
     began = time.monotonic()
     markscheme.run(concurrency=1, fresh=True)
     assert len(times) == 8
-    assert times[-1] - began >= 7 * gap
+    assert times[-1] - began >= 0.7
 
 
 def test_concurrency_halves_once_for_each_burst_of_rate_limits_and_recovers():

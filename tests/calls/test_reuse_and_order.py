@@ -75,6 +75,23 @@ def test_a_call_is_made_again_only_if_its_reply_could_differ(folder, server, cha
     assert len(server.received) == calls
 
 
+def test_a_resume_asks_only_for_what_was_pending_and_begins_anew_once_the_settings_differ(folder, server):
+    server.reply = lambda request: Http(503, b"") if request.body["input"] == "q1" else Http(body=b"q0")
+    service = {"url": server.url, "retries": 0}
+    folder.eval(2, variants={"v": {"http": service}}, graders=EQUALS)
+    (first,) = markscheme.run().runs
+    server.reply = lambda request: Http(body=request.body["input"].encode())
+    (resumed,) = markscheme.run(resume=True).runs
+    assert (first.cases["pending"], resumed.id, resumed.cases["pass"], len(server.received)) == (1, first.id, 2, 3)
+
+    folder.eval(2, variants={"v": {"http": service | {"retries": 3, "requests_per_minute": 6000}}}, graders=EQUALS)
+    assert markscheme.run(resume=True).runs[0].id == first.id
+
+    folder.eval(2, variants={"v": {"http": service | {"method": "PUT"}}}, graders=EQUALS)
+    (other,) = markscheme.run(resume=True).runs
+    assert (other.id != first.id, "began anew" in other.notes[0], len(server.received)) == (True, True, 5)
+
+
 def test_another_server_with_the_same_model_name_is_asked_itself(folder, server):
     folder.eval(1, variants={"v": server.model(), "w": server.model(base_url=server.url + "/other")}, graders=EQUALS)
     markscheme.run()

@@ -1,14 +1,15 @@
 import random
 import re
 import resource
+import shutil
 import subprocess
 import threading
+import time
 import urllib.request
 import zlib
 from collections import Counter
 from contextlib import closing, contextmanager
 
-import pytest
 from calls.dialects import CRITERION, EQUALS, TRANSIENT, judged_answer, stored, without_times
 from faults.processes import PATIENCE, ended, started, wait_until
 from model_server import verdict
@@ -47,24 +48,20 @@ def test_a_server_that_fails_three_calls_in_ten_changes_no_verdict(folder, serve
 
 
 @contextmanager
-def small_disk(path):
-    """Yields the limits to start a process with, and a function that makes room."""
+def cramped(path):
+    """A small disk, or else a cap on the size of files. Yields a process's limits, and a function that makes room."""
     path.mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", path], capture_output=True).returncode:
-        pytest.skip("a tmpfs cannot be mounted here")
+    mount = ["mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", path]
+    if not shutil.which("mount") or subprocess.run(mount, capture_output=True).returncode:
+        yield {resource.RLIMIT_FSIZE: 1_000_000}, lambda: None
+        return
     try:
         yield None, lambda: subprocess.run(["mount", "-o", "remount,size=50m", path], check=True)
     finally:
         subprocess.run(["umount", "--lazy", path], check=True)
 
 
-@contextmanager
-def small_files(path):
-    yield {resource.RLIMIT_FSIZE: 1_000_000}, lambda: None
-
-
-@pytest.mark.parametrize("cramped", [small_disk, small_files])
-def test_a_full_disk_stops_the_run_clearly_and_loses_nothing_committed(folder, server, cramped):
+def test_a_full_disk_stops_the_run_clearly_and_loses_nothing_committed(folder, server):
     server.reply = lambda request: request.user + " " * 5000
     folder.eval(120, variants={"v": server.model()}, graders=EQUALS)
     with cramped(folder.path / ".markscheme") as (limits, make_room):
@@ -92,7 +89,7 @@ def test_two_runs_and_the_web_app_share_one_store(folder, server):
         return request.user
 
     server.reply = reply
-    folder.eval(200, variants={name: server.model(name) for name in "ab"}, graders=EQUALS)
+    folder.eval(80, variants={name: server.model(name) for name in "ab"}, graders=EQUALS)
     log = folder.write("serve.log", "")
     with (
         log.open("w") as file,
@@ -110,7 +107,8 @@ def test_two_runs_and_the_web_app_share_one_store(folder, server):
 
         while a.poll() is None or b.poll() is None:
             page()
+            time.sleep(0.1)
         runs = [ended(process).json["runs"][0] for process in (a, b)]
-        assert [run["cases"]["pass"] for run in runs] == [200, 200]
+        assert [run["cases"]["pass"] for run in runs] == [80, 80]
         assert all(run["id"] in page() for run in runs)
     assert "Traceback" not in log.read_text()

@@ -67,6 +67,8 @@ def _server_address(url: str) -> str:
         raise ValueError("its port should be a number") from None
     if not url.isprintable() or " " in url:
         raise ValueError("it cannot hold a space or a line break")
+    if "?" in url or "#" in url:
+        raise ValueError("paths are added to its end, so leave out `?` or `#` and what follows")
     return web_address(url)
 
 

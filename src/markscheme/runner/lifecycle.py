@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from markscheme.core.errors import Stop
 from markscheme.core.plan import Plan, Run, Status
+from markscheme.llm.model import Pace
 from markscheme.runner.work import Entrant, Workshop
 from markscheme.store import runs
 from markscheme.store.calls import usage_of
@@ -36,15 +37,22 @@ def draft_run(suite: Suite, variant: str, plan: Plan, total: int) -> Run:
 def resumable(db: Database, draft: Run, positions: Sequence[int]) -> Run | None:
     """The variant's latest run, if it is the same work. It may have finished while another variant had not."""
     for run in runs.list_runs(db, draft.eval, draft.variant, limit=1):
-        same = run.suite == draft.suite and run.plan.model_copy(update={"fresh": draft.plan.fresh}) == draft.plan
         if (
-            same
+            run.suite == draft.suite
+            and _work(run.plan) == _work(draft.plan)
             and run.status != "stopped_early"
             and not run.rejudged_from
             and list(runs.positions_in(db, run)) == list(positions)
         ):
             return run
     return None
+
+
+def _work(plan: Plan) -> Plan:
+    """Without what changes no result, since a slower pace or another key is how a stopped run is often mended."""
+    idle = () if "python" in plan.variant else (*Pace.model_fields, "api_key_env")
+    settings = plan.variant.get("http", plan.variant)
+    return plan.model_copy(update={"variant": {k: v for k, v in settings.items() if k not in idle}, "fresh": False})
 
 
 def end_run(

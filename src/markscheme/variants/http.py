@@ -45,6 +45,15 @@ class Http(Pace):
     trace: Expression | None = Field(None, description="Where the trace is.")
     completeness: Expression | None = Field(None, description="Where `complete` or `partial` is.")
 
+    @field_validator("headers")
+    @classmethod
+    def _sendable(cls, headers: dict[str, str]) -> dict[str, str]:
+        if not all(re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) for name in headers):
+            raise ValueError("a header's name is one word, such as `Authorization`")
+        if "content-length" in map(str.lower, headers):
+            raise ValueError("`Content-Length` is worked out for each request, so leave it out")
+        return headers
+
     @field_validator("body")
     @classmethod
     def _compiles(cls, body: Any) -> Any:
@@ -77,7 +86,7 @@ class HttpVariant(Variant):
             raise Invalid(("http", "headers"), f"the environment variable {unset} is not set.") from None
         except ValueError:
             raise Invalid(("http", "headers"), "write a dollar sign as $$, and a variable as ${NAME}.") from None
-        if not all((key + value).isprintable() for key, value in headers.items()):
+        if not all(value.isprintable() for value in headers.values()):
             raise Invalid(("http", "headers"), "a header cannot hold a line break.")
         return headers
 
