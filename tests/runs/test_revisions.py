@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from model_server import score, verdict
+from model_server import Http, score, verdict
 
 import markscheme
 
@@ -64,6 +64,17 @@ def test_rejudge_under_another_judge_asks_for_everything_but_the_answers(server,
     edit(judge=server.model("other"))
     markscheme.rejudge("main")
     assert [request.model for request in server.received] == ["other"] * 27
+
+
+def test_a_rejudging_that_was_stopped_is_finished_by_the_same_command(folder, server, edit):
+    old = markscheme.baseline(markscheme.run().runs[0].id).id
+    edit(judge=server.model("other"))
+    working, server.reply = server.reply, lambda _: Http(401, {"error": {"message": "Bad key."}})
+    assert folder.cli("rejudge", "main").code == 3
+    server.reply = working
+    (run,) = markscheme.rejudge("main").runs
+    assert (run.status, markscheme.baseline().id) == ("finished", run.id)
+    assert run.id != old
 
 
 def test_rejudge_leaves_out_a_case_whose_input_changed(folder, edit):

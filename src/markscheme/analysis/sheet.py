@@ -67,7 +67,7 @@ class Sheet:
     def review(self, records: Iterable[Record], plan: Plan) -> None:
         """Work these cases out again, with people's judgments counted."""
         for record in records:
-            row = int(np.searchsorted(self.positions, record.position))
+            row = self.row_of(record.position)
             for column in self.columns.values():
                 column.applies[row] = column.scored[row] = False
             for flags in (*self.red_lines.values(), *self.problems.values()):
@@ -76,6 +76,9 @@ class Sheet:
 
     def _flags(self) -> Flags:
         return np.zeros(len(self), dtype=bool)
+
+    def row_of(self, position: int) -> int:
+        return int(np.searchsorted(self.positions, position))
 
     def crossed(self) -> Flags:
         """The cases that crossed any red line."""

@@ -16,7 +16,7 @@ from markscheme.analysis.intervals import mean_interval
 from markscheme.analysis.pairing import Pairing
 from markscheme.analysis.ppi import FEWEST_LABELS, corrected_mean
 from markscheme.analysis.results import Corrected, Statistic
-from markscheme.analysis.sheet import Floats, Sheet
+from markscheme.analysis.sheet import Floats, Ints, Sheet
 from markscheme.analysis.summary import clusters_of
 from markscheme.analysis.verdicts import attempt_values
 from markscheme.api.baselines import named_runs, require_whole
@@ -102,7 +102,7 @@ def _drawn(db: Database, run: Run, draw: Draw) -> Iterator[tuple[Record, list[Qu
 class _Sample:
     run: Run
     sheet: Sheet  # as the judges left it
-    labels: dict[str, dict[str, float]]  # by metric, then case
+    labels: dict[str, dict[int, float]]  # by metric, then row of the sheet
 
 
 def corrected_metrics(db: Database, runs: Sequence[Run]) -> list[Corrected]:
@@ -123,9 +123,10 @@ def _sample(db: Database, run: Run, draw: Draw) -> _Sample:
     if draw.grader is None and asked:
         metrics |= {"criteria_met"} if asked - metrics else set()
         metrics |= {"pass_rate"} if run.plan.samples.n == 1 else set()  # one sample cannot tell k of n
-    values = {r.case.id: attempt_values(r.case, r.attempts[0], run.plan) for r, _ in done if r.attempts}
-    labels = {name: {id: v for id, each in values.items() if (v := each.get(name)) is not None} for name in metrics}
-    return _Sample(run, load_marked(db, run, people=False).sheet, labels)
+    sheet = load_marked(db, run, people=False).sheet
+    values = {sheet.row_of(r.position): attempt_values(r.case, r.attempts[0], run.plan) for r, _ in done if r.attempts}
+    labels = {name: {row: v for row, each in values.items() if (v := each.get(name)) is not None} for name in metrics}
+    return _Sample(run, sheet, labels)
 
 
 def _levels(sample: _Sample) -> Iterator[Corrected]:
@@ -136,7 +137,7 @@ def _levels(sample: _Sample) -> Iterator[Corrected]:
         judged = column.values[rows]
         raw = Statistic(value=float(judged.mean()), ci=mean_interval(judged, measure, clusters_of(sample.sheet, rows)))
         bounds = measure.low, measure.high or 1
-        yield from _corrected(name, sample.run.variant, sample.sheet.names(rows), judged, labels, raw, bounds)
+        yield from _corrected(name, sample.run.variant, rows, judged, labels, raw, bounds)
 
 
 def _differences(old: _Sample, new: _Sample) -> Iterator[Corrected]:
@@ -144,23 +145,23 @@ def _differences(old: _Sample, new: _Sample) -> Iterator[Corrected]:
     for name in old.labels.keys() & new.labels.keys():
         if pair := pairing.metric(name, new.run.plan.metrics[name]):
             before, span = old.labels[name], pair.measure.span or 1
-            labels = {case: value - before[case] for case, value in new.labels[name].items() if case in before}
+            partners = {row: int(pairing.partners[row]) for row in new.labels[name]}
+            labels = {row: new.labels[name][row] - before[other] for row, other in partners.items() if other in before}
             of, raw = f"{new.run.variant} − {old.run.variant}", Statistic(value=pair.delta, ci=pair.ci)
-            cases = new.sheet.names(pair.rows)
-            yield from _corrected(name, of, cases, pair.after - pair.before, labels, raw, (-span, span))
+            yield from _corrected(name, of, pair.rows, pair.after - pair.before, labels, raw, (-span, span))
 
 
 def _corrected(
     metric: str,
     of: str,
-    cases: list[str],
+    rows: Ints,
     judged: Floats,
-    labels: dict[str, float],
+    labels: dict[int, float],
     raw: Statistic,
     bounds: tuple[float, float],
 ) -> Iterator[Corrected]:
-    drawn = np.array([case in labels for case in cases])
-    human = np.array([labels[case] for case in cases if case in labels], dtype=float)
+    drawn = np.isin(rows, list(labels))
+    human = np.array([labels[row] for row in rows[drawn].tolist()], dtype=float)
     if len(human) >= FEWEST_LABELS:
         corrected = corrected_mean(human, judged[drawn], judged[~drawn], *bounds)
         yield Corrected(metric=metric, of=of, labels=len(human), raw=raw, corrected=corrected)

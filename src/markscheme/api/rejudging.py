@@ -34,6 +34,9 @@ async def rejudge_async(
     options = checked(Options(concurrency, fresh, budget, ray, progress))
     suite = load_suite(workspace.config())
     db, old = workspace.store, named_run(workspace, run)
+    # A variant's latest run may be a rejudging that was cut short. Going on means rejudging what that one did.
+    while old.status != "finished" and (source := runs.get_run(db, old.rejudged_from or "")):
+        old = source
     if old.status == "stopped_early":
         raise MarkschemeError(f"The run {old.id} stopped early, so its cases are not the suite. Use `markscheme run`.")
     async with Engine(db, workspace.root, options, suite.judge_models) as engine:
