@@ -15,7 +15,6 @@ from markscheme.core import limits
 from markscheme.core.errors import MarkschemeError, NotFound
 from markscheme.core.plan import Run
 from markscheme.core.settings import Invalid
-from markscheme.llm.model import Model
 from markscheme.runner.contest import Contestant, hold_contest
 from markscheme.runner.engine import Engine, Options
 from markscheme.runner.estimate import estimate
@@ -25,6 +24,7 @@ from markscheme.store import runs
 from markscheme.suite.answers import RecordedAnswers
 from markscheme.suite.config import Config
 from markscheme.suite.suite import Suite, load_suite
+from markscheme.variants.prompted import ModelVariant
 from markscheme.variants.recorded import RecordedVariant
 
 Names = Sequence[str] | str
@@ -63,7 +63,7 @@ async def run_async(
         setup = _set_up(workspace, files, variants, tags, limit, baseline, fresh)
         if stop_early and not setup.baseline:
             raise MarkschemeError("`--stop-early` needs a baseline to lose to. Run two variants, or give `--baseline`.")
-        answering: list[Model] = [item.variant for item in setup.contestants if isinstance(item.variant, Model)]
+        answering = [item.variant for item in setup.contestants if isinstance(item.variant, ModelVariant)]
         async with Engine(workspace.store, workspace.root, options, [*answering, *setup.suite.judge_models]) as engine:
             held = await hold_contest(
                 workspace.store,
