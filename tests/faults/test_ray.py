@@ -83,10 +83,14 @@ def test_results_on_two_nodes_equal_those_in_process(folder, server, cluster):
 def test_keys_and_the_store_stay_with_the_driver_which_calls_the_models(folder, server, cluster):
     server.reply = echo_and_approve
     folder.write(".env", "JUDGE_KEY=sk-0123456789abcdefghij\n")
-    code = (
-        "import os\ndef answer(text): return str([n for n in ('.env', '.markscheme', 'JUDGE_KEY', 'agent.py') if "
-        "n in [*os.listdir(), *os.environ]])"
-    )
+    folder.write(".gitignore", "private.txt\n")
+    folder.write("private.txt", "")
+    code = """
+import os
+def answer(text):
+    sought = (".env", ".markscheme", "private.txt", "JUDGE_KEY", "agent.py")
+    return str([name for name in sought if name in [*os.listdir(), *os.environ]])
+"""
     write_agent(folder, code)
     judge = server.model("judge", api_key_env="JUDGE_KEY")
     folder.eval(1, variants={"v": {"python": "agent:answer"}}, judge=judge, graders=CRITERION)
