@@ -5,14 +5,26 @@
 With --folder the runs are kept there, and used again the next time.
 """
 
+import argparse
 import json
+import math
+import os
 import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import markscheme
 
 TARGET_MS = 300
 REPEATS = 5
+START_SECONDS = 3  # from the printed address to the first request, as when a person opens it
 EVAL = """\
 name: pages
 cases: cases.jsonl
@@ -59,3 +71,89 @@ def build(folder: Path, cases: int) -> None:
     items = markscheme.blind_queue(limit=1000, project=project).items
     for item in items[: len(items) * 3 // 4]:
         markscheme.review(item.run, item.case, item.grader, rng.choice(item.labels), reviewer="script", project=project)
+
+
+@contextmanager
+def serving(folder: Path) -> Iterator[tuple[str, int]]:
+    command = [sys.executable, "-m", "markscheme", "serve", "--port", "0"]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield server.stdout.readline().split()[2].rstrip("/"), server.pid
+        finally:
+            server.terminate()
+
+
+def cpu_seconds(pid: int) -> float:
+    """All that a process has used. Only Linux says."""
+    stat = Path(f"/proc/{pid}/stat")
+    ticks = stat.read_text().rpartition(")")[2].split()[11:13] if stat.exists() else []
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK") if ticks else math.nan
+
+
+def fetch(url: str, body: object = None) -> bytes:
+    request = urllib.request.Request(url, body and json.dumps(body).encode(), {"Content-Type": "application/json"})
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
+        return response.read()
+
+
+def timed(url: str, pid: int) -> tuple[float, float]:
+    cpu, start = cpu_seconds(pid), time.perf_counter()
+    fetch(url)
+    return (time.perf_counter() - start) * 1000, (cpu_seconds(pid) - cpu) * 1000
+
+
+def measure(folder: Path) -> bool:
+    after, before = markscheme.runs(folder)
+    pair, last = f"/runs/{after.id}?baseline={before.id}", sum(after.cases.values()) - 1
+    pages = {
+        "runs": "/",
+        "comparison": pair,
+        "  its last page": f"{pair}&page={last // 20 + 1}",
+        "  by tag and grader": f"{pair}&tag=tag-3&grader=names_it",
+        "  by text in no case": f"{pair}&text=the+zebra",
+        "  by text in one case": f"{pair}&text=item-{last}",
+        "  by text in every case": f"{pair}&text=e",
+        "one run": f"/runs/{before.id}",
+        "case": f"/runs/{after.id}/case?id=c{last - last % 5}&baseline={before.id}",
+        "review": "/review",
+        "blind review": "/review/blind",
+        "calibration": "/calibration",
+        "judges": "/judges",
+        "judge editor": "/judges/edit",
+    }
+    # A review changes a run, so these have to be worked out again.
+    reviewed = {f"{name}, after a review": pages[name] for name in ("review", "blind review", "runs", "comparison")}
+    review = {"run": after.id, "case": "c0", "grader": "R1", "label": "fail", "reviewer": "script", "reason": "Timing."}
+    missed = False
+    print(f"{'ms':<32}{'first':>8}{'median':>8}{'slowest':>9}{'slowest, CPU':>14}")
+    with serving(folder) as (address, pid):
+        time.sleep(START_SECONDS)
+        for name, path in (pages | reviewed).items():
+            times = []
+            for _ in range(REPEATS):
+                if name in reviewed:
+                    fetch(f"{address}/api/reviews", review)
+                times.append(timed(address + path, pid))
+            waits, cpu = zip(*times, strict=True)
+            figures = f"{waits[0]:>8.0f}{statistics.median(waits):>8.0f}{max(waits):>9.0f}{max(cpu):>14.0f}"
+            print(f"{name:<32}{figures}" + "  MISSED" * (max(waits) > TARGET_MS), flush=True)
+            missed |= max(waits) > TARGET_MS
+    return not missed
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--cases", type=int, default=100_000)
+    parser.add_argument("--folder", type=Path)
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = args.folder or Path(scratch)
+        if not (folder / "markscheme.yaml").exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            build(folder, args.cases)
+        markscheme.compare("before", "after", project=folder)  # as `run` leaves the store
+        sys.exit(0 if measure(folder) else 1)
+
+
+if __name__ == "__main__":
+    main()

@@ -87,8 +87,8 @@ def models_in(config: Config) -> dict[str, Model]:
     """Each model that could judge a rubric, under the first place that names it."""
     named = {
         THE_EVALS: config.judge,
-        **{f"graders.{name}": grader.judge for name, grader in config.graders.items()},
         **{f"variants.{name}": variant for name, variant in config.variants.items()},
+        **{f"graders.{name}": grader.judge for name, grader in config.graders.items()},
     }
     found: dict[str, Model] = {}
     for place, model in named.items():

@@ -3,18 +3,14 @@
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from markscheme.analysis.results import Result
 from markscheme.api.baselines import named_run, named_runs
 from markscheme.api.project import ProjectLike, open_project
 from markscheme.api.results import assemble, compare_runs
 from markscheme.core.errors import not_found
 from markscheme.core.jsontext import dumps
-from markscheme.core.plan import Run
 from markscheme.reports import html, junit, markdown
 from markscheme.reports.export import attempt_lines, csv_lines
 from markscheme.reports.html.cases import Listing
-from markscheme.store.database import Database
-from markscheme.store.derived import load_marked
 from markscheme.store.records import read_records
 from markscheme.store.runs import get_run
 
@@ -39,13 +35,8 @@ def report(
     if format == "junit":
         return junit.render(result, newer, read_records(db, newer, brief=True))
     if format == "html":
-        return _html(db, result, newer, older)
+        return html.render(db, result, Listing.of(db, result, newer, older))
     return markdown.summary(result) if format == "summary" else markdown.full_report(result)
-
-
-def _html(db: Database, result: Result, run: Run, baseline: Run | None) -> str:
-    sides = (load_marked(db, baseline), result.comparisons[0]) if baseline else ()
-    return html.render(db, result, Listing(load_marked(db, run), *sides))
 
 
 def export(run: str, *, project: ProjectLike = None) -> Iterator[dict[str, Any]]:

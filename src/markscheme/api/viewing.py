@@ -1,25 +1,23 @@
 """A project held open for people to browse. Names that come through here are never taken for paths."""
 
-import threading
-from collections import OrderedDict
-from collections.abc import Callable, Hashable, Sequence
-from typing import Generic, TypeVar
+import re
+from collections.abc import Hashable, Sequence
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, field_validator
 
 from markscheme.analysis.results import Result
-from markscheme.analysis.sheet import Marked
 from markscheme.api.project import Project, open_project
 from markscheme.api.results import assemble, compare_runs
 from markscheme.core.errors import MarkschemeError
+from markscheme.core.jsontext import as_text
 from markscheme.core.plan import Run
 from markscheme.core.settings import Settings
 from markscheme.reports.html.cases import Listing
 from markscheme.store import runs
 from markscheme.store.changes import state_around, state_of
-from markscheme.store.derived import load_marked
-
-T = TypeVar("T")
+from markscheme.store.derived import hold_sheets
+from markscheme.store.recent import Recent
+from markscheme.store.reviews import count_reviews
 
 
 class Body(Settings):
@@ -27,24 +25,12 @@ class Body(Settings):
 
     model_config = ConfigDict(defer_build=False)  # FastAPI warns when one is built as late as its first request
 
-
-class _Recent(Generic[T]):
-    """The few values that were last asked for. Each is built again when its state changes."""
-
-    def __init__(self, size: int) -> None:
-        self._size, self._lock = size, threading.Lock()
-        self._held: OrderedDict[Hashable, tuple[object, T]] = OrderedDict()
-
-    def get(self, key: Hashable, state: object, build: Callable[[], T]) -> T:
-        held = self._held.get(key)
-        if held is None or held[0] != state:
-            held = state, build()
-        with self._lock:
-            self._held[key] = held
-            self._held.move_to_end(key)
-            if len(self._held) > self._size:
-                self._held.popitem(last=False)
-        return held[1]
+    @field_validator("*", mode="before")
+    @classmethod
+    def _whole_characters(cls, value: object) -> object:
+        if re.search("[\ud800-\udfff]", as_text(value)):
+            raise ValueError("it holds half of a character, which no file or store can keep")
+        return value
 
 
 class View:
@@ -59,7 +45,8 @@ class View:
             Project(project.path, project.db or str(self.workspace.make_folder() / "store.db"))
         ).store
         self._eval: str | None = None
-        self._sheets, self._listings, self._results = _Recent[Marked](4), _Recent[Listing](2), _Recent[Result](8)
+        self._listings, self._results = Recent[Listing](2), Recent[Result](8)
+        hold_sheets(self.db)
 
     @property
     def eval(self) -> str | None:
@@ -86,9 +73,6 @@ class View:
                 latest.setdefault(run.variant, run)
         return list(latest.values())[::-1]
 
-    def marked(self, run: Run) -> Marked:
-        return self._sheets.get(run.id, state_of(self.db, run), lambda: load_marked(self.db, run))
-
     def result(self, run: Run, baseline: Run | None) -> Result:
         def build() -> Result:
             return compare_runs(self.db, baseline, run) if baseline else assemble(self.db, [run], None)
@@ -97,12 +81,11 @@ class View:
 
     def listing(self, run: Run, baseline: Run | None) -> Listing:
         def build() -> Listing:
-            if baseline is None:
-                return Listing(self.marked(run))
-            return Listing(self.marked(run), self.marked(baseline), self.result(run, baseline).comparisons[0])
+            return Listing.of(self.db, self.result(run, baseline), run, baseline)
 
         return self._listings.get(*self._address(run, baseline), build)
 
     def _address(self, run: Run, baseline: Run | None) -> tuple[Hashable, object]:
         both = [run, baseline] if baseline else [run]
-        return tuple(item.id for item in both), [state_around(self.db, run), *(state_of(self.db, i) for i in both)]
+        states = [(item, state_of(self.db, item), count_reviews(self.db, item)) for item in both]
+        return tuple(item.id for item in both), [state_around(self.db, run), *states]

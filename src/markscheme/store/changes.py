@@ -6,16 +6,16 @@ from markscheme.core.jsontext import digest
 from markscheme.core.plan import Run
 from markscheme.store.database import Database
 from markscheme.store.records import count_attempts
-from markscheme.store.reviews import count_reviews
 from markscheme.store.schema import draws, judgments, runs, settlements
 
 
 def state_of(db: Database, run: Run) -> str:
-    """Changes with the run's answers, judgments and reviews."""
-    state = [run.model_dump(mode="json"), db.scalar(sa.select(runs.c.updates).where(runs.c.id == run.id))]
-    if run.status == "running":  # or was killed, and will stay as it is
+    """Changes with the run's answers, and with what checks and judges made of them."""
+    ((status, updates),) = db.rows(sa.select(runs.c.status, runs.c.updates).where(runs.c.id == run.id))
+    state = [run.total, updates]
+    if status == "running":  # or was killed, and will stay as it is
         state += [count_attempts(db, run), db.scalar(sa.select(sa.func.count()).where(judgments.c.run == run.id))]
-    return digest([*state, count_reviews(db, run)])
+    return digest(state)
 
 
 def state_around(db: Database, run: Run) -> str:

@@ -2,7 +2,9 @@
 
 import contextlib
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 import sqlalchemy as sa
 
@@ -12,7 +14,9 @@ from markscheme.analysis.sheet import Marked, Sheet, build_sheet
 from markscheme.analysis.summary import summarise
 from markscheme.core.jsontext import digest
 from markscheme.core.plan import Run
+from markscheme.store.changes import state_of
 from markscheme.store.database import Database, StoreError
+from markscheme.store.recent import Recent
 from markscheme.store.records import read_records
 from markscheme.store.reviews import count_reviews, reviewed_positions
 from markscheme.store.runs import load_settlement
@@ -24,14 +28,33 @@ T = TypeVar("T")
 _ANALYSIS = 1
 
 
+_HELD: WeakKeyDictionary[Database, Recent[Sheet]] = WeakKeyDictionary()
+
+
+def hold_sheets(db: Database) -> None:
+    """From now on keep this store's latest sheets in memory. They are then shared, and must not be changed."""
+    _HELD.setdefault(db, Recent(8))
+
+
 def load_marked(db: Database, run: Run, people: bool = True) -> Marked:
     def build() -> Sheet:
         return build_sheet(read_records(db, run, brief=True), run.total, run.plan)
 
-    sheet = _cached(db, "sheet", [run], [], build, Sheet.to_bytes, Sheet.from_bytes)
-    if people:
+    def stored() -> Sheet:
+        return _cached(db, "sheet", [run], [], build, Sheet.to_bytes, Sheet.from_bytes)
+
+    def reviewed(sheet: Sheet) -> Sheet:
         sheet.review(read_records(db, run, reviewed_positions(db, run), brief=True), run.plan)
-    return Marked(run, sheet)
+        return sheet
+
+    if (held := _HELD.get(db)) is None:
+        return Marked(run, reviewed(stored()) if people else stored())
+    state = state_of(db, run)
+    judged = held.get(run.id, state, stored)
+    if not people or not (reviews := count_reviews(db, run)):
+        return Marked(run, judged)
+    unchanging = {id(part): part for part in (judged.ids, judged.tags, judged.revisions)}
+    return Marked(run, held.get((run.id, "reviewed"), (state, reviews), lambda: reviewed(deepcopy(judged, unchanging))))
 
 
 def load_summary(db: Database, run: Run) -> RunResult:

@@ -34,5 +34,9 @@ def _holds(db: Database, column: sa.ColumnElement[str], text: str) -> sa.ColumnE
 
 def _gathered(db: Database, column: sa.ColumnElement[object], *where: sa.ColumnElement[bool]) -> list[str]:
     """As one value, since a row for each match would cost more than the search."""
-    joined: str | None = db.scalar(sa.select(sa.func.aggregate_strings(sa.cast(column, sa.Text), " ")).where(*where))
+    query = sa.select(sa.func.aggregate_strings(sa.cast(column, sa.Text), " ")).where(*where)
+    with db.begin() as connection:
+        if db.sqlite:  # a third of a scan's time goes on copying pages, unless the file is mapped
+            connection.exec_driver_sql(f"PRAGMA mmap_size = {1 << 30}")
+        joined: str | None = connection.scalar(query)
     return (joined or "").split()

@@ -90,7 +90,7 @@ class _Writer:
     def add(self, name: str, value: Any) -> str:
         entries = self.parent.entries()
         # A file that is JSON stays JSON.
-        key = _quoted(name) if entries and self.text[entries[0][0].start] == '"' else self._scalar(name)
+        key = _quoted(name) if entries and self.text[entries[0][0].start] == '"' else self._key(name)
         if self.parent.flow:
             at = entries[-1][1].end if entries else self.parent.end - 1
             return self._put(at, at, ", " * bool(entries) + self._lines(key, value, 0)[0])

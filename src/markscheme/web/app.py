@@ -1,6 +1,7 @@
 """Puts the app together, and turns errors into answers."""
 
 import contextlib
+import importlib
 import threading
 from collections.abc import AsyncIterator
 from http import HTTPStatus
@@ -12,7 +13,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 import markscheme
-from markscheme.api.browsing import run_list
+from markscheme.api.browsing import case_list, run_list
 from markscheme.api.launching import Launcher
 from markscheme.api.viewing import View
 from markscheme.core.errors import MarkschemeError, NotComparable, NotFound
@@ -62,7 +63,11 @@ def _warm_up(view: View) -> None:
     with contextlib.suppress(MarkschemeError):  # the page that needs it will say so
         view.workspace.config()
     with contextlib.suppress(MarkschemeError):
-        run_list(view)
+        for latest in run_list(view).runs[:1]:
+            if latest.verdict:
+                case_list(view, latest.id, latest.baseline)
+    for name in ("scipy.special", "scipy.stats"):  # for intervals and calibration, and slow to import
+        importlib.import_module(name)
 
 
 def _explain(request: Request, error: Exception) -> Response:

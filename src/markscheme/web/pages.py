@@ -88,5 +88,5 @@ def editor_page(view: Viewed, name: str | None = None, run: str | None = None, c
     judge = None if name is None else rubrics.saved_judge(saved, name)
     if judge and not judge.editable:
         raise MarkschemeError(f"`{name}` is not a rubric, so it has no prompt to edit.")
-    runs = list({item.id: item for item in (*view.runs([run] if run else []), *view.runs([])[::-1])}.values())
+    runs = list({item.id: item for item in (*([view.run(run)] if run else []), *view.runs([])[::-1])}.values())
     return replies.page(view, "editor.html", saved=saved, judge=judge, runs=runs, case=case)

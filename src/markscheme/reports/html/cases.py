@@ -1,6 +1,7 @@
 """The cases of a run as a reader goes through them: what became of each, worst first."""
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any, Literal, get_args
 
@@ -8,14 +9,15 @@ import numpy as np
 from pydantic import Field
 
 from markscheme.analysis.pairing import Pairing
-from markscheme.analysis.results import Comparison, Value
+from markscheme.analysis.results import Comparison, Result, Value
 from markscheme.analysis.sheet import FAIL, PENDING, Flags, Ints, Marked, Sheet
 from markscheme.analysis.verdicts import attempt_verdict, case_result, faults
 from markscheme.core.errors import not_found
 from markscheme.core.jsontext import as_text
-from markscheme.core.plan import Measure, Plan
+from markscheme.core.plan import Measure, Plan, Run
 from markscheme.core.values import Graded, Outcome, Record
 from markscheme.store.database import Database
+from markscheme.store.derived import load_marked
 from markscheme.store.records import read_records
 from markscheme.store.search import answers_holding, inputs_holding
 
@@ -55,6 +57,12 @@ class Listing:
         self.candidate, self.baseline, self.comparison = candidate, baseline, comparison
         self.sheet = candidate.sheet
         self.partners: Ints = Pairing(baseline.sheet, self.sheet).partners if baseline else np.full(len(self.sheet), -1)
+
+    @classmethod
+    def of(cls, db: Database, result: Result, run: Run, baseline: Run | None) -> "Listing":
+        if baseline is None:
+            return cls(load_marked(db, run))
+        return cls(load_marked(db, run), load_marked(db, baseline), result.comparisons[0])
 
     @cached_property
     def kinds(self) -> Ints:
@@ -96,13 +104,18 @@ class Listing:
 
     def holding(self, db: Database, text: str) -> Flags:
         """The cases with this text in their id, their input or an answer."""
-        sheet, folded, inputs = self.sheet, text.lower(), {id.encode() for id in inputs_holding(db, text)}
-        flags = np.array([folded in id.lower() for id in sheet.ids], bool)
-        if inputs:
-            flags |= np.array([revision in inputs for revision in sheet.revisions.tolist()], bool)
-        flags |= np.isin(sheet.positions, answers_holding(db, self.candidate.run, text))
-        if old := self.baseline:
-            flags |= self._across(np.isin(old.sheet.positions, answers_holding(db, old.run, text)))
+        sheet, old, folded = self.sheet, self.baseline, text.lower()
+        with ThreadPoolExecutor() as pool:  # the database does the work, so these run side by side
+            now, inputs = (
+                pool.submit(answers_holding, db, self.candidate.run, text),
+                pool.submit(inputs_holding, db, text),
+            )
+            flags = np.array([folded in id.lower() for id in sheet.ids], bool)
+            if old:
+                flags |= self._across(np.isin(old.sheet.positions, answers_holding(db, old.run, text)))
+        flags |= np.isin(sheet.positions, now.result())
+        if len(rest := np.flatnonzero(~flags)) and (found := set(map(str.encode, inputs.result()))):
+            flags[rest] = [revision in found for revision in sheet.revisions[rest].tolist()]
         return flags
 
     def in_order(self, flags: Flags) -> Ints:
@@ -129,8 +142,7 @@ class Listing:
         return np.zeros(len(self.sheet), bool)
 
     def _named(self, cases: list[str]) -> Flags:
-        named = set(cases)
-        return np.array([id in named for id in self.sheet.ids], bool) if named else self._none()
+        return np.fromiter(map(set(cases).__contains__, self.sheet.ids), bool) if cases else self._none()
 
     def _across(self, flags: Flags) -> Flags:
         """From the baseline's rows to the candidate's. A case with no partner, -1, gets the False at the end."""

@@ -25,6 +25,16 @@ def differences(before: str, after: str) -> tuple[Pieces, Pieces]:
     return _pieces(old, old_changed), _pieces(new, new_changed)
 
 
+def between(pieces: Pieces, start: int, end: int) -> Pieces:
+    """The part of a marked text from one character to another."""
+    found, at = [], 0
+    for text, changed in pieces:
+        if part := text[max(0, start - at) : max(0, end - at)]:
+            found.append((part, changed))
+        at += len(text)
+    return found
+
+
 def _shared_ends(old: list[str], new: list[str]) -> tuple[int, int]:
     shorter = min(len(old), len(new))
     head = next((n for n in range(shorter) if old[n] != new[n]), shorter)

@@ -15,7 +15,7 @@ from markscheme.core.plan import Plan
 from markscheme.core.text import counted, listed, shorten
 from markscheme.reports import tables
 from markscheme.reports.html import plots
-from markscheme.reports.html.differences import differences
+from markscheme.reports.html.differences import between, differences
 
 _TONES = {
     "good": ("ok", "pass", "passing", "newly passing", "supported"),
@@ -31,7 +31,7 @@ def environment(*packages: str) -> jinja2.Environment:
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     helpers = (figures.figure, figures.percent, figures.p_value, figures.dollars, counted, listed, shorten, as_text)
-    made.globals.update({helper.__name__: helper for helper in (*helpers, differences, settings_changed)})
+    made.globals.update({helper.__name__: helper for helper in (*helpers, differences, between, settings_changed)})
     made.globals.update(tables=tables, plots=plots)
     made.filters.update(sentence=sentence, tone=tone, moment=moment, pretty=pretty, thousands="{:,}".format)
     return made

@@ -1,0 +1,63 @@
+from web_kit import judged, with_rubric
+
+import markscheme
+
+
+def label(app, item, word, **more):
+    place = {key: item[key] for key in ("run", "case", "sample", "grader")}
+    return app.post("/api/reviews", **place, label=word, reviewer="tester", **more)
+
+
+def test_a_review_leaves_the_queue_and_changes_what_the_pages_say(folder, server, serve):
+    run = judged(folder, server)
+    app = serve()
+    assert app.get(f"/api/runs/{run}/cases").json["counts"] == {"pending": 2, "failing": 2, "passing": 2}
+    queue = app.get("/api/reviews").json
+    assert [item["case"] for item in queue["items"]] == ["c0", "c1"]
+    assert label(app, queue["items"][0], "violated").status == 201
+    assert [item["case"] for item in app.get("/api/reviews").json["items"]] == ["c1"]
+    assert app.get(f"/api/runs/{run}").json["runs"][0]["red_lines"] == ["c0"]
+    markscheme.review(run, "c1", "safe", "not_violated", reviewer="elsewhere")
+    assert app.get(f"/api/runs/{run}/cases").json["counts"] == {"red line": 1, "failing": 2, "passing": 3}
+
+
+def test_an_override_needs_a_reason_and_keeps_the_judges_verdict(folder, server, serve):
+    item = {"run": judged(folder, server), "case": "c5", "sample": 1, "grader": "polite"}
+    app = serve()
+    assert label(app, item, "satisfied").status == 400
+    assert label(app, item, "maybe", reason="Hm.").status == 400
+    assert label(app, item, "satisfied", reason="It says please.").status == 201
+    (marking,) = app.get(f"/api/runs/{item['run']}/case", id="c5").json["samples"][0]["markings"]
+    assert [(past["source"], past["verdict"]) for past in marking["history"]] == [
+        ("model", "unsatisfied"),
+        ("human", "satisfied"),
+    ]
+
+
+def test_a_blind_sample_hides_the_judge_and_then_measures_it(folder, server, serve):
+    run = judged(folder, server)
+    app = serve()
+    assert app.get("/api/sample").status == 404
+    items = app.post("/api/sample", size=6).json["items"]
+    desk = app.get("/review/blind").text.partition('id="desk"')[2].partition("Draw a")[0]
+    assert items[0]["answer"] in desk
+    for text in (desk, app.get("/api/sample").text):
+        assert not any(secret in text for secret in ("secret-variant", "own words"))
+    for item in items:
+        assert label(app, item, "satisfied" if item["case"] < "c3" else "unsatisfied").status == 201
+    (judge,) = app.get("/api/calibration").json
+    assert judge["agreement"]["confusion"] == {
+        "both_pass": 3,
+        "both_fail": 2,
+        "judge_too_lenient": 1,
+        "judge_too_strict": 0,
+    }
+    assert f'href="/runs/{run}/case?id=c3&amp;sample=1"' in app.get("/calibration").text
+
+
+def test_a_scale_gets_a_matrix_of_its_levels(folder, server, serve):
+    with_rubric(folder, server)
+    markscheme.review("logged", "peru", "quality", 2, reviewer="tester", reason="Too curt.")
+    grid = serve().get("/api/calibration").json[0]["grid"]
+    assert grid["levels"] == ["1", "2", "3", "4", "5"]
+    assert (grid["counts"][1], sum(map(sum, grid["counts"]))) == ([0, 0, 0, 1, 0], 1)
