@@ -1,5 +1,7 @@
 """The command line. Commands import what they use when they run, so that `--help` is quick."""
 
+import atexit
+import gc
 import io
 import sys
 from typing import Annotated
@@ -58,6 +60,9 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    # Imports and calls make many objects and little garbage. At exit, looking for any is time lost.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="markscheme")
     except MarkschemeError as error:

@@ -57,12 +57,13 @@ class Wire:
             default_headers={"Accept-Encoding": "identity"},  # replies are small, and unpacking costs CPU
             http_client=sdk.DefaultAioHttpClient(event_hooks={"response": [_cap]}, follow_redirects=False),
         )
+        self._base = str(self._client.base_url).rstrip("/")  # the SDK takes a whole URL much faster than a path
 
     async def post(self, path: str, body: dict[str, Any], read: Callable[[Any, float], Reply]) -> Reply:
         """`read` gets the parsed body and the latency."""
         started = time.perf_counter()
         try:
-            response = await self._client.post(path, cast_to=httpx2.Response, content=dumps(body).encode())
+            response = await self._client.post(self._base + path, cast_to=httpx2.Response, content=dumps(body).encode())
         except self._sdk.APIStatusError as error:
             response = error.response
         except (self._sdk.APIConnectionError, httpx2.HTTPError, aiohttp.ClientError, OSError) as error:
@@ -72,7 +73,7 @@ class Wire:
             raise Transient(f"No connection: {str(cause) or type(cause).__name__}") from None
         latency_ms = (time.perf_counter() - started) * 1000
 
-        text = hide(response.text, self._secrets)
+        text = hide(response.content.decode("utf-8-sig", "replace"), self._secrets)
         try:
             data = loads(text)
         except ValueError:

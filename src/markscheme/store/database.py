@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -84,16 +85,7 @@ class Database:
 
     def insert(self, table: sa.Table, replace: bool = False) -> sa.Insert:
         """An insert that passes over, or replaces, a row whose key is already there."""
-        if self.sqlite:
-            from sqlalchemy.dialects.sqlite import insert
-        else:
-            from sqlalchemy.dialects.postgresql import insert  # type: ignore[assignment]
-
-        statement = insert(table)
-        if not replace:
-            return statement.on_conflict_do_nothing()
-        others = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
-        return statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=others)
+        return _insert(self.sqlite, table, replace)
 
     def _explain(self, error: DBAPIError) -> StoreError:
         cause = " ".join(str(error.orig).split())
@@ -127,6 +119,20 @@ class Database:
             config = Config(attributes={"connection": connection})
             config.set_main_option("script_location", "markscheme.store:migrations")
             command.upgrade(config, "head")
+
+
+@cache
+def _insert(sqlite: bool, table: sa.Table, replace: bool) -> sa.Insert:
+    if sqlite:
+        from sqlalchemy.dialects.sqlite import insert
+    else:
+        from sqlalchemy.dialects.postgresql import insert  # type: ignore[assignment]
+
+    statement = insert(table)
+    if not replace:
+        return statement.on_conflict_do_nothing()
+    others = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
+    return statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=others)
 
 
 def _prepare_sqlite(connection: sqlite3.Connection, record: Any) -> None:
