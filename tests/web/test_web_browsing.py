@@ -43,6 +43,8 @@ def test_cases_come_worst_first_and_can_be_filtered(folder, serve):
         ("japan", "newly passing"),
         ("france", "passing"),
     ]
+    alone = app.get("/api/runs/new/cases").json["cases"]
+    assert [row["kind"] for row in alone] == ["failing", "failing", "pending", "passing", "passing"]
     assert listed(app, tag="asia") == ["中国/1", "japan"]
     assert listed(app, tag="asia", kind="newly passing") == ["japan"]
     assert listed(app, grader="brief") == ["peru", "kenya"]
@@ -190,7 +192,7 @@ def test_bad_names_and_numbers_are_explained_on_pages_and_in_json(folder, serve)
 
 
 def test_users_text_stays_text_on_every_page(folder, server, serve):
-    name = "<i>x</i>"
+    name = "<i>x_y</i>"
     server.reply = lambda request: '{"reason": "<i>why</i>", "score": 3}'
     record = {"answer": MARKUP, "evidence": [{"id": name, "text": MARKUP}], "trace": [{"role": name, "tool_calls": 5}]}
     case = {"id": name, "input": MARKUP, "tags": [name], "note": "half \ud83d", name: MARKUP}

@@ -13,7 +13,7 @@ from markscheme.core.plan import Run, Status
 from markscheme.core.text import scrub
 from markscheme.core.values import Outcome
 from markscheme.reports import html
-from markscheme.reports.html.cases import KINDS, CaseRow, Kind
+from markscheme.reports.html.cases import CaseRow, Kind
 from markscheme.store import runs
 from markscheme.store.derived import load_comparison, load_summary
 
@@ -160,7 +160,7 @@ def case_list(
         chosen &= listing.marked_down(grader)
     if text and text.strip():
         chosen &= listing.holding(view.db, scrub(text.strip()))
-    rows = listing.in_order(chosen & (listing.kinds == KINDS.index(kind)) if kind else chosen)
+    rows = listing.in_order(chosen & listing.of_kind(kind) if kind else chosen)
     return CaseList(
         cases=listing.read(view.db, rows[(page - 1) * PER_PAGE : page * PER_PAGE]),
         counts=listing.counts(chosen),

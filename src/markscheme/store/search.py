@@ -20,7 +20,12 @@ def inputs_holding(db: Database, text: str) -> list[str]:
     One pass over the table is several times quicker than looking up a suite's cases one by one.
     """
     body = revisions.c.body
-    given = sa.func.json_extract(body, "$.input") if db.sqlite else sa.cast(body, sa.JSON)["input"].as_string()
+    # At an escaped NUL SQLite ends the text, and PostgreSQL gives up; it does so at half a character too.
+    if db.sqlite:
+        given = sa.func.json_extract(sa.func.replace(body, r"\u0000", r"\ufffd"), "$.input")
+    else:
+        whole = sa.func.regexp_replace(body, r"\\u(0000|d[89a-f]..)", r"\\ufffd", "g")
+        given = sa.func.json_extract_path_text(sa.cast(whole, sa.JSON), "input")
     # Only a body that holds the text somewhere is parsed. CASE fixes the order of the two tests.
     found = sa.case((_holds(db, body, dumps(text)[1:-1]), _holds(db, given, text)), else_=sa.false())
     return _gathered(db, revisions.c.id, revisions.c.kind == "case", found)

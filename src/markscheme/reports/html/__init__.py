@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from markscheme.analysis.results import Result
 from markscheme.core.text import scrub
-from markscheme.reports.html.cases import KINDS, Listing
+from markscheme.reports.html.cases import Listing
 from markscheme.reports.html.environment import environment, stylesheet
 from markscheme.store.database import Database
 
@@ -17,10 +17,7 @@ _MOST_OF_A_KIND = 50
 def render(db: Database, result: Result, listing: Listing) -> str:
     style = stylesheet()
     counts = listing.counts(listing.kinds >= 0)
-    cases = {
-        kind: listing.read(db, listing.in_order(listing.kinds == KINDS.index(kind))[:_MOST_OF_A_KIND])
-        for kind in counts
-    }
+    cases = {kind: listing.read(db, listing.in_order(listing.of_kind(kind))[:_MOST_OF_A_KIND]) for kind in counts}
     page = environment().get_template("report.html")
     return scrub(
         page.render(

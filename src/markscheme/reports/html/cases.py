@@ -25,6 +25,7 @@ Kind = Literal[
     "red line", "newly failing", "worse", "pending", "newly passing", "failing", "passing", "scored", "not compared"
 ]
 KINDS: tuple[Kind, ...] = get_args(Kind)
+_ALONE: tuple[Kind, ...] = ("red line", "failing", "pending", "passing", "scored")  # with no baseline, a fail is news
 Mark = Outcome | Literal["scored"]  # `scored` where no grader decides, so that there is nothing to pass
 _CHARS = 2000
 
@@ -55,7 +56,7 @@ class Listing:
 
     def __init__(self, candidate: Marked, baseline: Marked | None = None, comparison: Comparison | None = None) -> None:
         self.candidate, self.baseline, self.comparison = candidate, baseline, comparison
-        self.sheet = candidate.sheet
+        self.sheet, self.order = candidate.sheet, KINDS if baseline else _ALONE
         self.partners: Ints = Pairing(baseline.sheet, self.sheet).partners if baseline else np.full(len(self.sheet), -1)
 
     @classmethod
@@ -66,7 +67,7 @@ class Listing:
 
     @cached_property
     def kinds(self) -> Ints:
-        """Indexes into KINDS."""
+        """Indexes into `order`."""
         sheet, comparison = self.sheet, self.comparison
         rules: list[tuple[Kind, Flags]] = [("red line", sheet.crossed()), ("pending", sheet.verdicts == PENDING)]
         if comparison and self.baseline:
@@ -80,7 +81,12 @@ class Listing:
             ]
         decided = sheet.columns["pass_rate"].applies if "pass_rate" in sheet.columns else self._none()
         rules += [("failing", sheet.verdicts == FAIL), ("passing", decided)]
-        return np.select([flags for _, flags in rules], [KINDS.index(kind) for kind, _ in rules], KINDS.index("scored"))
+        places = [self.order.index(kind) for kind, _ in rules]
+        return np.select([flags for _, flags in rules], places, self.order.index("scored"))
+
+    def of_kind(self, kind: Kind) -> Flags:
+        flags: Flags = self.kinds == self.order.index(kind) if kind in self.order else self._none()
+        return flags
 
     @property
     def graders(self) -> list[str]:
@@ -123,8 +129,8 @@ class Listing:
         return rows[np.argsort(self.kinds[rows], kind="stable")]
 
     def counts(self, flags: Flags) -> dict[Kind, int]:
-        found = np.bincount(self.kinds[flags], minlength=len(KINDS)).tolist()
-        return {kind: count for kind, count in zip(KINDS, found, strict=True) if count}
+        found = np.bincount(self.kinds[flags], minlength=len(self.order)).tolist()
+        return {kind: count for kind, count in zip(self.order, found, strict=True) if count}
 
     def read(self, db: Database, rows: Ints) -> list[CaseRow]:
         run, before = self.candidate.run, {}
@@ -134,7 +140,7 @@ class Listing:
             before = {record.case.id: record for record in read_records(db, old.run, positions, brief=True)}
         records = read_records(db, run, self.sheet.positions[rows].tolist(), brief=True)
         return [
-            _row(record, KINDS[kind], before.get(record.case.id), run.plan)
+            _row(record, self.order[kind], before.get(record.case.id), run.plan)
             for record, kind in zip(records, self.kinds[rows].tolist(), strict=True)
         ]
 
