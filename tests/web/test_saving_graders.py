@@ -97,6 +97,11 @@ def test_an_edit_that_an_alias_would_carry_into_another_grader_is_refused(folder
     assert (folder.path / "markscheme.yaml").read_text() == text
 
 
+def test_an_empty_file_is_refused_in_words(folder):
+    with pytest.raises(MarkschemeError, match="an eval file is a mapping"):
+        saved(folder, "", {"rubric": "New."})
+
+
 def test_a_link_stays_a_link_and_a_stale_version_is_refused(folder):
     real, link = folder.write("real.yaml", HEAD), folder.path / "markscheme.yaml"
     real.chmod(0o640)

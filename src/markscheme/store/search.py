@@ -1,17 +1,21 @@
 """Finds the cases of a run that hold some text, without reading them into Python."""
 
+import numpy as np
 import sqlalchemy as sa
 
+from markscheme.analysis.sheet import Ints
 from markscheme.core.jsontext import dumps
 from markscheme.core.plan import Run
 from markscheme.store.database import Database
 from markscheme.store.schema import attempts, revisions
 
 
-def answers_holding(db: Database, run: Run, text: str) -> list[int]:
+def answers_holding(db: Database, run: Run, text: str) -> Ints:
     """The positions of the cases with an answer that holds the text."""
     own = attempts.c.run == run.id, attempts.c.sample <= run.plan.samples.n
-    return [int(at) for at in _gathered(db, attempts.c.position, *own, _holds(db, attempts.c.answer, text))]
+    return np.fromstring(
+        _gathered(db, attempts.c.position, *own, _holds(db, attempts.c.answer, text)), np.int64, sep=" "
+    )
 
 
 def inputs_holding(db: Database, text: str) -> list[str]:
@@ -28,7 +32,7 @@ def inputs_holding(db: Database, text: str) -> list[str]:
         given = sa.func.json_extract_path_text(sa.cast(whole, sa.JSON), "input")
     # Only a body that holds the text somewhere is parsed. CASE fixes the order of the two tests.
     found = sa.case((_holds(db, body, dumps(text)[1:-1]), _holds(db, given, text)), else_=sa.false())
-    return _gathered(db, revisions.c.id, revisions.c.kind == "case", found)
+    return _gathered(db, revisions.c.id, revisions.c.kind == "case", found).split()
 
 
 def _holds(db: Database, column: sa.ColumnElement[str], text: str) -> sa.ColumnElement[bool]:
@@ -37,11 +41,11 @@ def _holds(db: Database, column: sa.ColumnElement[str], text: str) -> sa.ColumnE
     return column.like(pattern, escape="/") if db.sqlite else column.ilike(pattern, escape="/")
 
 
-def _gathered(db: Database, column: sa.ColumnElement[object], *where: sa.ColumnElement[bool]) -> list[str]:
+def _gathered(db: Database, column: sa.ColumnElement[object], *where: sa.ColumnElement[bool]) -> str:
     """As one value, since a row for each match would cost more than the search."""
     query = sa.select(sa.func.aggregate_strings(sa.cast(column, sa.Text), " ")).where(*where)
     with db.begin() as connection:
         if db.sqlite:  # a third of a scan's time goes on copying pages, unless the file is mapped
             connection.exec_driver_sql(f"PRAGMA mmap_size = {1 << 30}")
         joined: str | None = connection.scalar(query)
-    return (joined or "").split()
+    return joined or ""

@@ -40,7 +40,7 @@ def save_grader(path: Path, version: str, name: str, changes: Mapping[str, Any])
     with _SAVING:
         data = _unchanged(path, version)
         mark = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
-        text, document = _with_grader(data.decode("utf-8-sig"), shown_path(path), name, changes)
+        text, document = _with_grader(data.decode("utf-8-sig"), path, name, changes)
         load_suite(load_config(path, document))
         try:
             _replace(path, mark + text.encode(), version)
@@ -48,8 +48,8 @@ def save_grader(path: Path, version: str, name: str, changes: Mapping[str, Any])
             raise MarkschemeError(f"{shown_path(path)} cannot be written: {error.strerror or error}.") from None
 
 
-def _with_grader(text: str, file: str, name: str, changes: Mapping[str, Any]) -> tuple[str, Document]:
-    before = _parse(text, file)
+def _with_grader(text: str, path: Path, name: str, changes: Mapping[str, Any]) -> tuple[str, Document]:
+    before = load_config(path, _parse(text, file := shown_path(path))).document  # only a sound file is edited
     graders = before.value.get("graders") or {}
     old = graders.get(name)
     new = {key: value for key, value in {**(old or {}), **changes}.items() if value is not None or key not in changes}
@@ -59,8 +59,8 @@ def _with_grader(text: str, file: str, name: str, changes: Mapping[str, Any]) ->
         for plain in (True, False):
             with contextlib.suppress(NotInText, YAMLError, MarkschemeError):
                 edited = text
-                for path, value in edits:
-                    edited = splice(edited, path, value, plain)
+                for keys, value in edits:
+                    edited = splice(edited, keys, value, plain)
                 if (after := _parse(edited, file)).value == meant:
                     return edited, after
     raise MarkschemeError(
