@@ -1,6 +1,6 @@
 """The local judge's agreement with people, on REALSumm's facts and WiCE's citations.
 
-python -m benchmarks.local_judge FOLDER, where the folder holds realsumm.jsonl and wice.jsonl.
+python -m benchmarks.local_judge FOLDER [realsumm] [wice], where the folder holds realsumm.jsonl and wice.jsonl.
 """
 
 import json
@@ -25,7 +25,7 @@ def measure(folder, cases, answers, labels, graders):
     return result, agreement
 
 
-def on_realsumm(folder, rows, documents=100):
+def on_realsumm(folder, rows, documents=25):
     docs = sorted({row["doc"] for row in rows})[:documents]
     rows = [row for row in rows if row["doc"] in docs and row["system"] in SYSTEMS]
     facts = {row["doc"]: {fact["id"]: {"states": fact["text"]} for fact in row["criteria"]} for row in rows}
@@ -55,12 +55,13 @@ def on_wice(folder, rows):
 
 
 if __name__ == "__main__":
-    for name, check in (("wice", on_wice), ("realsumm", on_realsumm)):
+    checks = {"realsumm": on_realsumm, "wice": on_wice}
+    for name in sys.argv[2:] or checks:
         with (
             (Path(sys.argv[1]) / f"{name}.jsonl").open(encoding="utf-8") as file,
             tempfile.TemporaryDirectory() as work,
         ):
-            result, agreement = check(Path(work), [json.loads(line) for line in file])
+            result, agreement = checks[name](Path(work), [json.loads(line) for line in file])
         kappa = agreement.statistics["kappa"]
         print(f"{name}: kappa {kappa.value:.2f} ({kappa.ci[0]:.2f} to {kappa.ci[1]:.2f}) on {agreement.labels} labels")
         for comparison in result.comparisons:

@@ -43,7 +43,7 @@ def test_a_model_that_cannot_be_loaded_stops_the_run_with_the_cause(folder):
 def test_on_realsumm_it_finds_the_worse_system_and_agrees_with_the_crowd(folder, public_data):
     from benchmarks.local_judge import on_realsumm
 
-    result, agreement = on_realsumm(folder.path, public_data("realsumm.jsonl"), documents=25)
+    result, agreement = on_realsumm(folder.path, public_data("realsumm.jsonl"))
     assert (result.verdict, result.comparisons[0].metrics["criteria_met"].regressed) == ("regressed", True)
     assert agreement.labels >= 500
     assert agreement.statistics["kappa"].value >= 0.6
