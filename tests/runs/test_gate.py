@@ -114,6 +114,15 @@ def test_a_judges_nonsense_is_neither_a_pass_nor_a_fail(folder, server):
     assert "4/8" in folder.cli("run").out
 
 
+def test_low_coverage_names_the_metric_that_lacks_scores(folder):
+    cases = [{"id": f"c{n}", "input": "q", "expected": f"q{n}"} for n in range(24)]
+    cases[0]["graders"] = {"kind": {"must": "It is kind.", "by": "human"}}
+    two(folder, 24, cases=cases)
+    result = markscheme.run()
+    said = "criteria_met was scored on only 0 of 1 case (0%); the gate needs 95%."
+    assert (result.verdict, result.comparisons[0].summary, result.runs[0].summary) == ("inconclusive", said, said)
+
+
 def test_with_no_deciding_grader_there_is_no_pass_rate_and_tags_go_by_what_fell(folder):
     cases = [{"id": f"c{n}", "input": "q", "expected": ["a", "b"], "tags": [tag]} for n, tag in enumerate("xyy")]
     old = folder.recorded("old", dict.fromkeys(["c0", "c1", "c2"], "a, b"))

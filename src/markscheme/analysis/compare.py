@@ -11,7 +11,7 @@ from markscheme.analysis.results import Change, Comparison, Retries, TagChange, 
 from markscheme.analysis.settle import Assessment, Settlement, assess, worse_again
 from markscheme.analysis.sheet import FAIL, PASS, PENDING, Flags, Marked
 from markscheme.analysis.significance import detectable_drop, holm
-from markscheme.analysis.summary import low_coverage, missed_bounds, pending_causes
+from markscheme.analysis.summary import Coverage, missed_bounds, pending_causes
 
 _REGRESSED = ("confirmed", "reproduced", "threshold")
 
@@ -53,8 +53,8 @@ class Contest:
         doubts = explain.unclear(changes, retries)
         if not len(self.pairing.rows):
             doubts.append("The two runs have no unedited case in common.")
-        elif covered < gate.min_coverage:
-            doubts.append(low_coverage(covered, self.plan))
+        else:
+            doubts += covered.doubts(self.plan)
         verdict: Verdict = "regressed" if failures else "inconclusive" if doubts else "ok"
         sentences = [*failures, *doubts]
         if verdict == "ok":
@@ -72,7 +72,7 @@ class Contest:
             summary=sentences[0],
             findings=sentences[1:],
             paired=len(self.pairing.rows),
-            coverage=covered,
+            coverage=covered.share,
             metrics=changes,
             tags=tags,
             worst_tag=tags[0].tag if tags and tags[0].worse else None,
@@ -137,24 +137,22 @@ class Contest:
             "worse": new.names(rows[lost[rows] & ~failing & ~passing]),
         }
 
-    def _coverage(self) -> float:
+    def _coverage(self) -> Coverage:
         rows, old, new = self.pairing.rows, self.baseline.sheet, self.candidate.sheet
-        if not len(rows):
-            return 0.0
-        shares = [
-            float(((old.verdicts[self.pairing.partners[rows]] != PENDING) & (new.verdicts[rows] != PENDING)).mean())
-        ]
+        decided = (old.verdicts[self.pairing.partners[rows]] != PENDING) & (new.verdicts[rows] != PENDING)
+        found = [Coverage(None, int(decided.sum()), len(rows))]
         for name in self.plan.core:
             if pair := self.core.get(name):
-                shares.append(len(pair.rows) / pair.total)
+                found.append(Coverage(name, len(pair.rows), pair.total))
             elif name in self.plan.gate.metrics or (name != "pass_rate" and self._applies(name)):
-                shares.append(0.0)
-        return min(shares)
+                found.append(Coverage(name, 0, self._applies(name)))
+        return min(found, key=lambda item: item.share)
 
-    def _applies(self, name: str) -> bool:
+    def _applies(self, name: str) -> int:
+        """The paired cases that the metric is meant for, on the side with more of them."""
         rows = self.pairing.rows
         sides = ((self.baseline.sheet, self.pairing.partners[rows]), (self.candidate.sheet, rows))
-        return any(name in sheet.columns and sheet.columns[name].applies[at].any() for sheet, at in sides)
+        return max(int(sheet.columns[name].applies[at].sum()) if name in sheet.columns else 0 for sheet, at in sides)
 
     def _tags(self) -> list[TagChange]:
         """By `pass_rate`; where no grader decides, by the metric that fell most."""

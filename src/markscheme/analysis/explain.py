@@ -44,6 +44,8 @@ def drop(
         return [f"{moved}, which is more than chance can explain.", f"The paired test gives {p_value(change.p)}."]
     strength = "weak, and could be chance" if change.p >= 0.05 else "fairly strong"
     why = "The cases were not sampled again" if gate.confirm else "`confirm` is off"
+    if settlement and settlement.fresh:
+        why = "Reviews have changed the results since the retries"
     return [
         f"{moved}, past its tolerance of {amount(pair.name, change.tolerance or 0, pair.measure)}.",
         f"{why}, so the threshold decides. The evidence is {strength} ({p_value(change.p)}).",

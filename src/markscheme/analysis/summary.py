@@ -1,5 +1,6 @@
 """One run's metrics, and its verdict where it is gated alone."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ def summarise(marked: Marked) -> RunResult:
     failures = missed_bounds(sheet, plan)
     if len(crossed):
         failures.append(f"{counted(len(crossed), 'case')} crossed a red line: {listed(sheet.names(crossed))}.")
-    doubts = [low_coverage(covered, plan)] if covered < plan.gate.min_coverage else []
+    doubts = covered.doubts(plan)
     verdict: Verdict = "regressed" if failures else "inconclusive" if doubts else "ok"
     tally = f"{cases['pass']:,} of {counted(len(sheet), 'case')} passed."
     graded = f"{counted(len(sheet) - cases['pending'], 'case')} scored; no grader decides pass or fail."
@@ -49,7 +50,7 @@ def summarise(marked: Marked) -> RunResult:
         verdict=verdict,
         summary=sentences[0],
         findings=sentences[1:],
-        coverage=covered,
+        coverage=covered.share,
         cases=cases,
         metrics=metrics,
         tags=_tags(sheet, plan),
@@ -86,20 +87,38 @@ def clusters_of(sheet: Sheet, rows: Ints) -> Ints | None:
     return None if (clusters == rows).all() or len(np.unique(clusters)) == len(rows) else clusters
 
 
-def coverage(sheet: Sheet, plan: Plan) -> float:
-    """The share scored of whichever core metric is least covered."""
-    shares = [float((sheet.verdicts != PENDING).mean()) if len(sheet) else 0.0]
+@dataclass(frozen=True)
+class Coverage:
+    """How many cases were scored: on one metric or, with no name, at all."""
+
+    metric: str | None
+    scored: int
+    total: int
+
+    @property
+    def share(self) -> float:
+        return self.scored / self.total if self.total else 0.0
+
+    def doubts(self, plan: Plan) -> list[str]:
+        if self.share >= plan.gate.min_coverage:
+            return []
+        if self.metric and not self.total:
+            return [f"{self.metric} is gated, but was not measured."]
+        what = f"{self.metric} was scored on" if self.metric else "There is a verdict for"
+        part = f"{self.scored:,} of {counted(self.total, 'case')} ({percent(self.share)})"
+        return [f"{what} only {part}; the gate needs {percent(plan.gate.min_coverage)}."]
+
+
+def coverage(sheet: Sheet, plan: Plan) -> Coverage:
+    """Of whichever core metric is least covered."""
+    found = [Coverage(None, int((sheet.verdicts != PENDING).sum()), len(sheet))]
     for name in plan.core:
         column = sheet.columns.get(name)
         if column is not None and name != "pass_rate" and column.applies.any():
-            shares.append(float(column.scored.sum() / column.applies.sum()))
+            found.append(Coverage(name, int(column.scored.sum()), int(column.applies.sum())))
         elif name in plan.gate.metrics and (column is None or not column.scored.any()):
-            shares.append(0.0)  # a gate on something that was never measured has not been passed
-    return min(shares)
-
-
-def low_coverage(covered: float, plan: Plan) -> str:
-    return f"Only {percent(covered)} of the cases were fully scored; the gate needs {percent(plan.gate.min_coverage)}."
+            found.append(Coverage(name, 0, 0))  # a gate on something that was never measured has not been passed
+    return min(found, key=lambda item: item.share)
 
 
 def missed_bounds(sheet: Sheet, plan: Plan) -> list[str]:

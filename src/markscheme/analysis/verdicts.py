@@ -116,6 +116,13 @@ def _averaged(per_attempt: list[Values]) -> Values:
     return {name: sum(scored) / len(scored) if scored else None for name, scored in scores.items()}
 
 
+def badness(graded: Graded) -> tuple[bool, int, float]:
+    """Orders a case's attempts from best to worst."""
+    judgments = graded.counting().values()
+    rank = ("pass", "pending", "fail").index(attempt_verdict(graded.attempt, judgments))
+    return any(item.red_line for item in judgments), rank, -sum(item.score or 0 for item in judgments)
+
+
 def faults(graded: Graded, plan: Plan, before: Graded | None = None) -> list[tuple[str, str]]:
     """Why an attempt did not pass, or scored worse than `before`: each grader at fault, and what it said."""
     attempt, judgments = graded.attempt, graded.counting()

@@ -7,10 +7,10 @@ import numpy as np
 
 from markscheme.analysis.results import Comparison, Excerpt
 from markscheme.analysis.sheet import FAIL, PENDING, Sheet
-from markscheme.analysis.verdicts import attempt_verdict, case_result, faults
+from markscheme.analysis.verdicts import badness, case_result, faults
 from markscheme.core.jsontext import as_text
 from markscheme.core.plan import Run
-from markscheme.core.values import Graded, Record
+from markscheme.core.values import Record
 from markscheme.store.database import Database
 from markscheme.store.derived import load_marked
 from markscheme.store.records import records_of
@@ -64,8 +64,8 @@ def _excerpts(db: Database, run: Run, kinds: Mapping[str, Kind], baseline: Run |
 
 
 def _excerpt(run: Run, record: Record, kind: Kind, before: Record | None) -> Excerpt:
-    worst = max(record.attempts, key=_badness)
-    best = min(before.attempts, key=_badness) if before and before.attempts else None
+    worst = max(record.attempts, key=badness)
+    best = min(before.attempts, key=badness) if before and before.attempts else None
     sides = [side for side in (before, record) if side] if run.plan.samples.n > 1 else []
     stability = " → ".join(f"{case_result(side, run.plan).passes}/{run.plan.samples.n}" for side in sides)
     return Excerpt(
@@ -79,12 +79,6 @@ def _excerpt(run: Run, record: Record, kind: Kind, before: Record | None) -> Exc
         stability=stability or None,
         reasons=[(grader, _clipped(reason)) for grader, reason in faults(worst, run.plan, best)],
     )
-
-
-def _badness(graded: Graded) -> tuple[bool, int, float]:
-    judgments = graded.counting().values()
-    rank = ("pass", "pending", "fail").index(attempt_verdict(graded.attempt, judgments))
-    return any(item.red_line for item in judgments), rank, -sum(item.score or 0 for item in judgments)
 
 
 def _clipped(text: str) -> str:

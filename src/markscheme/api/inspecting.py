@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import Field
 
 from markscheme.analysis.results import Value
-from markscheme.analysis.verdicts import attempt_values, attempt_verdict, case_result
+from markscheme.analysis.verdicts import attempt_values, attempt_verdict, badness, case_result
 from markscheme.api.browsing import pair
 from markscheme.api.history import Revision, history_in
 from markscheme.api.questions import Question, Questions
@@ -15,7 +15,7 @@ from markscheme.core.errors import NotFound
 from markscheme.core.plan import Run
 from markscheme.core.values import Attempt, Graded, Judgment, Record
 from markscheme.graders.markers import find_markers
-from markscheme.reports.html.cases import Answer, Mark, answer_of, badness, mark
+from markscheme.reports.html.cases import Answer, Mark, answer_of, mark
 from markscheme.store.calls import StoredCall, calls_under
 from markscheme.store.database import Database
 from markscheme.store.records import read_records, record_of, records_of

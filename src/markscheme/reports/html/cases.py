@@ -11,7 +11,7 @@ from pydantic import Field
 from markscheme.analysis.pairing import Pairing
 from markscheme.analysis.results import Comparison, Result, Value
 from markscheme.analysis.sheet import FAIL, PENDING, Flags, Ints, Marked, Sheet
-from markscheme.analysis.verdicts import attempt_verdict, case_result, faults
+from markscheme.analysis.verdicts import badness, case_result, faults
 from markscheme.core.errors import not_found
 from markscheme.core.jsontext import as_text
 from markscheme.core.plan import Measure, Plan, Run
@@ -161,12 +161,6 @@ def _short_of_best(sheet: Sheet, name: str, measure: Measure) -> Flags:
     best = measure.low if measure.direction == "lower" else measure.high
     flags: Flags = column.applies & (~column.scored | (column.values != best))
     return flags
-
-
-def badness(graded: Graded) -> tuple[bool, int, float]:
-    judgments = graded.counting().values()
-    rank = ("pass", "pending", "fail").index(attempt_verdict(graded.attempt, judgments))
-    return any(item.red_line for item in judgments), rank, -sum(item.score or 0 for item in judgments)
 
 
 def _row(record: Record, kind: Kind, before: Record | None, plan: Plan) -> CaseRow:
