@@ -70,11 +70,18 @@ class Paired:
 class Pairing:
     def __init__(self, baseline: Sheet, candidate: Sheet) -> None:
         self.baseline, self.candidate = baseline, candidate
-        if baseline.ids == candidate.ids:
-            partners = np.arange(len(candidate))
-        else:
-            row_of = {case: row for row, case in enumerate(baseline.ids)}
-            partners = np.array([row_of.get(case, -1) for case in candidate.ids], dtype=np.int64)
+        self.added: list[str] = []
+        self.removed: list[str] = []
+        self.edited: list[str] = []
+        self.rows: Ints = np.arange(len(candidate))
+        self.partners: Ints = self.rows  # for each of the candidate's rows, the baseline's, or -1
+        if baseline.revisions.tobytes() != candidate.revisions.tobytes():  # a case's revision covers its id
+            self._line_up()
+
+    def _line_up(self) -> None:
+        baseline, candidate = self.baseline, self.candidate
+        row_of = {case: row for row, case in enumerate(baseline.ids)}
+        partners = np.array([row_of.get(case, -1) for case in candidate.ids], dtype=np.int64)
         shared = np.flatnonzero(partners >= 0)
         unedited = baseline.revisions[partners[shared]] == candidate.revisions[shared]
         gone = np.ones(len(baseline), bool)
@@ -84,8 +91,7 @@ class Pairing:
         self.removed = baseline.names(np.flatnonzero(gone))
         self.edited = candidate.names(shared[~unedited])
         partners[shared[~unedited]] = -1
-        self.partners: Ints = partners  # for each of the candidate's rows, the baseline's, or -1
-        self.rows: Ints = shared[unedited]
+        self.partners, self.rows = partners, shared[unedited]
 
     def metric(self, name: str, measure: Measure, rows: Ints | None = None) -> Paired | None:
         """Over all paired cases, or those among these rows of the candidate."""

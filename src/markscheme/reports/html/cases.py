@@ -148,7 +148,11 @@ class Listing:
         return np.zeros(len(self.sheet), bool)
 
     def _named(self, cases: list[str]) -> Flags:
-        return np.fromiter(map(set(cases).__contains__, self.sheet.ids), bool) if cases else self._none()
+        """A comparison lists cases in the sheet's order, so one pass finds them all."""
+        flags, row = self._none(), -1
+        for case in cases:
+            flags[row := self.sheet.ids.index(case, row + 1)] = True
+        return flags
 
     def _across(self, flags: Flags) -> Flags:
         """From the baseline's rows to the candidate's. A case with no partner, -1, gets the False at the end."""
