@@ -110,7 +110,7 @@ def test_more_labels_of_the_same_cases_do_not_narrow_the_interval_as_new_cases_w
 def test_labels_that_are_all_the_same_do_not_condemn_a_judge():
     result = measured([1] * 10, [1] * 10)
     assert not result.useless
-    assert "cannot tell a good judge from a bad one" in result.summary
+    assert "a good judge cannot be told from a bad one" in result.summary
     assert "kappa" not in result.statistics
 
 

@@ -106,7 +106,7 @@ class Whole(Settings):
         ({}, "top.parts.0: the key `title` is missing."),
         ({"title": " "}, "top.parts.0.title: it must not be empty."),
         ({"title": "a", "size": 0}, "top.parts.0.size: it should be greater than or equal to 1, but is `0`."),
-        ("a", "top.parts.0: it should be a mapping of keys to values, but is `a`."),
+        ("a", "top.parts.0: it should be a mapping, such as {title: ...}, but is `a`."),
     ],
 )
 def test_a_wrong_setting_is_named_by_its_path(part, message):

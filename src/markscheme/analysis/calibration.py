@@ -147,7 +147,7 @@ def _in_words(rows: Sequence[Labelled], statistics: dict[str, Statistic]) -> tup
     if not rows:
         return "The judge scored none of the labelled answers.", False
     if len({row.human_score for row in rows}) == 1:
-        return f"All {labels} from people are the same, so they cannot tell a good judge from a bad one.", False
+        return f"With {labels} of one value only, a good judge cannot be told from a bad one.", False
     if len({row.judge_score for row in rows}) == 1:
         return f"This judge is useless, no better than chance: it said `{rows[0].judge_label}` to everything.", True
     name = "spearman" if "spearman" in statistics else "kappa"

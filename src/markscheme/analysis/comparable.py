@@ -10,7 +10,10 @@ from markscheme.core.plan import Plan, Run
 Methods = Mapping[str, list[str]]
 
 
-def require_comparable(baseline: Run, candidate: Run, methods: tuple[Methods, Methods] = ({}, {})) -> None:
+def require_comparable(
+    baseline: Run, candidate: Run, methods: tuple[Methods, Methods] = ({}, {}), begun: bool = True
+) -> None:
+    """Unless the candidate has `begun`, it is only a plan, and its id names nothing."""
     old, new = baseline.plan, candidate.plan
     differences = list(_grading_differences(old, new))
     reweighted = [
@@ -30,10 +33,8 @@ def require_comparable(baseline: Run, candidate: Run, methods: tuple[Methods, Me
         cure += " --fresh" if reweighted else ""  # or its stored replies would be weighted the same way again
     if differences:
         lines = "".join(f"\n  - {difference}" for difference in differences)
-        raise NotComparable(
-            f"{baseline.variant} ({baseline.id}) and {candidate.variant} ({candidate.id}) are not "
-            f"comparable:{lines}\n{cure}"
-        )
+        other = f"{candidate.variant} ({candidate.id})" if begun else "a run of today's eval file"
+        raise NotComparable(f"{baseline.variant} ({baseline.id}) and {other} are not comparable:{lines}\n{cure}")
 
 
 def _grading_differences(old: Plan, new: Plan) -> Iterator[str]:

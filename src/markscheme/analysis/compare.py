@@ -6,12 +6,13 @@ import numpy as np
 
 from markscheme.analysis import explain
 from markscheme.analysis.comparable import require_comparable
+from markscheme.analysis.coverage import Coverage, Side, at_best, coverage, doubts_about, is_skewed
 from markscheme.analysis.pairing import Paired, Pairing
-from markscheme.analysis.results import Change, Comparison, Retries, TagChange, Verdict
+from markscheme.analysis.results import Change, Comparison, Retries, TagChange, verdict_of
 from markscheme.analysis.settle import Assessment, Settlement, assess, worse_again
-from markscheme.analysis.sheet import FAIL, PASS, PENDING, Flags, Marked
+from markscheme.analysis.sheet import FAIL, PASS, Flags, Marked
 from markscheme.analysis.significance import detectable_drop, holm
-from markscheme.analysis.summary import Coverage, missed_bounds, pending_causes
+from markscheme.analysis.summary import missed_bounds, pending_causes
 
 _REGRESSED = ("confirmed", "reproduced", "threshold")
 
@@ -28,12 +29,15 @@ class Contest:
         self.core = {name: self.pairs[name] for name in self.plan.core if name in self.pairs}
 
     def assess(self, settlement: Settlement | None) -> Assessment:
-        return assess(self.core, self.candidate.sheet.ids, self.plan.gate, settlement, bool(self._breaches))
+        gated = {name: pair for name, pair in self.core.items() if name not in self._skewed}
+        assessment = assess(gated, self.candidate.sheet.ids, self.plan.gate, settlement, bool(self._breaches))
+        assessment.standings.update(dict.fromkeys(self._skewed, "unclear"))
+        return assessment
 
     def result(self, settlement: Settlement | None = None) -> Comparison:
         assessment = self.assess(settlement)
         changes = {name: self._change(pair, assessment) for name, pair in self.pairs.items()}
-        moves, covered, gate = self._moves(), self._coverage(), self.plan.gate
+        moves, covered, gate = self._moves(), coverage(self.plan, *self._sides), self.plan.gate
         drops = [self.core[name] for name, change in changes.items() if change.regressed]
         lead = next((pair for pair in drops if changes[pair.name].standing != "threshold"), next(iter(drops), None))
         again, retries = {}, None
@@ -50,16 +54,12 @@ class Contest:
         if lead:
             broke = len(moves["newly_failing"]) if "pass_rate" in changes and changes["pass_rate"].regressed else 0
             failures += explain.drop(lead, changes[lead.name], broke, again, settlement, gate)
-        doubts = explain.unclear(changes, retries)
-        if not len(self.pairing.rows):
-            doubts.append("The two runs have no unedited case in common.")
-        else:
-            doubts += covered.doubts(self.plan)
-        verdict: Verdict = "regressed" if failures else "inconclusive" if doubts else "ok"
+        doubts = explain.unclear(changes, settlement) + self._doubts(covered)
+        verdict = verdict_of(failures, doubts)
         sentences = [*failures, *doubts]
         if verdict == "ok":
-            sentences = explain.all_clear(self.core, changes, retries, detectable, len(self.pairing.rows))
-        sentences += explain.left_out(self.pairing, self.baseline.run.id)
+            sentences = explain.all_clear(self.core, changes, retries, detectable, self.pairing)
+        sentences += explain.stuck(self.core) + explain.left_out(self.pairing, self.baseline.run.id)
         sentences += [cause for side in (self.baseline, self.candidate) for cause in self._pending(side)]
 
         tags = self._tags()
@@ -137,22 +137,31 @@ class Contest:
             "worse": new.names(rows[lost[rows] & ~failing & ~passing]),
         }
 
-    def _coverage(self) -> Coverage:
-        rows, old, new = self.pairing.rows, self.baseline.sheet, self.candidate.sheet
-        decided = (old.verdicts[self.pairing.partners[rows]] != PENDING) & (new.verdicts[rows] != PENDING)
-        found = [Coverage(None, int(decided.sum()), len(rows))]
-        for name in self.plan.core:
-            if pair := self.core.get(name):
-                found.append(Coverage(name, len(pair.rows), pair.total))
-            elif name in self.plan.gate.metrics or (name != "pass_rate" and self._applies(name)):
-                found.append(Coverage(name, 0, self._applies(name)))
-        return min(found, key=lambda item: item.share)
+    def _doubts(self, covered: Coverage) -> list[str]:
+        pairing = self.pairing
+        if not len(pairing.rows):
+            return ["The two runs have no unedited case in common."]
+        doubts = covered.doubts(self.plan) + doubts_about(self.baseline) + doubts_about(self.candidate)
+        # As many added as removed are most likely the same cases under new ids.
+        if len(pairing.edited) + min(len(pairing.added), len(pairing.removed)) > len(pairing.rows):
+            doubts.append(f"Most cases were edited since the baseline, and only {len(pairing.rows):,} can be compared.")
+        return doubts or ([] if self.core else ["No grader gives a metric to compare. Give scores a `pass_at`."])
 
-    def _applies(self, name: str) -> int:
-        """The paired cases that the metric is meant for, on the side with more of them."""
+    @cached_property
+    def _skewed(self) -> list[str]:
+        """Rates whose drop would be gone if the pending cases went the candidate's way."""
+        names = []
+        for name, pair in self.core.items():
+            if is_skewed(name, len(pair.rows), pair.total, self.plan):
+                old, new = (sheet.column(name, rows) for sheet, rows in self._sides)
+                allowed = self.plan.gate.allows(name, 1) + 1e-9
+                names += [name] if at_best(old, 0) - at_best(new, 1) <= allowed < pair.drop else []
+        return names
+
+    @property
+    def _sides(self) -> tuple[Side, Side]:
         rows = self.pairing.rows
-        sides = ((self.baseline.sheet, self.pairing.partners[rows]), (self.candidate.sheet, rows))
-        return max(int(sheet.columns[name].applies[at].sum()) if name in sheet.columns else 0 for sheet, at in sides)
+        return (self.baseline.sheet, self.pairing.partners[rows]), (self.candidate.sheet, rows)
 
     def _tags(self) -> list[TagChange]:
         """By `pass_rate`; where no grader decides, by the metric that fell most."""

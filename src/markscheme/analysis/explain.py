@@ -30,6 +30,11 @@ def drop(
             f"{moved}, and that was already clear after {counted(settlement.stopped_after or 0, 'case')}.",
             "The run stopped early on a bad streak, so its figures may overstate the drop.",
         ]
+    if settlement and change.retry_p is not None and change.standing == "threshold":
+        return [
+            f"{moved}, and stayed down in {settlement.retries} retries.",
+            "The baseline's own settings now do as badly, so the model or server behind both has probably changed.",
+        ]
     if settlement and change.retry_p is not None:
         evidence = f"{moved}. Fresh samples alone give {p_value(change.retry_p)}."
         if not again:
@@ -52,12 +57,15 @@ def drop(
     ]
 
 
-def unclear(changes: Mapping[str, Change], retries: Retries | None) -> list[str]:
+def unclear(changes: Mapping[str, Change], settlement: Settlement | None) -> list[str]:
     names = [name for name, change in changes.items() if change.standing == "unclear"]
-    if not names or not retries:
+    if names and settlement and settlement.begun:
+        return [f"{listed(names)} got worse, and the retries were cut short (use `markscheme run --resume`)."]
+    if not settlement or not (names := [name for name in names if changes[name].retry_p is not None]):
         return []
     return [
-        f"{listed(names)} got worse, and {retries.each} retries of {counted(len(retries.cases), 'changed case')} "
+        f"{listed(names)} got worse, and {settlement.retries} retries of "
+        f"{counted(len(settlement.fresh), 'changed case')} "
         "neither confirmed that nor ruled it out."
     ]
 
@@ -67,10 +75,12 @@ def all_clear(
     changes: Mapping[str, Change],
     retries: Retries | None,
     detectable: Mapping[str, float],
-    cases: int,
+    pairing: Pairing,
 ) -> list[str]:
+    cases = len(pairing.rows)
     noise = [pair for name, pair in core.items() if changes[name].standing == "noise"]
-    sentences = ["No core metric is worse by more than its tolerance."]
+    part = f" on the {cases:,} of {len(pairing.candidate):,} cases compared" if cases < len(pairing.candidate) else ""
+    sentences = [f"No core metric is worse by more than its tolerance{part}."]
     if noise and retries:
         retried = f"{retries.each} retries of {counted(len(retries.cases), 'changed case')}"
         sentences = [f"{_moved(noise[0])}, but that looks like noise: it did not come back in {retried}."]
@@ -82,6 +92,16 @@ def all_clear(
             f"about {amount(name, round(size, 2), core[name].measure)}."
         )
     return sentences
+
+
+def stuck(core: Mapping[str, Paired]) -> list[str]:
+    """A mistyped check, or a product that always crashes, fails alike on both sides and so never regresses."""
+    names = []
+    for name, pair in core.items():
+        worst = pair.measure.low if pair.sign > 0 else pair.measure.high
+        if pair.measure.span and len(pair.rows) > 1 and (pair.before == worst).all() and (pair.after == worst).all():
+            names.append(name)
+    return [f"Every case has the worst {listed(names)} in both runs, so no drop could show there."] if names else []
 
 
 def left_out(pairing: Pairing, baseline_run: str) -> list[str]:

@@ -11,10 +11,14 @@ Verdict = Literal["ok", "regressed", "inconclusive"]
 # Why a metric's change counts or does not:
 #   shown: it is not a core metric.           within: no worse than its tolerance.
 #   confirmed: a test on the run shows it.    reproduced: fresh samples show it again.
-#   threshold: past tolerance, not retried.   noise: fresh samples do not show it.
-#   unclear: fresh samples do not settle it.
+#   threshold: past tolerance, no more.      noise: fresh samples do not show it.
+#   unclear: fresh samples do not settle it, or pending cases could undo it.
 Standing = Literal["shown", "within", "confirmed", "reproduced", "threshold", "noise", "unclear"]
 EXIT_CODES: dict[Verdict, int] = {"ok": 0, "regressed": 1, "inconclusive": 3}
+
+
+def verdict_of(failed: object, doubted: object) -> Verdict:
+    return "regressed" if failed else "inconclusive" if doubted else "ok"
 
 
 class Value(BaseModel):
@@ -165,9 +169,7 @@ class Result(Value):
     @property
     def verdict(self) -> Verdict:
         verdicts = {item.verdict for item in self.gated}
-        if self.stopped:
-            return "inconclusive"
-        return "regressed" if "regressed" in verdicts else "inconclusive" if "inconclusive" in verdicts else "ok"
+        return "inconclusive" if self.stopped else verdict_of("regressed" in verdicts, "inconclusive" in verdicts)
 
     @property
     def gated(self) -> list[Comparison] | list[RunResult]:

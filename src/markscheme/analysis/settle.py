@@ -35,6 +35,8 @@ class Settlement(Value):
     fresh: dict[str, dict[str, tuple[list[float], list[float]]]] = {}  # noqa: RUF012 - by case, then metric
     stopped_on: str | None = None  # the metric on which `--stop-early` ended the run
     stopped_after: int | None = None
+    begun: bool = False  # retries were started, and none has been counted yet
+    stored_baseline: bool = False  # the baseline's first results are from an earlier run
 
 
 @dataclass
@@ -65,6 +67,8 @@ def assess(
     changed = {name: _changes(pair, ids) for name, pair in past.items()}
     wanted = list(dict.fromkeys(case for cases in changed.values() for case in cases))
     look = next((look for look in LOOKS if settlement and look.retries == settlement.retries), None)
+    if settlement and settlement.begun:
+        return Assessment(standings | dict.fromkeys(past, "unclear"))
     # A review since then may have changed cases that were never sampled again.
     if settlement is None or look is None or not settlement.fresh.keys() >= set(wanted):
         return Assessment(standings, wanted=wanted, next_retries=LOOKS[0].retries)
@@ -78,10 +82,12 @@ def assess(
         scored = sum(min(len(old), len(new)) for old, new in strata) / (len(strata) * look.retries)
         if p <= look.real_at / tests:
             standings[name] = "reproduced"
+        elif settlement.stored_baseline and _drifted(past[name], strata):
+            standings[name] = "threshold"
         else:
             gone = p > (look.gone_over / tests if look is LOOKS[-1] else look.gone_over)
             standings[name] = "noise" if gone and scored >= _ENOUGH_SCORED else "unclear"
-    if "reproduced" in standings.values():
+    if {"reproduced", "threshold"} & set(standings.values()):
         standings.update({name: "threshold" for name in past if standings[name] == "unclear"})
     elif "unclear" in standings.values() and look is not LOOKS[-1]:
         assessment.wanted, assessment.next_retries = wanted, LOOKS[LOOKS.index(look) + 1].retries
@@ -103,6 +109,13 @@ def _changes(pair: Paired, ids: list[str]) -> dict[str, bool]:
     """The cases that changed, each with whether it got worse."""
     worse = (pair.sign * pair.differences < 0)[pair.moved]
     return dict(zip((ids[row] for row in pair.changed().tolist()), worse.tolist(), strict=True))
+
+
+def _drifted(pair: Paired, strata: Sequence[Stratum]) -> bool:
+    """Most cases that fell never got up again, on either side. That is a changed model, not noise."""
+    first = zip(strata, (pair.sign * pair.before)[pair.moved], (pair.sign * pair.after)[pair.moved], strict=True)
+    stayed = [bool(old and new) and max(*old, *new) <= now for (old, new), was, now in first if now < was]
+    return 2 * sum(stayed) > len(stayed)
 
 
 def _retry_p(strata: Sequence[Stratum], worse: Iterable[bool]) -> float:

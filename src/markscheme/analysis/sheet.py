@@ -77,6 +77,11 @@ class Sheet:
     def _flags(self) -> Flags:
         return np.zeros(len(self), dtype=bool)
 
+    def column(self, name: str, rows: Ints) -> Column:
+        """These rows of a metric, which may apply to none."""
+        whole = self.columns.get(name) or Column(np.zeros(len(self)), self._flags(), self._flags())
+        return Column(whole.values[rows], whole.scored[rows], whole.applies[rows])
+
     def row_of(self, position: int) -> int:
         return int(np.searchsorted(self.positions, position))
 

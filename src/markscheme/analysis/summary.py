@@ -1,23 +1,24 @@
 """One run's metrics, and its verdict where it is gated alone."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from markscheme.analysis.figures import figure, percent
+from markscheme.analysis.coverage import at_best, coverage, doubts_about, is_skewed
+from markscheme.analysis.figures import figure
 from markscheme.analysis.intervals import mean_interval
-from markscheme.analysis.results import Metric, RunResult, TagResult, Verdict
-from markscheme.analysis.sheet import OUTCOMES, PENDING, Ints, Marked, Sheet
+from markscheme.analysis.results import Metric, RunResult, TagResult, verdict_of
+from markscheme.analysis.sheet import OUTCOMES, Ints, Marked, Sheet
 from markscheme.core.plan import Plan
 from markscheme.core.text import counted, listed
 
+_AGAIN = "(run or `rejudge` again to ask for just those)"
 _ADVICE = {
-    "needs_review": "waiting for a person (run `markscheme review`)",
-    "not_run": "not run yet (use `markscheme run --resume`)",
-    "server_unavailable": "with a server unavailable (run again to ask for just those)",
-    "unreadable_reply": "with a judge's reply that could not be read (run again to ask for just those)",
-    "judge_unsure": "where the judge could not tell (see `markscheme review`)",
+    "needs_review": "for a person to decide (run `markscheme review`)",
+    "not_run": "as not run yet (use `markscheme run --resume`)",
+    "server_unavailable": f"as a server gave no usable reply {_AGAIN}",
+    "unreadable_reply": f"as the judge's reply could not be read {_AGAIN}",
+    "judge_unsure": "as the judge could not tell (see `markscheme review`)",
     "no_recorded_answer": "with no recorded answer",
 }
 
@@ -25,7 +26,7 @@ _ADVICE = {
 def summarise(marked: Marked) -> RunResult:
     run, sheet, plan = marked.run, marked.sheet, marked.run.plan
     metrics = measure(sheet, plan, np.arange(len(sheet)))
-    covered = coverage(sheet, plan)
+    covered = coverage(plan, (sheet, np.arange(len(sheet))))
     crossed = np.flatnonzero(sheet.crossed())
     flaky = np.flatnonzero((sheet.passes > 0) & (sheet.fails > 0)).tolist()
     cases = {outcome: int((sheet.verdicts == code).sum()) for code, outcome in enumerate(OUTCOMES)}
@@ -33,11 +34,15 @@ def summarise(marked: Marked) -> RunResult:
     failures = missed_bounds(sheet, plan)
     if len(crossed):
         failures.append(f"{counted(len(crossed), 'case')} crossed a red line: {listed(sheet.names(crossed))}.")
-    doubts = covered.doubts(plan)
-    verdict: Verdict = "regressed" if failures else "inconclusive" if doubts else "ok"
+    doubts = covered.doubts(plan) + doubts_about(marked)
     tally = f"{cases['pass']:,} of {counted(len(sheet), 'case')} passed."
     graded = f"{counted(len(sheet) - cases['pending'], 'case')} scored; no grader decides pass or fail."
-    sentences = [*failures, *doubts, tally if "pass_rate" in metrics else graded, *pending_causes(sheet)]
+    sentences = [
+        *failures,
+        *doubts,
+        tally if "pass_rate" in metrics or not cases["pass"] else graded,
+        *pending_causes(sheet),
+    ]
     return RunResult(
         id=run.id,
         variant=run.variant,
@@ -47,7 +52,7 @@ def summarise(marked: Marked) -> RunResult:
         created_at=run.created_at,
         suite=run.suite,
         samples=plan.samples.n,
-        verdict=verdict,
+        verdict=verdict_of(failures, doubts),
         summary=sentences[0],
         findings=sentences[1:],
         coverage=covered.share,
@@ -87,40 +92,6 @@ def clusters_of(sheet: Sheet, rows: Ints) -> Ints | None:
     return None if (clusters == rows).all() or len(np.unique(clusters)) == len(rows) else clusters
 
 
-@dataclass(frozen=True)
-class Coverage:
-    """How many cases were scored: on one metric or, with no name, at all."""
-
-    metric: str | None
-    scored: int
-    total: int
-
-    @property
-    def share(self) -> float:
-        return self.scored / self.total if self.total else 0.0
-
-    def doubts(self, plan: Plan) -> list[str]:
-        if self.share >= plan.gate.min_coverage:
-            return []
-        if self.metric and not self.total:
-            return [f"{self.metric} is gated, but was not measured."]
-        what = f"{self.metric} was scored on" if self.metric else "There is a verdict for"
-        part = f"{self.scored:,} of {counted(self.total, 'case')} ({percent(self.share)})"
-        return [f"{what} only {part}; the gate needs {percent(plan.gate.min_coverage)}."]
-
-
-def coverage(sheet: Sheet, plan: Plan) -> Coverage:
-    """Of whichever core metric is least covered."""
-    found = [Coverage(None, int((sheet.verdicts != PENDING).sum()), len(sheet))]
-    for name in plan.core:
-        column = sheet.columns.get(name)
-        if column is not None and name != "pass_rate" and column.applies.any():
-            found.append(Coverage(name, int(column.scored.sum()), int(column.applies.sum())))
-        elif name in plan.gate.metrics and (column is None or not column.scored.any()):
-            found.append(Coverage(name, 0, 0))  # a gate on something that was never measured has not been passed
-    return min(found, key=lambda item: item.share)
-
-
 def missed_bounds(sheet: Sheet, plan: Plan) -> list[str]:
     missed = []
     for name, rule in plan.gate.metrics.items():
@@ -128,7 +99,8 @@ def missed_bounds(sheet: Sheet, plan: Plan) -> list[str]:
         if column is None or not column.scored.any():
             continue
         value = float(column.values[column.scored].mean())
-        if rule.min is not None and value < rule.min - 1e-9:
+        skewed = is_skewed(name, int(column.scored.sum()), int(column.applies.sum()), plan)
+        if rule.min is not None and (at_best(column, 1) if skewed else value) < rule.min - 1e-9:
             missed.append(f"{name} is {figure(name, value)}, under its minimum of {rule.min:g}.")
         if rule.max is not None and value > rule.max + 1e-9:
             missed.append(f"{name} is {figure(name, value)}, over its maximum of {rule.max:g}.")
@@ -137,7 +109,8 @@ def missed_bounds(sheet: Sheet, plan: Plan) -> list[str]:
 
 def pending_causes(sheet: Sheet, whose: str = "") -> list[str]:
     return [
-        f"{counted(count, 'case')}{whose} {_ADVICE.get(problem, f'pending with {problem}')}."
+        f"{counted(count, 'case')}{whose} {'is' if count == 1 else 'are'} pending, "
+        f"{_ADVICE.get(problem, f'with {problem}')}."
         for problem, count in _problems(sheet).items()
     ]
 

@@ -46,7 +46,7 @@ class _Line(Value):
 def write_baseline(db: Database, run: Run, path: Path) -> None:
     heading = {
         "markscheme_baseline": FORMAT,
-        "run": run.model_dump(mode="json", exclude={"baseline"}),
+        "run": run.model_dump(mode="json", exclude={"baseline", "command"}),
         "suite": revisions.bodies(db, [run.suite])[run.suite],
         "graders": revisions.bodies(db, run.plan.graders.values()),
     }
@@ -129,7 +129,8 @@ def _heading(path: Path) -> _Heading:
         raise _damaged(path, "its first line cannot be read") from None
     except (ValueError, LookupError, TypeError):
         raise MarkschemeError(
-            f"{shown_path(path)} is not a baseline file. Write one with `markscheme baseline RUN --out FILE`."
+            f"{shown_path(path)} is not a baseline file. Write one with `markscheme baseline RUN --out FILE`. "
+            "A file of labels goes after --labels."
         ) from None
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from markscheme.analysis.results import RunResult
 from markscheme.api.baseline_file import read_baseline, write_baseline
+from markscheme.api.outputs import output_path
 from markscheme.api.project import ProjectLike, Workspace, open_project
 from markscheme.core.errors import MarkschemeError, NotFound
 from markscheme.core.plan import Run
@@ -17,12 +18,12 @@ def baseline(
 ) -> RunResult | None:
     """Pin a run as the baseline, or with no `run` get the pinned one. `out` also writes it to one file."""
     workspace = open_project(project)
-    db = workspace.store
+    db, path = workspace.store, None if out is None else output_path(out, project)
     chosen = require_whole(named_run(workspace, run)) if run else runs.pinned(db, workspace.name or "")
-    if out is not None:
+    if path:
         if chosen is None:
             raise MarkschemeError("No baseline is pinned. Name the run to write: markscheme baseline RUN --out FILE")
-        write_baseline(db, chosen, Path(out).absolute())
+        write_baseline(db, chosen, path)
     if run and chosen:
         runs.pin(db, workspace.name or chosen.eval, chosen)
     return load_summary(db, chosen) if chosen else None
@@ -40,6 +41,8 @@ def named_run(workspace: Workspace, name: str) -> Run:
         return runs.find_run(workspace.store, workspace.name, name)
     except NotFound:
         path = Path(name).absolute()
+        if not os.path.lexists(path) and os.path.lexists(workspace.root / name):
+            path = workspace.root / name
         if os.path.isfile(path) or "/" in name or path.suffix.lower() in (".json", ".jsonl"):  # noqa: PTH113 - never raises
             return read_baseline(workspace.store, path)
         raise

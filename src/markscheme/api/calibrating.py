@@ -9,9 +9,10 @@ from markscheme.analysis.calibration import Agreement, Labelled, agreement
 from markscheme.api.baselines import named_runs
 from markscheme.api.blocking import blocking
 from markscheme.api.labels import Label, read_labels
+from markscheme.api.preparing import Names, as_list
 from markscheme.api.project import ProjectLike, Workspace, open_project
 from markscheme.api.questions import Question, Questions
-from markscheme.api.running import Names, as_list, checked
+from markscheme.api.running import checked
 from markscheme.core.errors import MarkschemeError, Stop, not_found
 from markscheme.core.jsontext import digest, dumps
 from markscheme.core.plan import Measure, Run
@@ -39,7 +40,7 @@ class _Group:
     grader: str
     run: str
     scale: Measure | None
-    rows: dict[tuple[str, str, int, str], Labelled | None] = field(default_factory=dict)  # None if left pending
+    rows: dict[tuple[str, str, int, str, str], Labelled | None] = field(default_factory=dict)  # None if left pending
 
 
 async def calibrate_async(
@@ -183,7 +184,8 @@ def _add(groups: dict[str, _Group], judge_key: str, judge: str, origin: str, lab
     scored = question.grader.gives_scores(question.name)
     key = dumps([judge_key, name, judged.revision if shared else None, measure.low, measure.high])
     group = groups.setdefault(key, _Group(judge, name, origin, measure if scored else None))
-    place = question.run.variant, question.record.case.id, question.graded.attempt.sample, question.name
+    attempt = question.graded.attempt  # a rerun's copy of the same answer is one label, not two
+    place = question.run.variant, question.record.case.id, attempt.sample, question.name, attempt.answer
     if judged.score is None or human.score is None:
         group.rows[place] = None
         return

@@ -10,13 +10,14 @@ from markscheme.analysis.sheet import FAIL, PENDING, Sheet
 from markscheme.analysis.verdicts import badness, case_result, faults
 from markscheme.core.jsontext import as_text
 from markscheme.core.plan import Run
+from markscheme.core.text import clipped
 from markscheme.core.values import Record
 from markscheme.store.database import Database
 from markscheme.store.derived import load_marked
 from markscheme.store.records import records_of
 
 Kind = Literal["red line", "newly failing", "worse", "failing", "pending"]
-_MOST, _MOST_PENDING, _CHARS = 20, 3, 2000
+_MOST, _MOST_PENDING = 20, 3
 
 
 def excerpts_of(db: Database, baseline: Run, candidate: Run, comparison: Comparison) -> list[Excerpt]:
@@ -26,6 +27,9 @@ def excerpts_of(db: Database, baseline: Run, candidate: Run, comparison: Compari
         ("newly failing", sorted(comparison.newly_failing, key=lambda case: case not in broke)),
         ("worse", sorted(comparison.worse, key=lambda case: case not in broke)),
     )
+    if not kinds and (rate := comparison.metrics.get("pass_rate")) and rate.candidate == 0:
+        sheet = load_marked(db, candidate).sheet  # nothing passes: show why
+        kinds = _pick(("failing", sheet.names(np.flatnonzero(sheet.verdicts == FAIL)[:_MOST_PENDING])))
     if comparison.coverage < 1:
         kinds = kinds | _pending(load_marked(db, candidate).sheet, kinds)
     return _excerpts(db, candidate, kinds, baseline)
@@ -73,13 +77,9 @@ def _excerpt(run: Run, record: Record, kind: Kind, before: Record | None) -> Exc
         case=record.case.id,
         tags=list(record.case.tags),
         kind=kind,
-        input=_clipped(as_text(record.case.input)),
-        answer=_clipped(worst.attempt.answer),
-        baseline_answer=_clipped(best.attempt.answer) if best else None,
+        input=clipped(as_text(record.case.input)),
+        answer=clipped(worst.attempt.answer),
+        baseline_answer=clipped(best.attempt.answer) if best else None,
         stability=stability or None,
-        reasons=[(grader, _clipped(reason)) for grader, reason in faults(worst, run.plan, best)],
+        reasons=[(grader, clipped(reason)) for grader, reason in faults(worst, run.plan, best)],
     )
-
-
-def _clipped(text: str) -> str:
-    return text if len(text) <= _CHARS else text[:_CHARS] + "…"

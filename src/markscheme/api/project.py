@@ -47,6 +47,10 @@ class Workspace:
     def document(self) -> Document:
         if not self.path.exists() and self.path.name in FILE_NAMES:
             raise NotFound(_no_eval_file(self.root))
+        if not self.path.exists() and not self.path.suffix:
+            raise NotFound(
+                f"There is no eval file or folder {self.path.name}. For a variant: --variant {self.path.name}"
+            )
         with reading(self.path):
             stat = self.path.stat()
         stamp = stat.st_mtime_ns, stat.st_size

@@ -11,8 +11,10 @@ from markscheme.runner.engine import Engine, Options
 from markscheme.runner.lifecycle import end_run, stopping, store_suite
 from markscheme.runner.progress import OnProgress
 from markscheme.runner.regrading import enter_copy
-from markscheme.runner.work import Workshop
+from markscheme.runner.work import Entrant, Workshop
 from markscheme.store import runs
+from markscheme.store.database import Database
+from markscheme.store.derived import load_summary
 from markscheme.suite.suite import load_suite
 
 
@@ -47,10 +49,21 @@ async def rejudge_async(
             workshop.begin("Grading", entrant.run.total * entrant.run.plan.samples.n)
             await workshop.work([workshop.jobs(entrant, None)])
             end_run(db, entrant, "finished" if old.status == "finished" else "stopped")
-            if (pinned := runs.pinned(db, old.eval)) and pinned.id == old.id:
-                runs.pin(db, old.eval, entrant.run)
-                entrant.account.note(f"This run is now the pinned baseline, in place of {old.id}.")
+            _move_pin(db, entrant)
     return with_report(workspace, assemble(db, [entrant.run], None, next(iter(reasons), None)))
 
 
 rejudge = blocking(rejudge_async)
+
+
+def _move_pin(db: Database, entrant: Entrant) -> None:
+    pinned, source = runs.pinned(db, entrant.run.eval), runs.get_run(db, entrant.run.rejudged_from or "")
+    while pinned and source and source.id != pinned.id:
+        source = runs.get_run(db, source.rejudged_from or "")
+    if not pinned or not source:
+        return
+    if "server_unavailable" in load_summary(db, entrant.run).problems:
+        entrant.account.note(f"The baseline is still {pinned.id}, since a server was down. Rejudge it again.")
+    else:
+        runs.pin(db, pinned.eval, entrant.run)
+        entrant.account.note(f"This run is now the pinned baseline, in place of {pinned.id}.")

@@ -10,6 +10,7 @@ from markscheme.api.baselines import named_run, require_whole
 from markscheme.api.blind import corrected_metrics
 from markscheme.api.excerpts import excerpts_alone, excerpts_of
 from markscheme.api.project import ProjectLike, Workspace, open_project
+from markscheme.core.errors import MarkschemeError
 from markscheme.core.plan import Run
 from markscheme.reports.markdown import full_report
 from markscheme.store.database import Database
@@ -20,7 +21,17 @@ from markscheme.store.runs import list_runs, load_settlement
 def compare(baseline: str, candidate: str, *, project: ProjectLike = None) -> Result:
     """Compare two stored runs, each named by id, id prefix, variant (its latest run) or baseline file."""
     workspace = open_project(project)
-    return compare_runs(workspace.store, named_run(workspace, baseline), named_run(workspace, candidate))
+    return compare_runs(workspace.store, *two_runs(workspace, baseline, candidate))
+
+
+def two_runs(workspace: Workspace, baseline: str, candidate: str) -> tuple[Run, Run]:
+    old, new = named_run(workspace, baseline), named_run(workspace, candidate)
+    if old.id == new.id and baseline != candidate:
+        raise MarkschemeError(
+            f"`{baseline}` and `{candidate}` are both the run {old.id}: a variant's name means its latest run, "
+            "which may be a rejudged one. Name both by id; `markscheme runs` lists them."
+        )
+    return old, new
 
 
 def compare_runs(db: Database, baseline: Run, candidate: Run) -> Result:

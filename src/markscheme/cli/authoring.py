@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import markscheme
-from markscheme.cli.common import Db, Eval, Json, Out, print_json, screen, users_code, write
+from markscheme.cli.common import Db, Eval, Json, Out, checked, print_json, screen, users_code, write
 
 Rules = Annotated[list[str] | None, typer.Option(metavar="RULE", help="A criterion of this case. Repeatable.")]
 
@@ -119,4 +119,4 @@ def schema(out: Out = None) -> None:
     """Print the eval file's JSON Schema, for completion in an editor."""
     from markscheme.api.schema import eval_schema
 
-    write([json.dumps(eval_schema(), indent=1, ensure_ascii=False), "\n"], out)
+    write([json.dumps(eval_schema(), indent=1, ensure_ascii=False), "\n"], checked(out, markscheme.Project()))

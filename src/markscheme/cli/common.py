@@ -50,6 +50,12 @@ def print_json(value: Any) -> None:
     write([dumps(to_jsonable_python(plain)), "\n"], None)
 
 
+def checked(out: Path | None, project: "markscheme.Project") -> Path | None:
+    from markscheme.api.outputs import output_path
+
+    return out and output_path(out, project)
+
+
 def write(pieces: Iterable[str], out: Path | None) -> None:
     if out:
         from markscheme.reports.files import writing

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 import markscheme
-from markscheme.cli.common import RUN, Db, Eval, Json, Out, conclude, print_json, screen, users_code, write
+from markscheme.cli.common import RUN, Db, Eval, Json, Out, checked, conclude, print_json, screen, users_code, write
 
 
 def compare(
@@ -57,14 +57,15 @@ def baseline(
         return print_json(pinned)
     if pinned is None:
         return screen().line("No baseline is pinned, so `run` compares with the first variant.")
+    said = " ".join([pinned.summary, *pinned.findings, *pinned.notes])
     written = f"\nWrote {out}. Commit it, and in CI: markscheme run --baseline {out}" if out else ""
-    return screen().line(
-        f"The baseline is the run {pinned.id} of {pinned.variant}: {pinned.summary}{written}", whole=True
-    )
+    return screen().line(f"The baseline is the run {pinned.id} of {pinned.variant}: {said}{written}", whole=True)
 
 
 def report(
-    run: Annotated[str | None, typer.Argument(metavar="RUN", help=f"The default is the latest. {RUN}")] = None,
+    run: Annotated[
+        str | None, typer.Argument(metavar="RUN", help=f"The default is all that the latest `run` made. {RUN}")
+    ] = None,
     candidate: Annotated[str | None, typer.Argument(metavar="RUN", help="A candidate to compare it with.")] = None,
     format: Annotated[
         Literal["md", "summary", "html", "junit"] | None,
@@ -77,7 +78,13 @@ def report(
     """Write a report of one run and the baseline that it had, or of two runs."""
     suffix = out.suffix.lower() if out else ""
     format = format or ("html" if suffix in (".html", ".htm") else "junit" if suffix == ".xml" else "md")
-    write([markscheme.report(run, candidate, format=format, project=markscheme.Project(eval, db))], out)
+    project = markscheme.Project(eval, db)
+    out = checked(out, project)
+    try:
+        write([markscheme.report(run, candidate, format=format, project=project)], out)
+    except markscheme.NotFound as error:
+        meant = [name for name in (run, candidate) if name in ("md", "summary", "html", "junit")]
+        raise markscheme.NotFound(f"{error} For a format, write --format {meant[0]}" if meant else error) from None
 
 
 def export(
@@ -94,7 +101,8 @@ def export(
     from markscheme.api.reporting import export_text
 
     format = format or ("csv" if out and out.suffix.lower() == ".csv" else "jsonl")
-    write(export_text(run, format, markscheme.Project(eval, db)), out)
+    project = markscheme.Project(eval, db)
+    write(export_text(run, format, project), checked(out, project))
 
 
 def history(

@@ -114,3 +114,4 @@ class Run(Settings):
     notes: list[str] = Field([])
     baseline: str | None = None  # the run that it was compared with
     rejudged_from: str | None = None
+    command: str | None = None  # shared by the runs that one `run` made or resumed

@@ -1,11 +1,12 @@
 """The base of everything that a user writes in an eval file, and readable validation errors."""
 
 import typing
+from collections.abc import Sequence
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from markscheme.core.errors import MarkschemeError, suggest
+from markscheme.core.errors import MarkschemeError, nearest, suggest
 from markscheme.core.jsontext import as_text
 from markscheme.core.text import shorten
 
@@ -57,6 +58,20 @@ def _not_blank(text: str) -> str:
 Prose = Annotated[str, AfterValidator(_not_blank)]
 
 
+_REQUEST_SETTINGS = ("temperature", "top_p", "max_tokens", "max_completion_tokens", "seed", "stop", "reasoning_effort")
+
+
+def unknown_key(key: str, known: Sequence[str], value: Any) -> str:
+    hint = suggest(key, known)
+    if "：" in key:
+        hint = "Its colon is the full-width one; YAML needs `: `."
+    elif key in _REQUEST_SETTINGS and "params" in known:
+        hint = f"What is sent to the model goes under `params`: params: {{{key}: {as_text(value)}}}"
+    elif value is None and not nearest(key, known):
+        hint += " Inside { }, text that holds a comma needs quotes."
+    return f"unknown key `{key}`. {hint}"
+
+
 def _explain(model: type[BaseModel], data: Any, error: ValidationError) -> Invalid:
     # A mistyped key also makes the right key look missing; the slip is the one to report.
     errors = error.errors()
@@ -64,7 +79,7 @@ def _explain(model: type[BaseModel], data: Any, error: ValidationError) -> Inval
     path = _path_in(data, first["loc"])
     if first["type"] == "extra_forbidden":
         key = str(first["loc"][-1])
-        return Invalid(path, f"unknown key `{key}`. {suggest(key, _keys_at(model, path[:-1]))}")
+        return Invalid(path, unknown_key(key, _keys_at(model, path[:-1]), first["input"]))
     if first["type"] == "missing":
         return Invalid(path, f"the key `{first['loc'][-1]}` is missing.")
     if first["type"] == "value_error":
@@ -74,7 +89,9 @@ def _explain(model: type[BaseModel], data: Any, error: ValidationError) -> Inval
         return Invalid(path, str(cause).rstrip(".") + ("" if str(cause).endswith("?") else "."))
     found = shorten(as_text(first["input"]), 60)
     if first["type"] in ("model_type", "dict_type"):
-        return Invalid(path, f"it should be a mapping of keys to values, but is `{found}`.")
+        keys = _keys_at(model, path) if first["type"] == "model_type" else []
+        like = f", such as {{{keys[0]}: ...}}" if keys else " of keys to values"
+        return Invalid(path, f"it should be a mapping{like}, but is `{found}`.")
     return Invalid(path, f"{first['msg'].replace('Input', 'it', 1)}, but is `{found}`.")
 
 

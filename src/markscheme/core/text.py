@@ -27,6 +27,10 @@ def shorten(text: str, width: int = 120) -> str:
     return line if len(line) <= width and len(text) <= width * 4 else line[: width - 1] + "…"
 
 
+def clipped(text: str, most: int = 2000) -> str:
+    return text if len(text) <= most else text[:most] + "…"
+
+
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 

@@ -133,4 +133,4 @@ class Record:
 def review_subject(case: Case, attempt: Attempt, grader: str, revision: str) -> str:
     """The address of one question about one answer, whichever run it turns up in."""
     seen = [case.id, case.input, case.expected, attempt.answer, attempt.evidence, attempt.trace]
-    return digest([*seen, grader, revision])
+    return digest([*seen, grader, revision, *([case.fields] if case.fields else [])])

@@ -3,7 +3,7 @@
 from typing import Any
 
 from markscheme.core.errors import nearest
-from markscheme.core.settings import Invalid
+from markscheme.core.settings import Invalid, unknown_key
 from markscheme.graders.base import Grader, NamedGrader, Scope, Subject
 from markscheme.graders.checks import CHECKS, read_check
 from markscheme.graders.citations import CitationIntegrity, CitationSupport
@@ -34,8 +34,8 @@ def read_grader(data: Any) -> Grader:
     if marks:
         return Criterion.read(data)
     for key in data:
-        if meant := nearest(key, _MARKS):
-            raise Invalid((key,), f"unknown key `{key}`. Did you mean `{meant}`?")
+        if "：" in key or nearest(key, _MARKS):
+            raise Invalid((key,), unknown_key(key, _MARKS, data[key]))
     raise Invalid((), f"a grader needs one of these keys: {', '.join(_MARKS)}.")
 
 

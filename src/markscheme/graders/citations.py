@@ -100,6 +100,8 @@ class CitationSupport(Judged):
         attempt = subject.attempt
         evidence = _by_id(attempt)
         claims = cited_claims(attempt.answer, find_markers(attempt.answer, evidence, self.pattern))
+        if not attempt.answer.strip():  # or a product that crashed would simply drop out of the mean
+            return [self._judgment(scope.name, 0.0, "There is no answer.", {})]
         if not claims:
             return [Judgment(scope.name, reason="The answer cites nothing, so there is nothing to support.")]
         cited = [

@@ -58,15 +58,6 @@ def load_function(root: Path, name: str) -> Callable[..., Any]:
     return found  # type: ignore[no-any-return]
 
 
-def source_of(root: Path, name: str, whole_module: bool = False) -> str:
-    """The code behind `name`, so that an edit to it can be noticed. Empty if Python has no source for it."""
-    function = load_function(root, name)
-    try:
-        return inspect.getsource(sys.modules[name.partition(":")[0]] if whole_module else function)
-    except (OSError, TypeError):
-        return ""
-
-
 def _remember(root: Path, names: set[str]) -> None:
     for name in names:
         file = Path(getattr(sys.modules.get(name), "__file__", None) or "")

@@ -70,7 +70,10 @@ def classify(status: int, headers: Mapping[str, str], body: Any) -> Exception:
     if status in (401, 403) or any(word in words for word in _BAD_KEY):
         return Stop(f"The server refused the API key. {reason}")
     if status in (404, 405) or 300 <= status < 400 or any(word in words for word in _BAD_MODEL):
-        return Stop(f"The server does not know this model or address; check `model` and `base_url`. {reason}")
+        return Stop(
+            "The server does not know this model or address; "
+            f"check `model`, and `base_url`, which often ends in /v1. {reason}"
+        )
     advice = headers.get("x-should-retry")
     if advice == "true" or (advice != "false" and (is_transient(status) or status == 402)):
         return Transient(reason, wait, rate_limited=status == 429)

@@ -1,10 +1,10 @@
-"""JUnit XML: one test for the gate, and one for each case of the run."""
+"""JUnit XML: one test for each gate, and one for each case."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from xml.sax.saxutils import escape, quoteattr
 
-from markscheme.analysis.results import Result
+from markscheme.analysis.results import Comparison, Result, RunResult
 from markscheme.analysis.verdicts import case_result, faults
 from markscheme.core.plan import Run
 from markscheme.core.text import shorten
@@ -13,15 +13,17 @@ from markscheme.core.values import Record
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def render(result: Result, run: Run, records: Iterable[Record]) -> str:
-    """A pending case is skipped, never passed; an inconclusive gate is an error."""
-    gate = result.gated[0]
-    kind = {"ok": None, "regressed": "failure", "inconclusive": "error"}[gate.verdict]
-    verdict = _test(f"{run.eval}.gate", run.variant, kind, gate.summary, "\n".join(gate.findings))
-    newly = {case for item in result.comparisons for case in item.newly_failing}
-    cases = [_case(run, record, record.case.id in newly) for record in records]
-    suites = _suite("testsuite", f"{run.eval} gate", [verdict]) + _suite("testsuite", f"{run.eval} cases", cases)
-    whole = _suite("testsuites", run.eval, [verdict, *cases], suites)
+def render(result: Result, runs: Sequence[tuple[Run, Iterable[Record]]]) -> str:
+    """`runs` are those of `result.gated`. A pending case is skipped, never passed; an inconclusive gate is an error."""
+    suites: dict[str, list[tuple[str | None, str]]] = {"gate": [], "cases": []}
+    gates: Sequence[Comparison | RunResult] = result.gated
+    for gate, (run, records) in zip(gates, runs, strict=True):
+        kind = {"ok": None, "regressed": "failure", "inconclusive": "error"}[gate.verdict]
+        suites["gate"].append(_test(f"{run.eval}.gate", run.variant, kind, gate.summary, "\n".join(gate.findings)))
+        newly = set(gate.newly_failing if isinstance(gate, Comparison) else ())
+        suites["cases"] += [_case(run, record, record.case.id in newly) for record in records]
+    inside = "".join(_suite("testsuite", f"{result.eval} {name}", tests) for name, tests in suites.items())
+    whole = _suite("testsuites", result.eval, [*suites["gate"], *suites["cases"]], inside)
     return _NOT_XML.sub("\ufffd", '<?xml version="1.0" encoding="UTF-8"?>\n' + whole)
 
 

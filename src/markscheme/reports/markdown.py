@@ -83,7 +83,7 @@ def _stopped(result: Result) -> list[str]:
 
 
 def _verdict(item: Comparison | RunResult, lead: str = "") -> list[str]:
-    findings = "\n".join(f"- {_sentence(finding)}" for finding in item.findings)
+    findings = "\n".join(f"- {_sentence(finding)}" for finding in tables.findings(item))
     return [f"**{lead}{item.verdict}.** {_sentence(item.summary)}", findings]
 
 

@@ -57,6 +57,11 @@ def standing(change: Change) -> tuple[str, Tone]:
     return ("better", "good") if gained and change.p < 0.05 else ("", "plain")
 
 
+def findings(item: Comparison | RunResult) -> list[str]:
+    alone = isinstance(item, RunResult) and item.verdict == "ok"
+    return item.findings + ["Nothing was compared: with no baseline, only red lines, bounds and coverage gate."] * alone
+
+
 def runs_table(runs: Sequence[RunResult]) -> Table:
     rows = []
     for run in runs:

@@ -111,7 +111,7 @@ def _show_gated(screen: Screen, item: Comparison | RunResult, excerpts: list[Exc
     name = " → ".join(tables.sides(item)) if isinstance(item, Comparison) else item.variant
     screen.line()
     screen.line(_badge(item.verdict, tables.TONES[item.verdict]), "  ", text(f"{name}: {item.summary}", "bold"))
-    for finding in item.findings:
+    for finding in tables.findings(item):
         screen.line(finding, indent=2)
     if isinstance(item, Comparison):
         screen.table(tables.changes_table(item))
@@ -137,6 +137,6 @@ def _show_excerpt(screen: Screen, excerpt: Excerpt) -> None:
     screen.line()
     screen.line(text(f"{mark} {excerpt.case}", f"bold {style}"), text(f"  {' · '.join(about)}", "dim"))
     screen.line(text("input   ", "dim"), shorten(excerpt.input, 100), indent=2)
-    screen.line(text("answer  ", "dim"), shorten(excerpt.answer, 100) or text("(empty)", "dim"), indent=2)
+    screen.line(text("answer  ", "dim"), shorten(excerpt.answer, 100) or text("(none)", "dim"), indent=2)
     for grader, reason in excerpt.reasons[:_REASONS]:
         screen.line(text(f"{grader}: ", style), shorten(reason, 200), indent=2)

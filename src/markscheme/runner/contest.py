@@ -62,10 +62,12 @@ async def hold_contest(
         for entrant in entrants:
             if entrant.run.status == "running":
                 end_run(db, entrant, "finished")
+            if baseline and not own:
+                await workshop.share_reviews(entrant.run, baseline)
         if (old := against()) and (answer := _sampler(suite, old, own)):
             for entrant in entrants:
                 if entrant is not own and entrant.repeatable and entrant.run.status == "finished":
-                    await settle(workshop, old, answer, entrant)
+                    await settle(workshop, old, answer, entrant, stored=own is None)
     return Held([entrant.run for entrant in entrants], against(), next(iter(reasons), None))
 
 
@@ -73,15 +75,15 @@ def _enter(workshop: Workshop, contestants: Sequence[Contestant], baseline: Run 
     db, positions = workshop.db, workshop.suite.selected
     earlier = [resumable(db, item.draft, positions) if resume else None for item in contestants]
     baseline_id = baseline and (earlier[0].id if baseline is contestants[0].draft and earlier[0] else baseline.id)
-    entrants = []
+    entrants, command = [], contestants[0].draft.id
     for item, found in zip(contestants, earlier, strict=True):
         if found and found.id == baseline_id and baseline is not item.draft:
             found = None  # the stored baseline is this variant's latest run, and cannot be its own candidate
         run = found or item.draft
-        run = run.model_copy(update={"baseline": None if run.id == baseline_id else baseline_id})
+        run = run.model_copy(update={"baseline": None if run.id == baseline_id else baseline_id, "command": command})
         account = Account(workshop.engine, run.id, list(dict.fromkeys([*run.notes, *item.notes])))
         if found:
-            run = runs.update_run(db, run, status="running", baseline=run.baseline)
+            run = runs.update_run(db, run, status="running", baseline=run.baseline, command=command)
         else:
             if resume:
                 account.note(f"`{run.variant}` had no run of these cases and settings to resume, so it began anew.")

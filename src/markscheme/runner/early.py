@@ -7,6 +7,7 @@ from markscheme.analysis.sequential import EarlyStop, shuffle_key
 from markscheme.analysis.settle import Settlement
 from markscheme.analysis.verdicts import Values, case_result
 from markscheme.core.plan import Run
+from markscheme.core.values import Record
 from markscheme.runner.lifecycle import end_run
 from markscheme.runner.work import Entrant, Workshop
 from markscheme.store.records import read_records
@@ -60,7 +61,13 @@ def _results(workshop: Workshop, run: Run, positions: list[int]) -> dict[int, tu
     """By position in today's suite; a stored baseline's suite may be in another order."""
     today = {workshop.suite.ids[position]: position for position in positions}
     records = read_records(workshop.db, run, positions_of(workshop.db, run.suite, today).values(), brief=True)
-    return {today[record.case.id]: (record.revision, case_result(record, run.plan).values) for record in records}
+    return {today[record.case.id]: (record.revision, _fair_values(record, run)) for record in records}
+
+
+def _fair_values(record: Record, run: Run) -> Values:
+    """A failed check decides a case whose judge is down, but a passed one does not: counting those would skew."""
+    result = case_result(record, run.plan)
+    return result.values | {"pass_rate": None, "pass^k": None} if result.problems else result.values
 
 
 def _look(

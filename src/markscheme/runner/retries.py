@@ -36,14 +36,16 @@ def stored_variant(run: Run, trusted: Iterable[Model]) -> ModelVariant | None:
     return variant if known and not variant.in_process else None
 
 
-async def settle(workshop: Workshop, baseline: Run, answer: Answerer, candidate: Entrant) -> None:
-    """The candidate's run pays for both sides."""
+async def settle(workshop: Workshop, baseline: Run, answer: Answerer, candidate: Entrant, stored: bool) -> None:
+    """The candidate's run pays for both sides. `stored` says that the baseline was not run beside it."""
     db = workshop.db
     contest = Contest(load_marked(db, baseline), load_marked(db, candidate.run))
     sides = dataclasses.replace(candidate, run=baseline, answer=answer, costly=True), candidate
     settlement = None
     while (assessment := contest.assess(settlement)).wanted:
         cases, retries = assessment.wanted, assessment.next_retries
+        if settlement is None:
+            save_settlement(db, baseline, candidate.run, Settlement(begun=True))
         found = [positions_of(db, side.run.suite, cases) for side in sides]
         positions = [[place[case] for case in cases] for place in found]
         workshop.begin(f"Retrying {counted(len(cases), 'changed case')}", 2 * len(cases) * retries)
@@ -54,7 +56,7 @@ async def settle(workshop: Workshop, baseline: Run, answer: Answerer, candidate:
             for side, at in zip(sides, positions, strict=True)
         )
         fresh = {case: {name: (old[case][name], new[case][name]) for name in old[case]} for case in cases}
-        settlement = Settlement(retries=retries, fresh=fresh)
+        settlement = Settlement(retries=retries, fresh=fresh, stored_baseline=stored)
         save_settlement(db, baseline, candidate.run, settlement)
 
 

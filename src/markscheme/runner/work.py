@@ -13,8 +13,8 @@ from markscheme.graders import NamedGrader, Subject
 from markscheme.llm.services import Services
 from markscheme.runner.engine import Account, Engine
 from markscheme.store.database import Database
-from markscheme.store.records import attempt_row, judgment_row, read_records
-from markscheme.store.reviews import reviews_by_subject
+from markscheme.store.records import attempt_row, judgment_row, read_records, records_of
+from markscheme.store.reviews import reviewed_positions, reviews_by_subject
 from markscheme.suite.suite import Suite
 
 Answerer = Callable[[Case, int, Services], Awaitable[Attempt]]
@@ -41,6 +41,7 @@ class Job:
 class Workshop:
     def __init__(self, db: Database, suite: Suite, engine: Engine) -> None:
         self.db, self.suite, self.engine = db, suite, engine
+        self._measures = suite.config.measures
         self._reviews: Mapping[str, Judgment] = reviews_by_subject(db)
 
     def begin(self, stage: str, attempts: int) -> None:
@@ -95,7 +96,22 @@ class Workshop:
         judgments = []
         for grader in due:
             judgments += next(by_judges) if grader.judge else await grader.grade(subject, services)
+        for item in judgments if case.graders else ():
+            if item.outcome is None and item.score is not None and item.grader not in self._measures:
+                services.note("A case's own grader gives a score and has no `pass_at`, so it gates nothing.")
         return judgments + self.earlier_reviews(subject, judgments) if self._reviews else judgments
+
+    async def share_reviews(self, run: Run, baseline: Run) -> None:
+        """Where a stored baseline gave an answer that a person has since judged, or it would look like a change."""
+        reviewed = [record.case.id for record in read_records(self.db, run, reviewed_positions(self.db, run))]
+        for record in records_of(self.db, baseline, reviewed):
+            for graded in record.attempts:
+                judged, counting = list(graded.counting(people=False).values()), graded.counting()
+                for review in self.earlier_reviews(Subject(record.case, graded.attempt), judged):
+                    if counting[review.grader].source != "human" or counting[review.grader].score != review.score:
+                        row = judgment_row(baseline.id, record.position, graded.attempt.sample, review)
+                        self.engine.journal.judgments.append(row)
+        await self.engine.journal.commit()
 
     def earlier_reviews(self, subject: Subject, judgments: list[Judgment]) -> list[Judgment]:
         """A person who has judged this very answer by this very rule is not asked again."""

@@ -25,7 +25,7 @@ from markscheme.store.schema import cache, runs
 T = TypeVar("T")
 
 # Raise it with any change to what analysis computes or says, or stores will go on showing the old result.
-_ANALYSIS = 2
+_ANALYSIS = 3
 
 
 _HELD: WeakKeyDictionary[Database, Recent[Sheet]] = WeakKeyDictionary()

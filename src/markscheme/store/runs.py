@@ -65,6 +65,12 @@ def list_runs(
     return _select(db, query if variant is None else query.where(runs.c.variant == variant))
 
 
+def made_with(db: Database, run: Run) -> list[Run]:
+    """The runs of the command that made this one, in the order of their variants."""
+    together = _SELECT.where(runs.c.eval == run.eval, runs.c.command == run.command)
+    return _select(db, together)[::-1] if run.command else [run]
+
+
 def get_run(db: Database, id: str) -> Run | None:
     return next(iter(_select(db, _SELECT.where(runs.c.id == id))), None)
 

@@ -61,6 +61,7 @@ runs = Table(
     _required("notes"),
     Column("baseline", Text),
     Column("rejudged_from", Text),
+    Column("command", Text),
     _required("updates", Integer),  # counts changes of status, so that what is cached from it can be dated
     Column("selection", Text),  # the suite positions that it covers, or null for all
     Index("runs_by_eval", "eval", "created_at"),

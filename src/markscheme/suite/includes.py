@@ -1,5 +1,6 @@
 """`{file: path}`: long text kept in a file of its own."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,14 @@ from markscheme.suite.files import read_text
 
 # These are sent or compared as written, and may well have a key called `file`.
 _AS_WRITTEN = ("params", "body", "arguments", "columns", "answers", "properties")
+_PROMPTS = [(key,) for key in ("system", "prompt", "judge_prompt", "system_prompt", "task", "rubric")]
 
 
 def with_files(value: Any, root: Path, path: KeyPath = ()) -> Any:
     if isinstance(value, list):
         return [with_files(item, root, (*path, index)) for index, item in enumerate(value)]
+    if isinstance(value, str) and path[-1:] in _PROMPTS and "." in value and os.path.isfile(root / value):  # noqa: PTH113
+        raise Invalid(path, f"this would send the file's name, not its text. Write {{file: {value}}}")
     if not isinstance(value, dict):
         return value
     if isinstance(value.get("file"), str) and value.keys() <= {"file", "encoding"}:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from markscheme.core.errors import nearest
-from markscheme.core.settings import Invalid
+from markscheme.core.settings import Invalid, unknown_key
 from markscheme.core.templates import names_in
 from markscheme.variants.base import Variant
 from markscheme.variants.function import PythonVariant
@@ -30,8 +30,8 @@ def read_variant(data: Any) -> Variant:
     if kinds:
         return KINDS[kinds[0]].read(data)
     for key in data:
-        if meant := nearest(key, KINDS):
-            raise Invalid((key,), f"unknown key `{key}`. Did you mean `{meant}`?")
+        if "：" in key or nearest(key, KINDS):
+            raise Invalid((key,), unknown_key(key, list(KINDS), data[key]))
     raise Invalid((), f"a variant needs one of these keys: {', '.join(KINDS)}.")
 
 

@@ -1,5 +1,6 @@
 """The user's service, over HTTP."""
 
+import contextlib
 import os
 import re
 import time
@@ -14,7 +15,7 @@ from pydantic import AfterValidator, Field, field_validator
 
 from markscheme.core import limits
 from markscheme.core.errors import Stop
-from markscheme.core.jsontext import dumps, loads
+from markscheme.core.jsontext import as_text, dumps, loads
 from markscheme.core.settings import Invalid
 from markscheme.core.templates import Expression, Template, TemplateError, evaluate, names_in, render
 from markscheme.core.text import shorten
@@ -105,11 +106,11 @@ class HttpVariant(Variant):
         except _Unreadable as error:
             return failed(str(error), sample)
         if status >= 400:
-            return failed(f"HTTP {status}: {shorten(text, 300)}", sample, latency_ms)
+            return failed(f"HTTP {status}: {_excerpt(text)}", sample, latency_ms)
         try:
             return self._record(status, text).attempt(sample, latency_ms)
         except (TemplateError, Invalid) as error:
-            return failed(f"The reply is not as the eval file says ({error}): {shorten(text)}", sample, latency_ms)
+            return failed(f"The reply is not as the eval file says ({error}): {_excerpt(text)}", sample, latency_ms)
 
     async def _send(self, url: str, body: bytes | None, session: Any) -> tuple[int, str, float]:
         import aiohttp
@@ -162,6 +163,13 @@ class HttpVariant(Variant):
 def _secrets_in(headers: Mapping[str, str]) -> list[str]:
     values = (value for name, value in headers.items() if _SECRET_HEADER.search(name))
     return [word for value in values for word in re.split(r"[\s;=]+", value) if could_be_secret(word)]
+
+
+def _excerpt(text: str) -> str:
+    """With JSON's escapes undone, so that Chinese can be read."""
+    with contextlib.suppress(ValueError):
+        text = as_text(loads(text))
+    return shorten(text, 300)
 
 
 def _fill(template: str, values: Mapping[str, Any]) -> Any:

@@ -15,6 +15,7 @@ from markscheme.analysis.verdicts import badness, case_result, faults
 from markscheme.core.errors import not_found
 from markscheme.core.jsontext import as_text
 from markscheme.core.plan import Measure, Plan, Run
+from markscheme.core.text import clipped
 from markscheme.core.values import Graded, Outcome, Record
 from markscheme.store.database import Database
 from markscheme.store.derived import load_marked
@@ -174,10 +175,10 @@ def _row(record: Record, kind: Kind, before: Record | None, plan: Plan) -> CaseR
         case=record.case.id,
         kind=kind,
         tags=list(record.case.tags),
-        input=_clipped(as_text(record.case.input)),
+        input=clipped(as_text(record.case.input)),
         baseline=answer_of(before, best, plan) if before else None,
         candidate=answer_of(record, worst, plan),
-        reasons=[(grader, _clipped(reason)) for grader, reason in (faults(worst, plan, best) if worst else [])],
+        reasons=[(grader, clipped(reason)) for grader, reason in (faults(worst, plan, best) if worst else [])],
     )
 
 
@@ -195,7 +196,3 @@ def answer_of(record: Record, shown: Graded | None, plan: Plan, most: int = _CHA
 
 def mark(verdict: Outcome, values: Mapping[str, Any]) -> Mark:
     return "scored" if verdict == "pass" and "pass_rate" not in values else verdict
-
-
-def _clipped(text: str) -> str:
-    return text if len(text) <= _CHARS else text[:_CHARS] + "…"

@@ -33,7 +33,7 @@ def upgrade() -> None:
         *_required("eval variant suite created_at status"),
         *_required("total updates", sa.Integer),
         *_required("plan usage notes"),
-        *_columns("baseline rejudged_from selection"),
+        *_columns("baseline rejudged_from command selection"),
         sa.ForeignKeyConstraint(["suite"], ["revisions.id"]),
     )
     op.create_table(
