@@ -62,7 +62,7 @@ def test_a_review_follows_the_same_answer_and_rule_but_no_other(folder, judged):
     ("case", "grader", "label", "said"),
     [
         ("c0", "short", "fail", "is a check"),
-        ("c0", "X1", "violated", "needs a `reason`"),
+        ("c0", "X1", "violated", "needs a reason. Add --reason"),
         ("c0", "X1", "yes", "not a label"),
         ("c0", "quality", "6", "not a label"),
         ("c0", "qualty", "3", "Did you mean `quality`"),

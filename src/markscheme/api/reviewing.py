@@ -13,7 +13,7 @@ from markscheme.api.labels import Label, as_label, read_labels
 from markscheme.api.preparing import Names, as_list
 from markscheme.api.project import ProjectLike, open_project
 from markscheme.api.questions import Questions, ReviewItem, ReviewQueue
-from markscheme.core.errors import MarkschemeError
+from markscheme.core.errors import MarkschemeError, NeedsReason
 from markscheme.core.plan import Run
 from markscheme.core.text import scrub
 from markscheme.core.values import Judgment, review_subject
@@ -85,7 +85,7 @@ def review_in(
     # Asking for a reason would tell someone who labels blind what the judge said.
     blind = not question.person and any(run.id in draw.runs and case in draw.cases for draw in list_draws(db, run.eval))
     if overrules and not blind and not reason.strip():
-        raise MarkschemeError("This overrules the verdict that stands, so it needs a `reason`.")
+        raise NeedsReason("This overrules the verdict that stands, so it needs a reason.")
     return _append(db, [Label(question, judgment, reason, reviewer)])[0]
 
 

@@ -9,7 +9,7 @@ import typer
 
 import markscheme
 from markscheme.cli.common import Concurrency, Db, Encoding, Eval, Json, Runs, print_json, screen, users_code
-from markscheme.core.errors import MarkschemeError
+from markscheme.core.errors import MarkschemeError, NeedsReason
 
 if TYPE_CHECKING:
     from markscheme.api.questions import ReviewQueue
@@ -45,9 +45,12 @@ def review(
             raise MarkschemeError(
                 "A review needs all of these: markscheme review RUN --case ID --grader NAME --label WORD"
             )
-        judgment = markscheme.review(
-            names[0], case, grader, label, reviewer=_name(reviewer), reason=reason, sample=sample, project=project
-        )
+        try:
+            judgment = markscheme.review(
+                names[0], case, grader, label, reviewer=_name(reviewer), reason=reason, sample=sample, project=project
+            )
+        except NeedsReason as error:
+            raise NeedsReason(f"{error} Add --reason TEXT") from None
         said = f"{grader} of {case} is now {judgment.verdict or f'{judgment.score:g}'}, by {judgment.reviewer}."
         return print_json(judgment) if as_json else screen().line(said)
     if labels is not None:

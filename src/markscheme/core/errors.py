@@ -17,6 +17,10 @@ class NotComparable(MarkschemeError):
     """Two runs were graded differently, so a difference between them would mean nothing."""
 
 
+class NeedsReason(MarkschemeError):
+    """A review would overrule a verdict, and does not say why."""
+
+
 class Stop(Exception):
     """The whole run cannot go on (bad key, spent quota, budget). It can be resumed."""
 
