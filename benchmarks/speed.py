@@ -114,9 +114,14 @@ def throughput():
 
 def latency():
     with workload(1000, 64, 0.2) as work:
-        ours, peer = work.ours(), work.peers()
+        runs, peer = [work.ours("--db", f"{n}.db") for n in range(5)], work.peers()
+    runs.sort(key=lambda run: run.seconds)
+    ours, spread = runs[2], f"{runs[0].seconds:.1f} to {runs[-1].seconds:.1f}"
     ratio = ours.seconds / 6.25
-    said = f"{ours.seconds:.1f} s, {ratio:.2f} times the ideal (at most 1.5); pydantic-evals {peer.seconds:.1f} s"
+    said = (
+        f"{ours.seconds:.1f} s ({spread}), {ratio:.2f} times the ideal (at most 1.5); "
+        f"pydantic-evals {peer.seconds:.1f} s"
+    )
     yield f"1,000 cases at 200 ms: {said}", ratio <= 1.5
 
 

@@ -4,6 +4,7 @@ The SDKs bring authentication, versions and proxies. Their typed replies cost mo
 of a call and break on compatible servers' dialects, so the body is read as plain JSON.
 """
 
+import ssl
 import time
 from collections.abc import AsyncIterator, Callable
 from types import ModuleType
@@ -49,13 +50,17 @@ class Wire:
     def __init__(self, sdk: ModuleType, client: Callable[..., Any], url: str | None, key: str | None) -> None:
         self._sdk = sdk
         self._secrets = [key] if key and could_be_secret(key) else []
+        # Loading certificates takes a tenth of a second. A plain HTTP server gets a context that trusts none.
+        verify = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if str(url).startswith("http://") else True
         self._client = client(
             base_url=url,
             api_key=key or "none",
             max_retries=0,
             timeout=None,  # the caller holds a deadline for the whole request
             default_headers={"Accept-Encoding": "identity"},  # replies are small, and unpacking costs CPU
-            http_client=sdk.DefaultAioHttpClient(event_hooks={"response": [_cap]}, follow_redirects=False),
+            http_client=sdk.DefaultAioHttpClient(
+                event_hooks={"response": [_cap]}, follow_redirects=False, verify=verify
+            ),
         )
         self._base = str(self._client.base_url).rstrip("/")  # the SDK takes a whole URL much faster than a path
 

@@ -43,9 +43,19 @@ class Slots:
     def __init__(self, count: int) -> None:
         self._free = asyncio.Semaphore(count)
         self._stop: Stop | None = None
+        self._count, self._waiting = count, 0
+
+    @property
+    def backed_up(self) -> bool:
+        """So many are queued that one more would gain nothing by coming sooner."""
+        return 2 * self._waiting > self._count
 
     async def __aenter__(self) -> None:
-        await self._free.acquire()
+        self._waiting += 1
+        try:
+            await self._free.acquire()
+        finally:
+            self._waiting -= 1
         if self._stop:
             self._free.release()
             raise self._stop
@@ -148,7 +158,7 @@ class Engine:
             return self._reused(account, key, await shared)
         followers = self._flying[key] = []
         try:
-            reply = await self.journal.find(key)
+            reply = await self.journal.find(key, hurry=not self.slots.backed_up)
             if reply and (usable is None or usable(reply)):
                 call = self._reused(account, key, reply)
             else:
@@ -193,7 +203,7 @@ class Engine:
                 journal.calls.append(
                     call_row(key, account.run, model.model, body, reply, not usable or usable(reply), cost)
                 )
-                await journal.commit()  # inside the slot, so a crash loses at most one call for each
+                await journal.commit(calls_only=True)  # inside the slot, so a crash loses at most one call for each
             finally:
                 if self._budget:
                     self._budget.leave(model)

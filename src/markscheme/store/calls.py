@@ -15,6 +15,7 @@ from markscheme.store.database import Database, now
 from markscheme.store.revisions import pages
 from markscheme.store.schema import calls
 
+_INSERT = calls.insert()
 _REUSABLE = (
     sa.select(calls.c.id, calls.c.key, calls.c.run, calls.c.reply)
     .where(calls.c.key.in_(sa.bindparam("keys", expanding=True)))
@@ -59,7 +60,7 @@ def call_row(
 
 def write(connection: sa.Connection, rows: list[dict[str, Any]]) -> None:
     if rows:
-        connection.execute(calls.insert(), rows)
+        connection.execute(_INSERT, rows)
 
 
 def reusable_replies(db: Database, keys: Collection[str], only_runs: Collection[str] | None = None) -> dict[str, Reply]:
