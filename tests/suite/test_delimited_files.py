@@ -91,6 +91,14 @@ def test_criteria_columns_become_the_cases_own_graders(tmp_path):
     }
 
 
+@pytest.mark.parametrize(("heading", "key"), [("必须", "must"), ("红线", "must_not"), ("criteria", "must")])
+def test_criteria_under_another_heading_are_refused_until_it_is_mapped(tmp_path, heading, key):
+    content, columns = f"id,input,{heading}\na,x,One.\n", f"columns: {{{key}: {heading}}}"
+    assert f"cases: {{file: c.csv, {columns}}}" in refusal(cases_in, tmp_path, "c.csv", content)
+    (case,) = cases_in(tmp_path, "c.csv", content, columns, rest=JUDGE)
+    assert list(case.graders.values()) == [{key: "One."}]
+
+
 def test_mapped_columns_are_found_in_any_case_and_read_as_our_keys(tmp_path):
     columns = "columns: {id: 编号, input: user question, Context: Context}"
     (case,) = cases_in(tmp_path, "c.csv", "编号,User Question,input,Context,userName\n1.0,42,no,c,u\n", columns)

@@ -23,6 +23,10 @@ _OTHER_NAMES = {
     "id": re.compile(r"id$|name|key|编号", re.IGNORECASE),
     "input": re.compile(r"question|prompt|query|text|message|问题|输入", re.IGNORECASE),
 }
+# Left as plain fields, these would let a case pass with its criteria unread.
+_CRITERIA_NAMES = dict.fromkeys(("criteria", "criterion", "判据", "必须"), "must") | dict.fromkeys(
+    ("red_lines", "禁止", "红线"), "must_not"
+)
 _BULLET = re.compile(r"^(?:[-*•·]\s+|\d{1,2}[.)]\s+|\d{1,2}、)")
 
 
@@ -49,9 +53,7 @@ class CaseReader:
         fields = {key: value for key, value in data.items() if key not in CASES.keys}
         for key in fields:
             if (meant := self._slip_for(key)) and meant not in data:
-                raise Invalid(
-                    (key,), f"unknown key `{key}`. Did you mean `{meant}`? If it is a field of your own, rename it."
-                )
+                raise Invalid((key,), self._about_slip(key, meant))
         for key in CASES.required:
             if data.get(key) is None:
                 raise Invalid((), f"the case has no `{key}`.{self._cure(key, data, fields)}")
@@ -68,6 +70,12 @@ class CaseReader:
         if not case.graders and not self._config.graders:
             raise Invalid((), f"nothing grades the case `{case.id}`. Give it, or the eval file, some `graders`.")
         return case
+
+    def _about_slip(self, key: str, meant: str) -> str:
+        source, how = self._config.cases, ""
+        if key.lower() in _CRITERIA_NAMES and not isinstance(source, list):
+            how = f" Then write cases: {how_to_map(source.file, meant, key)}."
+        return f"unknown key `{key}`. Did you mean `{meant}`?{how} If it is a field of your own, rename it."
 
     def _cure(self, key: str, data: dict[str, Any], fields: dict[str, Any]) -> str:
         source = self._config.cases
@@ -108,7 +116,7 @@ class CaseReader:
         """Any field may be a template variable, so only one that no template uses is taken for a slip."""
         if key in self._words_used or key in ("state", "status", "stats", "stages", "grade", "grades"):
             return None
-        return nearest(key, CASES.keys, cutoff=0.8)
+        return _CRITERIA_NAMES.get(key.lower()) or nearest(key, CASES.keys, cutoff=0.8)
 
 
 def _tags(value: Any) -> tuple[str, ...]:
