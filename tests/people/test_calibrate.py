@@ -101,6 +101,20 @@ def test_a_blind_sample_hides_the_variant_and_the_judge_and_corrects_the_rates(f
     assert "Corrected for the judge's errors" in folder.cli("compare", "old", "new").out
 
 
+def test_corrected_rates_follow_each_new_label_and_each_new_draw(folder, flattered):
+    def counted():
+        return {item.of: item.labels for item in markscheme.compare("old", "new").corrected if item.metric == "R1"}
+
+    markscheme.draw_sample(80, seed=1)
+    items = markscheme.blind_queue(limit=160).items
+    label_truly(folder, items[:100])
+    assert counted() == {"old": 50, "new": 50, "new − old": 50}
+    label_truly(folder, items[100:])
+    assert counted() == {"old": 80, "new": 80, "new − old": 80}
+    markscheme.draw_sample(60, seed=1)  # the same seed, so these are the first 60 again
+    assert counted() == {"old": 60, "new": 60, "new − old": 60}
+
+
 def test_labels_that_were_picked_and_not_drawn_correct_nothing(folder, flattered):
     markscheme.draw_sample(80, seed=1)
     first, *rest = markscheme.blind_queue(limit=160).items

@@ -27,7 +27,7 @@ from markscheme.core.jsontext import digest
 from markscheme.core.plan import Run
 from markscheme.core.values import Record
 from markscheme.store.database import Database, now
-from markscheme.store.derived import load_marked
+from markscheme.store.derived import Labels, load_labels, load_marked
 from markscheme.store.records import records_of
 from markscheme.store.reviews import Draw, list_draws, save_draw
 from markscheme.store.runs import get_run
@@ -102,7 +102,7 @@ def _drawn(db: Database, run: Run, draw: Draw) -> Iterator[tuple[Record, list[Qu
 class _Sample:
     run: Run
     sheet: Sheet  # as the judges left it
-    labels: dict[str, dict[int, float]]  # by metric, then row of the sheet
+    labels: Labels
 
 
 def corrected_metrics(db: Database, runs: Sequence[Run]) -> list[Corrected]:
@@ -117,16 +117,19 @@ def corrected_metrics(db: Database, runs: Sequence[Run]) -> list[Corrected]:
 
 
 def _sample(db: Database, run: Run, draw: Draw) -> _Sample:
+    sheet = load_marked(db, run, people=False).sheet
+    return _Sample(run, sheet, load_labels(db, run, draw, lambda: _labels(db, run, draw, sheet)))
+
+
+def _labels(db: Database, run: Run, draw: Draw, sheet: Sheet) -> Labels:
     done = list(takewhile(lambda drawn: all(question.person for question in drawn[1]), _drawn(db, run, draw)))
     asked = {question.name for _, questions in done for question in questions}
     metrics = asked & run.plan.measures.keys()
     if draw.grader is None and asked:
         metrics |= {"criteria_met"} if asked - metrics else set()
         metrics |= {"pass_rate"} if run.plan.samples.n == 1 else set()  # one sample cannot tell k of n
-    sheet = load_marked(db, run, people=False).sheet
     values = {sheet.row_of(r.position): attempt_values(r.case, r.attempts[0], run.plan) for r, _ in done if r.attempts}
-    labels = {name: {row: v for row, each in values.items() if (v := each.get(name)) is not None} for name in metrics}
-    return _Sample(run, sheet, labels)
+    return {name: {row: v for row, each in values.items() if (v := each.get(name)) is not None} for name in metrics}
 
 
 def _levels(sample: _Sample) -> Iterator[Corrected]:

@@ -7,6 +7,7 @@ from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 import sqlalchemy as sa
+from pydantic import TypeAdapter
 
 from markscheme.analysis.compare import Contest
 from markscheme.analysis.results import Comparison, RunResult
@@ -18,11 +19,12 @@ from markscheme.store.changes import state_of
 from markscheme.store.database import Database, StoreError
 from markscheme.store.recent import Recent
 from markscheme.store.records import read_records
-from markscheme.store.reviews import count_reviews, reviewed_positions
+from markscheme.store.reviews import Draw, count_reviews, reviewed_positions
 from markscheme.store.runs import load_settlement
 from markscheme.store.schema import cache, runs
 
 T = TypeVar("T")
+Labels = dict[str, dict[int, float]]  # people's values, by metric, then row of the sheet
 
 # Raise it with any change to what analysis computes or says, or stores will go on showing the old result.
 _ANALYSIS = 3
@@ -73,6 +75,12 @@ def load_comparison(db: Database, baseline: Run, candidate: Run) -> Comparison:
 
     state = [count_reviews(db, baseline), count_reviews(db, candidate), settlement and settlement.model_dump()]
     return _cached(db, "comparison", [baseline, candidate], state, build, _json, Comparison.model_validate_json)
+
+
+def load_labels(db: Database, run: Run, draw: Draw, build: Callable[[], Labels]) -> Labels:
+    """What people gave the run's side of a blind sample. A review of the other side leaves it as it was."""
+    form = TypeAdapter(Labels)
+    return _cached(db, f"labels:{draw.id}", [run], [count_reviews(db, run)], build, form.dump_json, form.validate_json)
 
 
 def _json(result: RunResult | Comparison) -> bytes:
