@@ -5,12 +5,12 @@ from functools import cache
 
 import numpy as np
 
-from markscheme.analysis.compare import Contest
+from markscheme.analysis.compare import RunComparer
+from markscheme.analysis.confirm import Confirmation
 from markscheme.analysis.results import Comparison
+from markscheme.analysis.score_table import FAIL, PASS, Column, Floats, ScoredRun, ScoreTable
 from markscheme.analysis.sequential import EarlyStop
-from markscheme.analysis.settle import Settlement
-from markscheme.analysis.sheet import FAIL, PASS, Column, Floats, Marked, Sheet
-from markscheme.core.plan import Gate, Measure, Plan, Run, Samples
+from markscheme.core.plan import Gate, MetricSpec, Plan, Run, Samples
 
 Random = np.random.Generator
 Systems = tuple[Floats, Floats]  # each case's chance of passing a check, under the baseline and the candidate
@@ -33,7 +33,7 @@ def three_broken(random: Random, cases: int) -> Systems:
 
 
 def three_traded(random: Random, cases: int) -> Systems:
-    """Three cases break and three are mended, so the true rate stays as it was."""
+    """Three cases break and three are fixed, so the true rate stays as it was."""
     old, new = three_broken(random, cases)
     old[3:6], new[3:6] = 0.05, 0.95
     return old, new
@@ -46,7 +46,7 @@ def lowered(random: Random, cases: int, drop: float = 0.1) -> Systems:
 
 @cache
 def plan_of(checks: int, confirm: bool = True) -> Plan:
-    measures = {f"check{number}": Measure() for number in range(checks)}
+    measures = {f"check{number}": MetricSpec() for number in range(checks)}
     gate = Gate(tolerance=0.02, confirm=confirm)
     return Plan(variant={}, graders={}, judges={}, measures=measures, samples=Samples(), gate=gate)
 
@@ -59,10 +59,10 @@ def answers(random: Random, chances: Floats, checks: int, samples: int) -> dict[
     return {"pass_rate": passed.min(axis=0), **dict(zip(plan_of(checks).measures, passed, strict=True))}
 
 
-def marked(variant: str, values: dict[str, Floats], plan: Plan) -> Marked:
+def scored_run(variant: str, values: dict[str, Floats], plan: Plan) -> ScoredRun:
     passes = values["pass_rate"][:, 0].astype(np.int64)
     rows, everywhere = np.arange(len(passes)), np.ones(len(passes), bool)
-    sheet = Sheet(
+    table = ScoreTable(
         ids=[str(row) for row in range(len(rows))],
         positions=rows,
         revisions=np.zeros(len(rows), "S24"),
@@ -75,7 +75,7 @@ def marked(variant: str, values: dict[str, Floats], plan: Plan) -> Marked:
     run = Run(
         id=variant, eval="", variant=variant, suite="", created_at="", status="finished", total=len(rows), plan=plan
     )
-    return Marked(run, sheet)
+    return ScoredRun(run, table)
 
 
 @dataclass(frozen=True)
@@ -88,28 +88,28 @@ class Trial:
 def gate(random: Random, systems: Systems, checks: int = 1) -> Trial:
     """Runs both variants once, then draws whatever fresh samples the gate asks for, as the runner does."""
     first = [answers(random, chances, checks, 1) for chances in systems]
-    contest, plain = (
-        Contest(marked("old", first[0], plan), marked("new", first[1], plan))
+    comparer, plain = (
+        RunComparer(scored_run("old", first[0], plan), scored_run("new", first[1], plan))
         for plan in (plan_of(checks), plan_of(checks, confirm=False))
     )
-    settlement, drawn = None, {}
-    while (assessment := contest.assess(settlement)).wanted:
+    confirmation, drawn = None, {}
+    while (assessment := comparer.assess(confirmation)).wanted:
         cases, retries = assessment.wanted, assessment.next_retries
-        more = retries - (settlement.retries if settlement else 0)  # a later look keeps the earlier samples
+        more = retries - (confirmation.retries if confirmation else 0)  # a later look keeps the earlier samples
         for side, chances in enumerate(systems):
             for name, values in answers(random, chances[[int(case) for case in cases]], checks, more).items():
                 for case, samples in zip(cases, values.tolist(), strict=True):
                     drawn.setdefault(case, {}).setdefault(name, ([], []))[side].extend(samples)
-        settlement = Settlement(retries=retries, fresh=drawn)
-    extra = settlement.retries * len(drawn) / len(systems[0]) if settlement else 0.0
-    return Trial(contest.result(settlement), plain.result(), extra)
+        confirmation = Confirmation(retries=retries, fresh=drawn)
+    extra = confirmation.retries * len(drawn) / len(systems[0]) if confirmation else 0.0
+    return Trial(comparer.result(confirmation), plain.result(), extra)
 
 
 def stated_drop(random: Random, cases: int) -> Systems:
     """Spreads over every case the smallest drop that a comparison of this suite says it could have found."""
     chances, _ = unchanged(random, cases)
-    old, new = (marked(side, answers(random, chances, 1, 1), plan_of(1)) for side in ("old", "new"))
-    drop = Contest(old, new).result().detectable_drop["pass_rate"]
+    old, new = (scored_run(side, answers(random, chances, 1, 1), plan_of(1)) for side in ("old", "new"))
+    drop = RunComparer(old, new).result().detectable_drop["pass_rate"]
     return chances, chances * max(0, 1 - drop / chances.mean())
 
 

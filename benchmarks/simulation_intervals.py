@@ -9,10 +9,10 @@ from benchmarks.simulation import Random
 from markscheme.analysis.intervals import Interval, difference_interval, mean_interval
 from markscheme.analysis.pairing import Paired
 from markscheme.analysis.ppi import corrected_mean
-from markscheme.analysis.sheet import Floats, Ints
-from markscheme.core.plan import Measure
+from markscheme.analysis.score_table import Floats, Ints
+from markscheme.core.plan import MetricSpec
 
-RATE, STARS = Measure(), Measure(low=1, high=5)
+RATE, STARS = MetricSpec(), MetricSpec(low=1, high=5)
 Draw = Callable[[Random, Floats], Floats]  # from each case's chance to its value, whose mean is that chance
 
 
@@ -46,7 +46,7 @@ def rate_coverage(cases: int, rate: float) -> float:
 
 
 def coverage(
-    random: Random, trials: int, cases: int, rate: float, draw: Draw, measure: Measure = RATE, grouped: bool = False
+    random: Random, trials: int, cases: int, rate: float, draw: Draw, measure: MetricSpec = RATE, grouped: bool = False
 ) -> tuple[float, float, float]:
     """Of a mean, of a delta where nothing changed, and of a delta where a tenth of the passes are lost."""
     low, span, rows = measure.low, measure.span, np.arange(cases)
@@ -69,7 +69,7 @@ def coverage(
 def long_tail(random: Random, trials: int, cases: int) -> float:
     """The coverage of a log-normal mean, where one answer in twenty takes five times the median."""
     samples = random.lognormal(0, 1, (trials, cases))
-    return float(np.mean([_holds(mean_interval(sample, Measure(high=None)), np.exp(0.5)) for sample in samples]))
+    return float(np.mean([_holds(mean_interval(sample, MetricSpec(high=None)), np.exp(0.5)) for sample in samples]))
 
 
 def corrected(

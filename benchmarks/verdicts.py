@@ -52,7 +52,7 @@ def false_alarms(random: sim.Random, trials: int) -> Iterator[Row]:
         yield from _verdicts(situation, runs, most=0.05)
         yield Row(situation, "ok", np.mean([run.comparison.verdict == "ok" for run in runs]), least=0.9)
     runs = [sim.gate(random, sim.three_traded(random, 16)) for _ in range(trials)]
-    yield from _verdicts("3 of 16 cases break and 3 are mended", runs)
+    yield from _verdicts("3 of 16 cases break and 3 are fixed", runs)
 
 
 def real_drops(random: sim.Random, trials: int) -> Iterator[Row]:

@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from markscheme.analysis.results import Comparison, Estimate, Result, RunResult
-    from markscheme.api.authoring import add, init, lint
-    from markscheme.api.baselines import baseline, unpin
-    from markscheme.api.blind import blind_queue, draw_sample
-    from markscheme.api.calibrating import calibrate, calibrate_async
-    from markscheme.api.history import diff, history
-    from markscheme.api.judging import judge_prompt
+    from markscheme.api.comparisons.baselines import baseline, unpin
+    from markscheme.api.comparisons.rejudge import rejudge, rejudge_async
+    from markscheme.api.comparisons.reports import export, report
+    from markscheme.api.comparisons.results import compare, runs
+    from markscheme.api.comparisons.run import dry_run, run, run_async
+    from markscheme.api.evals.authoring import add, init, lint
+    from markscheme.api.evals.history import diff, history
+    from markscheme.api.judges.blind_sample import blind_queue, draw_sample
+    from markscheme.api.judges.calibrate import calibrate, calibrate_async
+    from markscheme.api.judges.judge_prompt import judge_prompt
+    from markscheme.api.judges.review import review, review_file, review_queue
     from markscheme.api.project import Project
-    from markscheme.api.rejudging import rejudge, rejudge_async
-    from markscheme.api.reporting import export, report
-    from markscheme.api.results import compare, runs
-    from markscheme.api.reviewing import review, review_file, review_queue
-    from markscheme.api.running import dry_run, run, run_async
     from markscheme.core.errors import MarkschemeError, NotComparable, NotFound
     from markscheme.core.values import Attempt, Case
 
@@ -34,18 +34,18 @@ __all__ = [
 
 _HOMES = {
     "analysis.results": "Comparison Estimate Result RunResult",
-    "api.authoring": "add init lint",
-    "api.baselines": "baseline unpin",
-    "api.blind": "blind_queue draw_sample",
-    "api.calibrating": "calibrate calibrate_async",
-    "api.history": "diff history",
-    "api.judging": "judge_prompt",
+    "api.evals.authoring": "add init lint",
+    "api.comparisons.baselines": "baseline unpin",
+    "api.judges.blind_sample": "blind_queue draw_sample",
+    "api.judges.calibrate": "calibrate calibrate_async",
+    "api.evals.history": "diff history",
+    "api.judges.judge_prompt": "judge_prompt",
     "api.project": "Project",
-    "api.rejudging": "rejudge rejudge_async",
-    "api.reporting": "export report",
-    "api.results": "compare runs",
-    "api.reviewing": "review review_file review_queue",
-    "api.running": "dry_run run run_async",
+    "api.comparisons.rejudge": "rejudge rejudge_async",
+    "api.comparisons.reports": "export report",
+    "api.comparisons.results": "compare runs",
+    "api.judges.review": "review review_file review_queue",
+    "api.comparisons.run": "dry_run run run_async",
     "core.errors": "MarkschemeError NotComparable NotFound",
     "core.values": "Attempt Case",
 }

@@ -4,8 +4,8 @@ import io
 from typing import Any
 
 from markscheme.analysis.results import Result
+from markscheme.api.comparisons.run import run
 from markscheme.api.project import ProjectLike
-from markscheme.api.running import run
 from markscheme.reports.terminal import Screen, show_result
 
 __all__ = ["assert_no_regression"]

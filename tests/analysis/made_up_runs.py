@@ -1,15 +1,15 @@
 """Runs written as text: a letter for each sample, `P` pass, `F` fail, `X` a red line crossed, `?` pending."""
 
-from markscheme.analysis.compare import Contest
-from markscheme.analysis.settle import Settlement
-from markscheme.analysis.sheet import Marked, build_sheet
+from markscheme.analysis.compare import RunComparer
+from markscheme.analysis.confirm import Confirmation
+from markscheme.analysis.score_table import ScoredRun, build_table
 from markscheme.analysis.verdicts import attempt_values
-from markscheme.core.plan import Gate, Measure, Plan, Run, Samples
+from markscheme.core.plan import Gate, MetricSpec, Plan, Run, Samples
 from markscheme.core.values import Attempt, Case, Graded, Judgment, Record
 
 
 def plan_with(n=1, k=None, measures=None, **gate):
-    measures = measures or {"check": Measure()}
+    measures = measures or {"check": MetricSpec()}
     return Plan(
         variant={"python": "app:answer"},
         graders={},
@@ -39,7 +39,7 @@ def record(samples, position=0, **case):
     return Record(position, case.revision, case, [graded(sample) for sample in samples])
 
 
-def marked(cases, plan, details=None, variant="new"):
+def scored_run(cases, plan, details=None, variant="new"):
     """`details` gives some cases, by position, their tags, group and so on."""
     records = [record(samples, at, **(details or {}).get(at, {})) for at, samples in enumerate(cases)]
     run = Run(
@@ -52,15 +52,15 @@ def marked(cases, plan, details=None, variant="new"):
         total=len(records),
         plan=plan,
     )
-    return Marked(run, build_sheet(records, len(records), plan))
+    return ScoredRun(run, build_table(records, len(records), plan))
 
 
-def contest(old, new, plan=None, details=None):
+def comparer(old, new, plan=None, details=None):
     plan = plan or plan_with()
-    return Contest(marked(old, plan, details, "old"), marked(new, plan, details))
+    return RunComparer(scored_run(old, plan, details, "old"), scored_run(new, plan, details))
 
 
-def settlement(match, old, new, cases, retries):
+def confirmation(match, old, new, cases, retries):
     """Fresh samples, which go round and round the samples given for each case."""
 
     def values(side, case, name):
@@ -70,12 +70,12 @@ def settlement(match, old, new, cases, retries):
         return [value for value in found if value is not None]
 
     fresh = {case: {name: (values(old, case, name), values(new, case, name)) for name in match.core} for case in cases}
-    return Settlement(retries=retries, fresh=fresh)
+    return Confirmation(retries=retries, fresh=fresh)
 
 
 def settled(old, new, plan=None, again=None):
     """The comparison after every retry that it asks for. Without `again`, both variants are deterministic."""
-    match, learned = contest(old, new, plan), None
+    match, learned = comparer(old, new, plan), None
     while (assessment := match.assess(learned)).wanted:
-        learned = settlement(match, *(again or (old, new)), assessment.wanted, assessment.next_retries)
+        learned = confirmation(match, *(again or (old, new)), assessment.wanted, assessment.next_retries)
     return match.result(learned)

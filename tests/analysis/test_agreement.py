@@ -6,10 +6,10 @@ import pytest
 from scipy import stats
 
 from markscheme.analysis.calibration import Labelled, agreement
-from markscheme.core.plan import Measure
+from markscheme.core.plan import MetricSpec
 
 WICE = Path(__file__).parents[3] / "shared" / "data" / "wice.jsonl"
-STARS = Measure(low=1, high=5)
+STARS = MetricSpec(low=1, high=5)
 
 
 def label(case, judge, human, scale=None):

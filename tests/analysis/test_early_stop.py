@@ -4,7 +4,7 @@ import pytest
 from made_up_runs import plan_with
 
 from markscheme.analysis.sequential import EarlyStop, shuffle_key
-from markscheme.core.plan import Measure
+from markscheme.core.plan import MetricSpec
 
 LOST, SAME, GAINED = (({"check": old}, {"check": new}) for old, new in ((1, 0), (1, 1), (0, 1)))
 
@@ -39,13 +39,13 @@ def test_a_real_drop_within_the_tolerance_is_never_stopped():
 
 
 def test_a_rise_is_the_loss_where_lower_is_better():
-    plan = plan_with(measures={"check": Measure(direction="lower")})
+    plan = plan_with(measures={"check": MetricSpec(direction="lower")})
     assert stop([LOST] * 40, plan) is None
     assert stop([GAINED] * 40, plan)[0] == "check"
 
 
 def test_the_metric_that_fell_is_the_one_named():
-    plan = plan_with(measures={"check": Measure(), "stars": Measure(low=1, high=5)})
+    plan = plan_with(measures={"check": MetricSpec(), "stars": MetricSpec(low=1, high=5)})
     assert stop([({"check": 0, "stars": 5}, {"check": 1, "stars": 3})] * 40, plan)[0] == "stars"
 
 

@@ -6,9 +6,9 @@ from scipy import optimize, stats
 
 from markscheme.analysis.intervals import difference_interval, mean_interval, t_quantile, tango, wilson
 from markscheme.analysis.pairing import Paired
-from markscheme.core.plan import Measure
+from markscheme.core.plan import MetricSpec
 
-RATE, STARS, LATENCY = Measure(), Measure(low=1, high=5), Measure(high=None, direction="lower")
+RATE, STARS, LATENCY = MetricSpec(), MetricSpec(low=1, high=5), MetricSpec(high=None, direction="lower")
 
 
 def width(interval):

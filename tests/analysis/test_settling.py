@@ -1,12 +1,12 @@
 import pytest
-from made_up_runs import contest, judgment, plan_with, settled, settlement
+from made_up_runs import comparer, confirmation, judgment, plan_with, settled
 
-from markscheme.analysis.settle import Settlement
-from markscheme.core.plan import Measure
+from markscheme.analysis.confirm import Confirmation
+from markscheme.core.plan import MetricSpec
 from markscheme.core.values import Attempt, Graded, Judgment
 
 PASSING, THREE_BROKEN = "P" * 16, "FFF" + "P" * 13
-SCORES = {f"score{number}": Measure() for number in range(4)}
+SCORES = {f"score{number}": MetricSpec() for number in range(4)}
 
 
 def six_metrics(check, scores):
@@ -15,7 +15,7 @@ def six_metrics(check, scores):
 
 
 def test_only_the_changed_cases_are_sampled_again():
-    assessment = contest("PPPFFP", "FFFPFP").assess(None)
+    assessment = comparer("PPPFFP", "FFFPFP").assess(None)
     assert (assessment.wanted, assessment.next_retries) == (["c0", "c1", "c2", "c3"], 5)
 
 
@@ -37,7 +37,7 @@ def test_nothing_is_sampled_again_where_the_verdict_is_known(new, plan, standing
 
 
 def test_without_fresh_samples_the_threshold_decides_and_says_how_weak_the_evidence_is():
-    result = contest(PASSING, THREE_BROKEN).result()
+    result = comparer(PASSING, THREE_BROKEN).result()
     assert result.verdict == "regressed"
     assert "weak, and could be chance (p = 0.25)" in result.findings[0]
 
@@ -45,7 +45,7 @@ def test_without_fresh_samples_the_threshold_decides_and_says_how_weak_the_evide
 def test_three_cases_broken_for_good_are_named_at_the_first_look():
     good = six_metrics("P", [1, 1, 1, 1])
     broken = [six_metrics("F", scores) for scores in ([0, 1, 0.5, 0], [0, 0.2, 1, 0.1], [1, 0, 0.3, 0.4])]
-    result = settled([good] * 16, broken + [good] * 13, plan_with(measures={"check": Measure(), **SCORES}))
+    result = settled([good] * 16, broken + [good] * 13, plan_with(measures={"check": MetricSpec(), **SCORES}))
     assert result.verdict == "regressed"
     assert result.summary == "3 cases broke and stayed broken in 5 of 5 retries: c0, c1, c2."
     assert [change.standing for change in result.metrics.values() if change.tolerance] == ["reproduced"] * 6
@@ -56,19 +56,19 @@ def test_one_case_broken_for_good_is_a_regression():
 
 
 def test_one_case_broken_for_good_on_six_metrics_is_a_regression():
-    good, measures = six_metrics("P", [1, 1, 1, 1]), {"check": Measure(high=2), **SCORES}
+    good, measures = six_metrics("P", [1, 1, 1, 1]), {"check": MetricSpec(high=2), **SCORES}
     broken = six_metrics("F", [0.1, 0.2, 0.3, 0.4])
     result = settled([good] * 16, [broken] + [good] * 15, plan_with(measures=measures))
     assert (result.verdict, result.retries.broke) == ("regressed", ["c0"])
 
 
-@pytest.mark.parametrize("mended", [1, 2, 4, 7])
-def test_cases_mended_for_good_do_not_make_a_lasting_loss_look_like_noise(mended):
-    old = ("P" * (mended + 1) + "F" * mended).ljust(16, "P")
-    new = ("F" * (mended + 1)).ljust(16, "P")
+@pytest.mark.parametrize("fixed", [1, 2, 4, 7])
+def test_cases_mended_for_good_do_not_make_a_lasting_loss_look_like_noise(fixed):
+    old = ("P" * (fixed + 1) + "F" * fixed).ljust(16, "P")
+    new = ("F" * (fixed + 1)).ljust(16, "P")
     result = settled(old, new)
     assert (result.verdict, result.retries.each) == ("regressed", 5)
-    assert result.retries.broke == [f"c{at}" for at in range(mended + 1)]
+    assert result.retries.broke == [f"c{at}" for at in range(fixed + 1)]
 
 
 def test_a_drop_that_does_not_come_back_is_noise():
@@ -100,18 +100,18 @@ def test_retries_that_could_not_be_scored_do_not_clear_a_drop():
 
 def test_metrics_that_part_ways_in_the_retries_share_the_chance_of_error():
     # All fall alike at first. Then one stays down, which at p = 0.004 would do if it were the only test.
-    plan = plan_with(measures={"check": Measure(), **SCORES})
+    plan = plan_with(measures={"check": MetricSpec(), **SCORES})
     good, bad = six_metrics("P", [1, 1, 1, 1]), six_metrics("F", [0, 0, 0, 0])
-    match = contest([good] * 16, [bad] + [good] * 15, plan)
+    match = comparer([good] * 16, [bad] + [good] * 15, plan)
     fresh = six_metrics("P", [0, 1, 1, 1]) * 3 + six_metrics("P", [0, 0, 1, 1]) + six_metrics("P", [0, 0, 0, 1])
-    assessment = match.assess(settlement(match, [good], [fresh], ["c0"], 5))
+    assessment = match.assess(confirmation(match, [good], [fresh], ["c0"], 5))
     assert assessment.retry_p["score0"] < 0.005
     assert (assessment.standings["score0"], assessment.next_retries) == ("unclear", 10)
 
 
 def test_metrics_that_never_move_do_not_weaken_the_paired_test():
     good, bad = six_metrics("P", [1, 1, 1, 1]), six_metrics("F", [1, 1, 1, 1])
-    match = contest([good] * 16, [bad] * 6 + [good] * 10, plan_with(measures={"check": Measure(), **SCORES}))
+    match = comparer([good] * 16, [bad] * 6 + [good] * 10, plan_with(measures={"check": MetricSpec(), **SCORES}))
     assert match.assess(None).standings["pass_rate"] == "confirmed"
 
 
@@ -123,10 +123,10 @@ def test_a_rise_in_a_metric_where_lower_is_better_is_settled_too():
 
 
 def test_a_case_that_changed_after_the_retries_is_not_cleared_by_them():
-    match = contest(PASSING, THREE_BROKEN)
-    assert match.result(settlement(match, PASSING, PASSING, ["c0", "c1"], 5)).verdict == "regressed"
+    match = comparer(PASSING, THREE_BROKEN)
+    assert match.result(confirmation(match, PASSING, PASSING, ["c0", "c1"], 5)).verdict == "regressed"
 
 
 def test_an_early_stop_confirms_its_metric():
-    result = contest(PASSING, THREE_BROKEN).result(Settlement(stopped_on="pass_rate", stopped_after=16))
+    result = comparer(PASSING, THREE_BROKEN).result(Confirmation(stopped_on="pass_rate", stopped_after=16))
     assert (result.verdict, result.metrics["pass_rate"].standing) == ("regressed", "confirmed")

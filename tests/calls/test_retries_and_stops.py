@@ -23,7 +23,7 @@ from model_server import Http
 
 import markscheme
 from markscheme.llm.failures import retry_after
-from markscheme.llm.model import Pace
+from markscheme.llm.model import RequestLimits
 from markscheme.llm.retry import back_off
 from markscheme.llm.throttle import Throttle
 
@@ -189,7 +189,7 @@ def test_retry_after_is_read_as_milliseconds_then_seconds_then_a_date():
 
 
 def test_the_default_waits_outlast_a_short_outage_and_a_per_minute_rate_limit():
-    outage, limit = (sum(back_off(n + 1, limited) for n in range(Pace().retries)) for limited in (False, True))
+    outage, limit = (sum(back_off(n + 1, limited) for n in range(RequestLimits().retries)) for limited in (False, True))
     assert 15 < outage < 30
     assert limit > 60
 

@@ -283,6 +283,6 @@ def test_missing_data_costs_no_call_and_is_judged_once_it_is_there(folder, serve
     assert "reference: [year]" in found[2]["reason"]
     assert server.received == []
 
-    mended = {"answer": '{"a": 1}', "trace": []}
-    grade_each(folder, [(grader, mended, gold) for _, grader, _ in rows], judge=server.model())
+    fixed = {"answer": '{"a": 1}', "trace": []}
+    grade_each(folder, [(grader, fixed, gold) for _, grader, _ in rows], judge=server.model())
     assert [item["score"] for item in judgments(folder).values()] == [4] * len(rows)

@@ -13,10 +13,10 @@ from markscheme.analysis import results
 from markscheme.cli import app
 from markscheme.core import limits, plan
 from markscheme.graders.checks import CHECKS
-from markscheme.graders.checks.base import Check, Compares
+from markscheme.graders.checks.base import Check, ComparisonCheck
 from markscheme.graders.rubric import Score
 from markscheme.graders.specs import Spec
-from markscheme.llm.model import Model, Pace
+from markscheme.llm.model import Model, RequestLimits
 from markscheme.suite.config import EvalFile
 from markscheme.variants.base import AnswerRecord
 from markscheme.variants.http import Http
@@ -50,21 +50,21 @@ def keys_of(model, without=()):
 def keys():
     parts = ["## Top level", keys_of(EvalFile), "### samples", keys_of(plan.Samples), "### gate", keys_of(plan.Gate)]
     parts += ["Each entry of `gate.metrics` takes:", keys_of(plan.MetricGate)]
-    parts += ["## Models", "A `judge` and a `model` variant take:", keys_of(Model, Pace.model_fields)]
-    parts += ["They, and `http`, also take:", keys_of(Pace), "## Variants"]
+    parts += ["## Models", "A `judge` and a `model` variant take:", keys_of(Model, RequestLimits.model_fields)]
+    parts += ["They, and `http`, also take:", keys_of(RequestLimits), "## Variants"]
     for kind, variant in variants.KINDS.items():
         shared = Model.model_fields if kind == "model" else ()
         parts += [
             f"### {kind}",
             first_line(variant),
-            keys_of(Http, Pace.model_fields) if kind == "http" else keys_of(variant, shared),
+            keys_of(Http, RequestLimits.model_fields) if kind == "http" else keys_of(variant, shared),
         ]
     parts += ["### Answer records", keys_of(AnswerRecord)]
     parts += ["## Checks", "Every check takes:", keys_of(Check), "One that compares two values also takes:"]
-    parts.append(keys_of(Compares, Check.model_fields))
+    parts.append(keys_of(ComparisonCheck, Check.model_fields))
     for name, check in CHECKS.items():
-        shared = Compares.model_fields if issubclass(check, Compares) else Check.model_fields
-        compares = " It compares two values." if issubclass(check, Compares) else ""
+        shared = ComparisonCheck.model_fields if issubclass(check, ComparisonCheck) else Check.model_fields
+        compares = " It compares two values." if issubclass(check, ComparisonCheck) else ""
         parts += [f"### {name}", first_line(check) + compares, keys_of(check, shared)]
     titles = ("Criteria", "Rubrics", "`citations: integrity`", "`citations: support`")
     for title, grader in zip(titles, graders.KINDS[len(CHECKS) :], strict=True):

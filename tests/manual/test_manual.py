@@ -16,7 +16,7 @@ from folders import REPO
 from markdown_it import MarkdownIt
 from reference import refreshed
 
-from markscheme.api.schema import eval_schema
+from markscheme.api.evals.schema import eval_schema
 from markscheme.cli import app
 from markscheme.suite.yaml_file import parse_yaml, read_yaml
 
@@ -117,8 +117,8 @@ def test_the_schema_takes_the_examples_and_refuses_a_slip():
     validator.check_schema(validator.schema)
     for path in REPO.glob("examples/*/markscheme.yaml"):
         validator.validate(read_yaml(path).value)
-    slips = [{"grader": {}}, {"graders": {"a": {"check": "equal"}}}, {"variants": {"a": {"model": "x:y", "sytem": ""}}}]
-    assert [validator.is_valid({"cases": "cases.jsonl", **slip}) for slip in [{}, *slips]] == [
+    typos = [{"grader": {}}, {"graders": {"a": {"check": "equal"}}}, {"variants": {"a": {"model": "x:y", "sytem": ""}}}]
+    assert [validator.is_valid({"cases": "cases.jsonl", **typo}) for typo in [{}, *typos]] == [
         True,
         False,
         False,

@@ -93,5 +93,5 @@ def test_the_commands_that_an_outdated_baseline_file_is_told_do_cure_it(folder, 
     folder.eval(2, variants={"c": {"answers": "c.jsonl"}}, graders={"exact": {"check": "contains"}})
     refused = folder.cli("run", "--baseline", "baseline.jsonl")
     cures = [line.partition(": markscheme ")[2].split() for line in refused.err.splitlines() if ": markscheme " in line]
-    assert (refused.code, [folder.cli(*cure).code for cure in cures]) == (2, [0, 0])
+    assert (refused.code, [folder.cli(*fix).code for fix in cures]) == (2, [0, 0])
     assert folder.cli("run", "--baseline", "baseline.jsonl").code == 0

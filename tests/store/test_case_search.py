@@ -1,8 +1,8 @@
 import json
 
 import markscheme
-from markscheme.api.browsing import case_list
-from markscheme.api.viewing import View
+from markscheme.web.views.project_view import ProjectView
+from markscheme.web.views.run_list import case_list
 
 
 def test_text_is_found_as_typed_in_inputs_and_answers(folder, db_url):
@@ -15,7 +15,7 @@ def test_text_is_found_as_typed_in_inputs_and_answers(folder, db_url):
     answers = folder.recorded("v", {"a": "Yes_no", "b": "Yes/no", "c": "Maybe"})
     folder.eval(variants={"v": answers}, graders={"short": {"check": "length", "max": 9}})
     markscheme.run(project := markscheme.Project(folder.path, db_url))
-    view = View(project)
+    view = ProjectView(project)
     expected = {"SURE": "abc", '% "s': "a", "北京": "b", "a\\b": "c", "s_n": "a", "s/n": "b", "yes": "ab", "input": ""}
     found = {text: "".join(row.case for row in case_list(view, "v", None, text=text).cases) for text in expected}
     assert found == expected

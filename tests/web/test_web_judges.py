@@ -53,8 +53,8 @@ def test_a_typed_answer_is_tested_with_typed_reference_keys(app, server):
     trial = {"input": "Capital of Chad?", "answer": "Paris", "reference": {"city": "N'Djamena"}}
     app.post("/api/judges/test", name="quality", trial=trial)
     assert all(text in server.received[0].user for text in ("Capital of Chad?", "Paris", "city: N'Djamena"))
-    lacking = app.post("/api/judges/test", name="quality", trial=trial | {"reference": {"city": " "}}).json
-    assert (lacking["judgments"][0]["problem"], len(server.received)) == ("missing_reference_key", 1)
+    missing = app.post("/api/judges/test", name="quality", trial=trial | {"reference": {"city": " "}}).json
+    assert (missing["judgments"][0]["problem"], len(server.received)) == ("missing_reference_key", 1)
 
 
 def test_a_judge_that_is_down_leaves_the_test_pending(app, server):

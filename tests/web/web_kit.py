@@ -12,9 +12,9 @@ import uvicorn
 from model_server import score, verdict
 
 import markscheme
-from markscheme.api.viewing import View
 from markscheme.web.app import create_app
 from markscheme.web.guard import Access
+from markscheme.web.views.project_view import ProjectView
 
 MARKUP = '<img src=x onerror="document.title=1"><script>document.title=2</script></div></textarea>{{ 7*7 }} & "so"'
 
@@ -61,7 +61,7 @@ class App(Client):
     def __init__(self, path, token=None):
         listener = socket.create_server(("127.0.0.1", 0))
         super().__init__(listener.getsockname()[1])
-        self._app = create_app(View(markscheme.Project(path)), Access(token, "markscheme", "127.0.0.1"))
+        self._app = create_app(ProjectView(markscheme.Project(path)), Access(token, "markscheme", "127.0.0.1"))
         self._server = uvicorn.Server(uvicorn.Config(self._app, log_level="warning", lifespan="off", ws="none"))
         self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
         self._thread.start()
@@ -81,7 +81,7 @@ def eventually(find):
 
 
 def capitals(folder, **settings):
-    """`new` breaks peru and 中国/1, mends japan, and has no answer for kenya. Returns the two runs' ids."""
+    """`new` breaks peru and 中国/1, fixes japan, and has no answer for kenya. Returns the two runs' ids."""
     cases = [
         {"id": "france", "input": "Capital of France?", "expected": "Paris", "tags": ["europe"]},
         {"id": "japan", "input": "Capital of Japan?", "expected": "Tokyo", "tags": ["asia"]},

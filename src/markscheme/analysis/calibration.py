@@ -8,8 +8,8 @@ import numpy as np
 
 from markscheme.analysis.intervals import Z, mean_interval, wilson
 from markscheme.analysis.results import Statistic, Value
-from markscheme.analysis.sheet import Floats
-from markscheme.core.plan import Measure
+from markscheme.analysis.score_table import Floats
+from markscheme.core.plan import MetricSpec
 from markscheme.core.text import counted
 
 _DRAWS = 4000
@@ -52,7 +52,7 @@ class Agreement(Value):
     disagreements: list[Labelled]  # worst first
 
 
-def agreement(judge: str, grader: str, rows: Sequence[Labelled], unscored: int, scale: Measure | None) -> Agreement:
+def agreement(judge: str, grader: str, rows: Sequence[Labelled], unscored: int, scale: MetricSpec | None) -> Agreement:
     """`scale` is given where the judge gives scores, and not just verdicts."""
     verdicts = [row for row in rows if row.judge_passed is not None and row.human_passed is not None]
     confusion, statistics = _of_verdicts(verdicts) if verdicts else (None, {})
@@ -114,13 +114,13 @@ def _statistics(cells: Floats) -> dict[str, Floats]:
         }
 
 
-def _of_scores(rows: Sequence[Labelled], scale: Measure) -> dict[str, Statistic]:
+def _of_scores(rows: Sequence[Labelled], scale: MetricSpec) -> dict[str, Statistic]:
     from scipy import stats
 
     judge, human = np.array([[row.judge_score, row.human_score] for row in rows]).T
     _, clusters = np.unique([row.case for row in rows], return_inverse=True)
     errors, cases = np.abs(judge - human), int(clusters.max()) + 1
-    spread = mean_interval(errors, Measure(high=scale.span), clusters if cases < len(rows) else None)
+    spread = mean_interval(errors, MetricSpec(high=scale.span), clusters if cases < len(rows) else None)
     statistics = {"mae": Statistic(value=float(errors.mean()), ci=spread)}
     if np.ptp(judge) == 0 or np.ptp(human) == 0:
         return statistics

@@ -24,17 +24,17 @@ def require_comparable(
     differences += reweighted
     if old.samples.n != new.samples.n:
         differences.append(f"one has {old.samples.n} samples of each case, the other {new.samples.n}")
-        cure = f"Run the baseline again with today's samples: markscheme run --variant {baseline.variant}"
+        fix = f"Run the baseline again with today's samples: markscheme run --variant {baseline.variant}"
     else:
         older = min(baseline, candidate, key=lambda run: run.created_at)
-        cure = (
+        fix = (
             f"Grade the stored answers under today's graders, and use the run that gives: markscheme rejudge {older.id}"
         )
-        cure += " --fresh" if reweighted else ""  # or its stored replies would be weighted the same way again
+        fix += " --fresh" if reweighted else ""  # or its stored replies would be weighted the same way again
     if differences:
         lines = "".join(f"\n  - {difference}" for difference in differences)
         other = f"{candidate.variant} ({candidate.id})" if begun else "a run of today's eval file"
-        raise NotComparable(f"{baseline.variant} ({baseline.id}) and {other} are not comparable:{lines}\n{cure}")
+        raise NotComparable(f"{baseline.variant} ({baseline.id}) and {other} are not comparable:{lines}\n{fix}")
 
 
 def _grading_differences(old: Plan, new: Plan) -> Iterator[str]:

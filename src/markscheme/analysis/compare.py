@@ -6,44 +6,44 @@ import numpy as np
 
 from markscheme.analysis import explain
 from markscheme.analysis.comparable import require_comparable
+from markscheme.analysis.confirm import Assessment, Confirmation, assess, worse_again
 from markscheme.analysis.coverage import Coverage, Side, at_best, coverage, doubts_about, is_skewed
 from markscheme.analysis.pairing import Paired, Pairing
 from markscheme.analysis.results import Change, Comparison, Retries, TagChange, verdict_of
-from markscheme.analysis.settle import Assessment, Settlement, assess, worse_again
-from markscheme.analysis.sheet import FAIL, PASS, Flags, Marked
+from markscheme.analysis.score_table import FAIL, PASS, Flags, ScoredRun
 from markscheme.analysis.significance import detectable_drop, holm
 from markscheme.analysis.summary import missed_bounds, pending_causes
 
 _REGRESSED = ("confirmed", "reproduced", "threshold")
 
 
-class Contest:
+class RunComparer:
     """Two runs side by side. The runner asks it what to sample again; `result` is the comparison."""
 
-    def __init__(self, baseline: Marked, candidate: Marked) -> None:
-        require_comparable(baseline.run, candidate.run, (baseline.sheet.methods, candidate.sheet.methods))
+    def __init__(self, baseline: ScoredRun, candidate: ScoredRun) -> None:
+        require_comparable(baseline.run, candidate.run, (baseline.table.methods, candidate.table.methods))
         self.baseline, self.candidate, self.plan = baseline, candidate, candidate.run.plan
-        self.pairing = Pairing(baseline.sheet, candidate.sheet)
+        self.pairing = Pairing(baseline.table, candidate.table)
         pairs = {name: self.pairing.metric(name, measure) for name, measure in self.plan.metrics.items()}
         self.pairs = {name: pair for name, pair in pairs.items() if pair}
         self.core = {name: self.pairs[name] for name in self.plan.core if name in self.pairs}
 
-    def assess(self, settlement: Settlement | None) -> Assessment:
+    def assess(self, confirmation: Confirmation | None) -> Assessment:
         gated = {name: pair for name, pair in self.core.items() if name not in self._skewed}
-        assessment = assess(gated, self.candidate.sheet.ids, self.plan.gate, settlement, bool(self._breaches))
+        assessment = assess(gated, self.candidate.table.ids, self.plan.gate, confirmation, bool(self._breaches))
         assessment.standings.update(dict.fromkeys(self._skewed, "unclear"))
         return assessment
 
-    def result(self, settlement: Settlement | None = None) -> Comparison:
-        assessment = self.assess(settlement)
+    def result(self, confirmation: Confirmation | None = None) -> Comparison:
+        assessment = self.assess(confirmation)
         changes = {name: self._change(pair, assessment) for name, pair in self.pairs.items()}
         moves, covered, gate = self._moves(), coverage(self.plan, *self._sides), self.plan.gate
         drops = [self.core[name] for name, change in changes.items() if change.regressed]
         lead = next((pair for pair in drops if changes[pair.name].standing != "threshold"), next(iter(drops), None))
         again, retries = {}, None
-        if settlement and assessment.retry_p:
-            again = worse_again(lead, self.candidate.sheet.ids, settlement) if lead else {}
-            retries = Retries(each=settlement.retries, cases=list(settlement.fresh), broke=list(again))
+        if confirmation and assessment.retry_p:
+            again = worse_again(lead, self.candidate.table.ids, confirmation) if lead else {}
+            retries = Retries(each=confirmation.retries, cases=list(confirmation.fresh), broke=list(again))
         detectable = {
             name: detectable_drop(pair.differences, span, pair.clusters, gate.allows(name, span))
             for name, pair in self.core.items()
@@ -53,8 +53,8 @@ class Contest:
         failures = list(self._breaches)
         if lead:
             broke = len(moves["newly_failing"]) if "pass_rate" in changes and changes["pass_rate"].regressed else 0
-            failures += explain.drop(lead, changes[lead.name], broke, again, settlement, gate)
-        doubts = explain.unclear(changes, settlement) + self._doubts(covered)
+            failures += explain.drop(lead, changes[lead.name], broke, again, confirmation, gate)
+        doubts = explain.unclear(changes, confirmation) + self._doubts(covered)
         verdict = verdict_of(failures, doubts)
         sentences = [*failures, *doubts]
         if verdict == "ok":
@@ -85,9 +85,9 @@ class Contest:
             **moves,
         )
 
-    def _pending(self, side: Marked) -> list[str]:
+    def _pending(self, side: ScoredRun) -> list[str]:
         role = "baseline" if side is self.baseline else "candidate"
-        return pending_causes(side.sheet, f" of the {role}")
+        return pending_causes(side.table, f" of the {role}")
 
     def _change(self, pair: Paired, assessment: Assessment) -> Change:
         standing = assessment.standings.get(pair.name, "shown")
@@ -110,18 +110,18 @@ class Contest:
     def _breaches(self) -> list[str]:
         """Failures that no amount of sampling could excuse."""
         crossed = [explain.red_lines(self._new_red_lines)] if self._new_red_lines else []
-        return crossed + missed_bounds(self.candidate.sheet, self.plan)
+        return crossed + missed_bounds(self.candidate.table, self.plan)
 
     @cached_property
     def _new_red_lines(self) -> list[str]:
-        rows, old = self.pairing.rows, self.baseline.sheet.red_lines
+        rows, old = self.pairing.rows, self.baseline.table.red_lines
         newly = np.zeros(len(rows), bool)
-        for name, crossed in self.candidate.sheet.red_lines.items():
+        for name, crossed in self.candidate.table.red_lines.items():
             newly |= crossed[rows] & ~old[name][self.pairing.partners[rows]] if name in old else crossed[rows]
-        return self.candidate.sheet.names(rows[newly])
+        return self.candidate.table.names(rows[newly])
 
     def _moves(self) -> dict[str, list[str]]:
-        rows, old, new = self.pairing.rows, self.baseline.sheet, self.candidate.sheet
+        rows, old, new = self.pairing.rows, self.baseline.table, self.candidate.table
         partners = self.pairing.partners[rows]
         was, now = old.verdicts[partners], new.verdicts[rows]
         lost: Flags = np.zeros(len(new), bool)
@@ -153,7 +153,7 @@ class Contest:
         names = []
         for name, pair in self.core.items():
             if is_skewed(name, len(pair.rows), pair.total, self.plan):
-                old, new = (sheet.column(name, rows) for sheet, rows in self._sides)
+                old, new = (table.column(name, rows) for table, rows in self._sides)
                 allowed = self.plan.gate.allows(name, 1) + 1e-9
                 names += [name] if at_best(old, 0) - at_best(new, 1) <= allowed < pair.drop else []
         return names
@@ -161,7 +161,7 @@ class Contest:
     @property
     def _sides(self) -> tuple[Side, Side]:
         rows = self.pairing.rows
-        return (self.baseline.sheet, self.pairing.partners[rows]), (self.candidate.sheet, rows)
+        return (self.baseline.table, self.pairing.partners[rows]), (self.candidate.table, rows)
 
     def _tags(self) -> list[TagChange]:
         """By `pass_rate`; where no grader decides, by the metric that fell most."""
@@ -169,7 +169,7 @@ class Contest:
         if not (lead := self.core.get("pass_rate") or next(iter(ranked), None)):
             return []
         found = {
-            tag: self.pairing.metric(lead.name, lead.measure, rows) for tag, rows in self.candidate.sheet.tags.items()
+            tag: self.pairing.metric(lead.name, lead.measure, rows) for tag, rows in self.candidate.table.tags.items()
         }
         pairs = {tag: pair for tag, pair in found.items() if pair}
         changes = [

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from markscheme.analysis.figures import percent
-from markscheme.analysis.sheet import PENDING, Column, Ints, Marked, Sheet
+from markscheme.analysis.score_table import PENDING, Column, Ints, ScoredRun, ScoreTable
 from markscheme.core.plan import Plan
 from markscheme.core.text import counted
 
-Side = tuple[Sheet, Ints]  # a run's sheet, and its rows for the cases in question
+Side = tuple[ScoreTable, Ints]  # a run's sheet, and its rows for the cases in question
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,10 @@ class Coverage:
 
 def coverage(plan: Plan, *sides: Side) -> Coverage:
     """Of whichever core metric is least covered. With two sides, a case counts if it is scored on both."""
-    decided = [sheet.verdicts[rows] != PENDING for sheet, rows in sides]
+    decided = [table.verdicts[rows] != PENDING for table, rows in sides]
     found = [Coverage(None, int((decided[0] & decided[-1]).sum()), len(decided[0]))]
     for name in plan.core:
-        columns = [sheet.column(name, rows) for sheet, rows in sides]
+        columns = [table.column(name, rows) for table, rows in sides]
         first, last = columns[0], columns[-1]
         scored, shared = int((first.scored & last.scored).sum()), int((first.applies & last.applies).sum())
         # Citation support does not apply to an answer that cites nothing. A few such are no cause for doubt.
@@ -49,13 +49,13 @@ def coverage(plan: Plan, *sides: Side) -> Coverage:
     return min(found, key=lambda item: item.share)
 
 
-def doubts_about(marked: Marked) -> list[str]:
+def doubts_about(scored_run: ScoredRun) -> list[str]:
     """What a count of cases cannot show."""
-    run, sheet = marked.run, marked.sheet
+    run, table = scored_run.run, scored_run.table
     if run.status in ("running", "stopped"):
         return [f"The run {run.id} of {run.variant} is not finished (use `markscheme run --resume`)."]
     # With a low k, one sample decides a case, while the others may hide a red line.
-    decided, drawn = int(sheet.passes.sum() + sheet.fails.sum()), len(sheet) * run.plan.samples.n
+    decided, drawn = int(table.passes.sum() + table.fails.sum()), len(table) * run.plan.samples.n
     if run.plan.samples.n > 1 and decided < drawn * min(0.5, run.plan.gate.min_coverage):
         return [f"Only {decided:,} of the {drawn:,} samples of {run.variant} have a verdict."]
     return []

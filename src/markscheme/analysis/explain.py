@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from markscheme.analysis.confirm import Confirmation
 from markscheme.analysis.figures import amount, p_value
 from markscheme.analysis.pairing import Paired, Pairing
 from markscheme.analysis.results import Change, Retries
-from markscheme.analysis.settle import Settlement
 from markscheme.core.plan import Gate
 from markscheme.core.text import counted, listed
 
@@ -21,26 +21,26 @@ def drop(
     change: Change,
     newly_failing: int,
     again: Mapping[str, int],
-    settlement: Settlement | None,
+    confirmation: Confirmation | None,
     gate: Gate,
 ) -> list[str]:
     moved = _moved(pair)
-    if settlement and settlement.stopped_on:
+    if confirmation and confirmation.stopped_on:
         return [
-            f"{moved}, and that was already clear after {counted(settlement.stopped_after or 0, 'case')}.",
+            f"{moved}, and that was already clear after {counted(confirmation.stopped_after or 0, 'case')}.",
             "The run stopped early on a bad streak, so its figures may overstate the drop.",
         ]
-    if settlement and change.retry_p is not None and change.standing == "threshold":
+    if confirmation and change.retry_p is not None and change.standing == "threshold":
         return [
-            f"{moved}, and stayed down in {settlement.retries} retries.",
+            f"{moved}, and stayed down in {confirmation.retries} retries.",
             "The baseline's own settings now do as badly, so the model or server behind both has probably changed.",
         ]
-    if settlement and change.retry_p is not None:
+    if confirmation and change.retry_p is not None:
         evidence = f"{moved}. Fresh samples alone give {p_value(change.retry_p)}."
         if not again:
-            return [f"The drop came back in {settlement.retries} retries, though no one case is to blame.", evidence]
+            return [f"The drop came back in {confirmation.retries} retries, though no one case is to blame.", evidence]
         what = "broke and stayed broken" if pair.name == "pass_rate" else f"got worse on {pair.name} and stayed worse"
-        times = f"{'at least ' if len(set(again.values())) > 1 else ''}{min(again.values())} of {settlement.retries}"
+        times = f"{'at least ' if len(set(again.values())) > 1 else ''}{min(again.values())} of {confirmation.retries}"
         return [f"{counted(len(again), 'case')} {what} in {times} retries: {listed(list(again))}.", evidence]
 
     if newly_failing:
@@ -49,7 +49,7 @@ def drop(
         return [f"{moved}, which is more than chance can explain.", f"The paired test gives {p_value(change.p)}."]
     strength = "weak, and could be chance" if change.p >= 0.05 else "fairly strong"
     why = "The cases were not sampled again" if gate.confirm else "`confirm` is off"
-    if settlement and settlement.fresh:
+    if confirmation and confirmation.fresh:
         why = "Reviews have changed the results since the retries"
     return [
         f"{moved}, past its tolerance of {amount(pair.name, change.tolerance or 0, pair.measure)}.",
@@ -57,15 +57,15 @@ def drop(
     ]
 
 
-def unclear(changes: Mapping[str, Change], settlement: Settlement | None) -> list[str]:
+def unclear(changes: Mapping[str, Change], confirmation: Confirmation | None) -> list[str]:
     names = [name for name, change in changes.items() if change.standing == "unclear"]
-    if names and settlement and settlement.begun:
+    if names and confirmation and confirmation.begun:
         return [f"{listed(names)} got worse, and the retries were cut short (use `markscheme run --resume`)."]
-    if not settlement or not (names := [name for name in names if changes[name].retry_p is not None]):
+    if not confirmation or not (names := [name for name in names if changes[name].retry_p is not None]):
         return []
     return [
-        f"{listed(names)} got worse, and {settlement.retries} retries of "
-        f"{counted(len(settlement.fresh), 'changed case')} "
+        f"{listed(names)} got worse, and {confirmation.retries} retries of "
+        f"{counted(len(confirmation.fresh), 'changed case')} "
         "neither confirmed that nor ruled it out."
     ]
 

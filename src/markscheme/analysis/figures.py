@@ -2,7 +2,7 @@
 
 import math
 
-from markscheme.core.plan import Measure
+from markscheme.core.plan import MetricSpec
 
 
 def figure(metric: str, value: float, signed: bool = False, more_digits: int = 0) -> str:
@@ -11,7 +11,7 @@ def figure(metric: str, value: float, signed: bool = False, more_digits: int = 0
     return text.lstrip("+-") if not text.strip("+-0.") else text
 
 
-def amount(metric: str, size: float, measure: Measure) -> str:
+def amount(metric: str, size: float, measure: MetricSpec) -> str:
     """The size of a change: points for a rate, else the metric's own unit."""
     if (measure.low, measure.high) == (0, 1):
         return f"{abs(size) * 100:.1f}".removesuffix(".0") + " points"

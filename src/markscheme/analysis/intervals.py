@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from markscheme.analysis.sheet import Floats, Ints
-from markscheme.core.plan import Measure
+from markscheme.analysis.score_table import Floats, Ints
+from markscheme.core.plan import MetricSpec
 
 Interval = tuple[float, float]
 Z = 1.959963984540054
@@ -36,7 +36,7 @@ def wilson(successes: float, total: float) -> Interval:
     return (0.0 if successes == 0 else centre - half), (1.0 if successes == total else centre + half)
 
 
-def mean_interval(values: Floats, measure: Measure, clusters: Ints | None = None) -> Interval:
+def mean_interval(values: Floats, measure: MetricSpec, clusters: Ints | None = None) -> Interval:
     low, high = measure.low, measure.high
     if high is None:
         mean = float(values.mean())
@@ -47,7 +47,7 @@ def mean_interval(values: Floats, measure: Measure, clusters: Ints | None = None
     return _t_interval(values, clusters, (low, high), 1.0, (low, high))
 
 
-def difference_interval(before: Floats, after: Floats, measure: Measure, clusters: Ints | None = None) -> Interval:
+def difference_interval(before: Floats, after: Floats, measure: MetricSpec, clusters: Ints | None = None) -> Interval:
     differences, span = after - before, measure.span
     if span is None:
         reach = float(max(before.max(), after.max())) or 1.0
@@ -58,7 +58,7 @@ def difference_interval(before: Floats, after: Floats, measure: Measure, cluster
     return _t_interval(differences, clusters, (-span, span), 0.75, (-span, span))
 
 
-def is_binary(values: Floats, measure: Measure) -> bool:
+def is_binary(values: Floats, measure: MetricSpec) -> bool:
     return bool(((values == measure.low) | (values == measure.high)).all())
 
 

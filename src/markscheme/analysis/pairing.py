@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from markscheme.analysis.intervals import difference_interval
-from markscheme.analysis.sheet import Flags, Floats, Ints, Sheet
+from markscheme.analysis.score_table import Flags, Floats, Ints, ScoreTable
 from markscheme.analysis.significance import paired_p
 from markscheme.analysis.summary import clusters_of
-from markscheme.core.plan import Gate, Measure
+from markscheme.core.plan import Gate, MetricSpec
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Paired:
     """One metric over the cases that were scored on both sides."""
 
     name: str
-    measure: Measure
+    measure: MetricSpec
     rows: Ints  # of the candidate's sheet
     before: Floats
     after: Floats
@@ -68,7 +68,7 @@ class Paired:
 
 
 class Pairing:
-    def __init__(self, baseline: Sheet, candidate: Sheet) -> None:
+    def __init__(self, baseline: ScoreTable, candidate: ScoreTable) -> None:
         self.baseline, self.candidate = baseline, candidate
         self.added: list[str] = []
         self.removed: list[str] = []
@@ -93,7 +93,7 @@ class Pairing:
         partners[shared[~unedited]] = -1
         self.partners, self.rows = partners, shared[unedited]
 
-    def metric(self, name: str, measure: Measure, rows: Ints | None = None) -> Paired | None:
+    def metric(self, name: str, measure: MetricSpec, rows: Ints | None = None) -> Paired | None:
         """Over all paired cases, or those among these rows of the candidate."""
         old, new = self.baseline.columns.get(name), self.candidate.columns.get(name)
         if old is None or new is None:

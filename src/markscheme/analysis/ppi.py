@@ -6,8 +6,8 @@ import numpy as np
 
 from markscheme.analysis.intervals import mean_interval
 from markscheme.analysis.results import Statistic
-from markscheme.analysis.sheet import Floats
-from markscheme.core.plan import Measure
+from markscheme.analysis.score_table import Floats
+from markscheme.core.plan import MetricSpec
 
 FEWEST_LABELS = 10
 
@@ -19,7 +19,7 @@ def corrected_mean(human: Floats, judged: Floats, rest: Floats, low: float, high
     corrected value and scaled by the ratio of the two standard errors.
     """
     count, alone = len(human), float(human.mean())
-    bottom, top = mean_interval(human, Measure(low=low, high=high))
+    bottom, top = mean_interval(human, MetricSpec(low=low, high=high))
     if count < 2 or len(rest) < 2 or not (spread := float(np.concatenate([judged, rest]).var(ddof=1))):
         return Statistic(value=alone, ci=(bottom, top))
     # How far to lean on the judge: not at all where it is unrelated to the labels.

@@ -8,7 +8,7 @@ from statistics import fmean
 import numpy as np
 
 from markscheme.analysis.intervals import by_cluster
-from markscheme.analysis.sheet import Floats, Ints
+from markscheme.analysis.score_table import Floats, Ints
 
 Stratum = tuple[Sequence[float], Sequence[float]]  # one case's fresh values: baseline, candidate
 

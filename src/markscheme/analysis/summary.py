@@ -8,7 +8,7 @@ from markscheme.analysis.coverage import at_best, coverage, doubts_about, is_ske
 from markscheme.analysis.figures import figure
 from markscheme.analysis.intervals import mean_interval
 from markscheme.analysis.results import Metric, RunResult, TagResult, verdict_of
-from markscheme.analysis.sheet import OUTCOMES, Ints, Marked, Sheet
+from markscheme.analysis.score_table import OUTCOMES, Ints, ScoredRun, ScoreTable
 from markscheme.core.plan import Plan
 from markscheme.core.text import counted, listed
 
@@ -23,25 +23,25 @@ _ADVICE = {
 }
 
 
-def summarise(marked: Marked) -> RunResult:
-    run, sheet, plan = marked.run, marked.sheet, marked.run.plan
-    metrics = measure(sheet, plan, np.arange(len(sheet)))
-    covered = coverage(plan, (sheet, np.arange(len(sheet))))
-    crossed = np.flatnonzero(sheet.crossed())
-    flaky = np.flatnonzero((sheet.passes > 0) & (sheet.fails > 0)).tolist()
-    cases = {outcome: int((sheet.verdicts == code).sum()) for code, outcome in enumerate(OUTCOMES)}
+def summarise(scored_run: ScoredRun) -> RunResult:
+    run, table, plan = scored_run.run, scored_run.table, scored_run.run.plan
+    metrics = measure(table, plan, np.arange(len(table)))
+    covered = coverage(plan, (table, np.arange(len(table))))
+    crossed = np.flatnonzero(table.crossed())
+    flaky = np.flatnonzero((table.passes > 0) & (table.fails > 0)).tolist()
+    cases = {outcome: int((table.verdicts == code).sum()) for code, outcome in enumerate(OUTCOMES)}
 
-    failures = missed_bounds(sheet, plan)
+    failures = missed_bounds(table, plan)
     if len(crossed):
-        failures.append(f"{counted(len(crossed), 'case')} crossed a red line: {listed(sheet.names(crossed))}.")
-    doubts = covered.doubts(plan) + doubts_about(marked)
-    tally = f"{cases['pass']:,} of {counted(len(sheet), 'case')} passed."
-    graded = f"{counted(len(sheet) - cases['pending'], 'case')} scored; no grader decides pass or fail."
+        failures.append(f"{counted(len(crossed), 'case')} crossed a red line: {listed(table.names(crossed))}.")
+    doubts = covered.doubts(plan) + doubts_about(scored_run)
+    tally = f"{cases['pass']:,} of {counted(len(table), 'case')} passed."
+    graded = f"{counted(len(table) - cases['pending'], 'case')} scored; no grader decides pass or fail."
     sentences = [
         *failures,
         *doubts,
         tally if "pass_rate" in metrics or not cases["pass"] else graded,
-        *pending_causes(sheet),
+        *pending_causes(table),
     ]
     return RunResult(
         id=run.id,
@@ -58,20 +58,20 @@ def summarise(marked: Marked) -> RunResult:
         coverage=covered.share,
         cases=cases,
         metrics=metrics,
-        tags=_tags(sheet, plan),
-        red_lines=sheet.names(crossed),
-        flaky={sheet.ids[row]: f"{sheet.passes[row]}/{plan.samples.n}" for row in flaky},
-        problems=_problems(sheet),
+        tags=_tags(table, plan),
+        red_lines=table.names(crossed),
+        flaky={table.ids[row]: f"{table.passes[row]}/{plan.samples.n}" for row in flaky},
+        problems=_problems(table),
         usage=run.usage,
         notes=run.notes,
     )
 
 
-def measure(sheet: Sheet, plan: Plan, rows: Ints, core_only: bool = False) -> dict[str, Metric]:
+def measure(table: ScoreTable, plan: Plan, rows: Ints, core_only: bool = False) -> dict[str, Metric]:
     """The metrics of these rows. One that nothing was scored on is absent."""
     metrics, core = {}, plan.core
     for name, meaning in plan.metrics.items():
-        column = sheet.columns.get(name)
+        column = table.columns.get(name)
         if column is None or (core_only and name not in core) or not len(scored := rows[column.scored[rows]]):
             continue
         values = column.values[scored]
@@ -79,23 +79,23 @@ def measure(sheet: Sheet, plan: Plan, rows: Ints, core_only: bool = False) -> di
             value=float(values.mean()),
             scored=len(scored),
             total=int(column.applies[rows].sum()),
-            ci=mean_interval(values, meaning, clusters_of(sheet, scored)),
+            ci=mean_interval(values, meaning, clusters_of(table, scored)),
             direction=meaning.direction,
             core=name in core,
         )
     return metrics
 
 
-def clusters_of(sheet: Sheet, rows: Ints) -> Ints | None:
+def clusters_of(table: ScoreTable, rows: Ints) -> Ints | None:
     """None where every one of these cases stands alone."""
-    clusters = sheet.clusters[rows]
+    clusters = table.clusters[rows]
     return None if (clusters == rows).all() or len(np.unique(clusters)) == len(rows) else clusters
 
 
-def missed_bounds(sheet: Sheet, plan: Plan) -> list[str]:
+def missed_bounds(table: ScoreTable, plan: Plan) -> list[str]:
     missed = []
     for name, rule in plan.gate.metrics.items():
-        column = sheet.columns.get(name)
+        column = table.columns.get(name)
         if column is None or not column.scored.any():
             continue
         value = float(column.values[column.scored].mean())
@@ -107,22 +107,22 @@ def missed_bounds(sheet: Sheet, plan: Plan) -> list[str]:
     return missed
 
 
-def pending_causes(sheet: Sheet, whose: str = "") -> list[str]:
+def pending_causes(table: ScoreTable, whose: str = "") -> list[str]:
     return [
         f"{counted(count, 'case')}{whose} {'is' if count == 1 else 'are'} pending, "
         f"{_ADVICE.get(problem, f'with {problem}')}."
-        for problem, count in _problems(sheet).items()
+        for problem, count in _problems(table).items()
     ]
 
 
-def _problems(sheet: Sheet) -> dict[str, int]:
-    return {problem: int(rows.sum()) for problem, rows in sorted(sheet.problems.items()) if rows.any()}
+def _problems(table: ScoreTable) -> dict[str, int]:
+    return {problem: int(rows.sum()) for problem, rows in sorted(table.problems.items()) if rows.any()}
 
 
-def _tags(sheet: Sheet, plan: Plan) -> list[TagResult]:
+def _tags(table: ScoreTable, plan: Plan) -> list[TagResult]:
     tags = [
-        TagResult(tag=tag, cases=len(rows), metrics=measure(sheet, plan, rows, core_only=True))
-        for tag, rows in sheet.tags.items()
+        TagResult(tag=tag, cases=len(rows), metrics=measure(table, plan, rows, core_only=True))
+        for tag, rows in table.tags.items()
     ]
     lead = next((name for name in plan.core if any(name in tag.metrics for tag in tags)), "")
 

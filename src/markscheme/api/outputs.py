@@ -19,7 +19,7 @@ def output_path(out: str | os.PathLike[str], project: ProjectLike) -> Path:
             f"markscheme writes no {path.suffix} files. Excel opens a .csv export; print an .html report."
         )
     ours = [workspace.path.name, ".env", ".markscheme/store.db", os.path.abspath(workspace.db_url or "")]  # noqa: PTH100
-    with contextlib.suppress(MarkschemeError):  # stored runs can be written out while the eval file is being mended
+    with contextlib.suppress(MarkschemeError):  # stored runs can be written out while the eval file is being fixed
         ours += _files_in(workspace.document().value)
     if os.path.isfile(path) and (path.suffix == ".py" or any(_same(path, workspace.root / name) for name in ours)):  # noqa: PTH113
         raise MarkschemeError(f"{out} is part of the eval, so it was not overwritten. Choose another name.")

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import markscheme
-from markscheme.cli import authoring, people, running, serving, stored
+from markscheme.cli import eval_commands, review_commands, run_commands, serve_command, store_commands
 from markscheme.core.errors import MarkschemeError
 
 app = typer.Typer(
@@ -22,23 +22,23 @@ app = typer.Typer(
     context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110},
 )
 for command in (
-    authoring.init,
-    running.run,
-    stored.compare,
-    running.rejudge,
-    stored.runs,
-    stored.baseline,
-    stored.report,
-    stored.export,
-    serving.serve,
-    people.review,
-    people.calibrate,
-    authoring.lint,
-    authoring.judge_prompt,
-    authoring.add,
-    stored.history,
-    stored.diff,
-    authoring.schema,
+    eval_commands.init,
+    run_commands.run,
+    store_commands.compare,
+    run_commands.rejudge,
+    store_commands.runs,
+    store_commands.baseline,
+    store_commands.report,
+    store_commands.export,
+    serve_command.serve,
+    review_commands.review,
+    review_commands.calibrate,
+    eval_commands.lint,
+    eval_commands.judge_prompt,
+    eval_commands.add,
+    store_commands.history,
+    store_commands.diff,
+    eval_commands.schema,
 ):
     app.command(short_help=command.__doc__)(command)
 

@@ -1,4 +1,4 @@
-"""What can go wrong, sorted by who can mend it."""
+"""What can go wrong, sorted by who can fix it."""
 
 import difflib
 from collections.abc import Iterable, Mapping
@@ -35,7 +35,7 @@ class Pending(Exception):
 
 
 def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
-    """The choice that `word` is most likely a slip for."""
+    """The choice that `word` is most likely a typo for."""
     by_lower = {choice.lower(): choice for choice in choices}
     close = difflib.get_close_matches(word.strip().lower(), by_lower, n=1, cutoff=cutoff)
     return by_lower[close[0]] if close else None

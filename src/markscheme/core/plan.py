@@ -44,7 +44,7 @@ class Gate(Settings):
         return self.tolerance * span if rule is None or rule.tolerance is None else rule.tolerance
 
 
-class Measure(Settings):
+class MetricSpec(Settings):
     """What a metric's numbers mean. `high` is None where there is no upper bound."""
 
     low: float = 0
@@ -57,15 +57,15 @@ class Measure(Settings):
 
 
 BUILT_IN = {
-    "pass_rate": Measure(),
-    "criteria_met": Measure(),
-    "pass^k": Measure(),
-    "error_rate": Measure(direction="lower"),
-    "judge_parse_fail_rate": Measure(direction="lower"),
-    "avg_length": Measure(high=None, direction="shown"),
-    "avg_latency_ms": Measure(high=None, direction="lower"),
-    "avg_tokens": Measure(high=None, direction="lower"),
-    "avg_cost_usd": Measure(high=None, direction="lower"),
+    "pass_rate": MetricSpec(),
+    "criteria_met": MetricSpec(),
+    "pass^k": MetricSpec(),
+    "error_rate": MetricSpec(direction="lower"),
+    "judge_parse_fail_rate": MetricSpec(direction="lower"),
+    "avg_length": MetricSpec(high=None, direction="shown"),
+    "avg_latency_ms": MetricSpec(high=None, direction="lower"),
+    "avg_tokens": MetricSpec(high=None, direction="lower"),
+    "avg_cost_usd": MetricSpec(high=None, direction="lower"),
 }
 
 
@@ -73,16 +73,16 @@ class Plan(Settings):
     variant: dict[str, Any]  # its settings, with every `{file: ...}` read and no secret
     graders: dict[str, str]  # the revision of each eval-level grader
     judges: dict[str, dict[str, Any]]  # the model, settings and prompt behind each judged grader
-    measures: dict[str, Measure]  # the eval-level graders' metrics
+    measures: dict[str, MetricSpec]  # the eval-level graders' metrics
     samples: Samples
     gate: Gate
     fresh: bool = False
     code: dict[str, str] = Field({})  # a digest of each function behind the cases' own `python` checks
 
     @property
-    def metrics(self) -> dict[str, Measure]:
+    def metrics(self) -> dict[str, MetricSpec]:
         """Every metric that this run could have, in the order of the reports."""
-        return {"pass_rate": Measure(), "criteria_met": Measure(), **self.measures, **BUILT_IN}
+        return {"pass_rate": MetricSpec(), "criteria_met": MetricSpec(), **self.measures, **BUILT_IN}
 
     @property
     def core(self) -> list[str]:

@@ -73,7 +73,7 @@ def unknown_key(key: str, known: Sequence[str], value: Any) -> str:
 
 
 def _explain(model: type[BaseModel], data: Any, error: ValidationError) -> Invalid:
-    # A mistyped key also makes the right key look missing; the slip is the one to report.
+    # A mistyped key also makes the right key look missing; the typo is the one to report.
     errors = error.errors()
     first = max(errors, key=lambda item: (item["type"] == "extra_forbidden", len(item["loc"])))
     path = _path_in(data, first["loc"])

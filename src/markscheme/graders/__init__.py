@@ -42,5 +42,5 @@ def read_grader(data: Any) -> Grader:
 def make_grader(data: Any, scope: Scope) -> NamedGrader:
     """The one way from a draft to a working grader: for a run, a test and a save alike."""
     grader = read_grader(data)
-    grader.check_in(scope)
+    grader.prepare(scope)
     return NamedGrader(scope, grader)

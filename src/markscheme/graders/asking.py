@@ -56,8 +56,8 @@ async def ask_judge(
     for _ in range(2):
         call = await services.ask(model, request, sample, lambda reply: isinstance(result_of(reply), Reading))
         result, detail = result_of(call.reply), _record(model, prompt, request, call)
-        for wish in call.reply.dropped:
-            what = {"schema": "structured output", "temperature": "a temperature"}.get(wish, wish)
+        for param in call.reply.dropped:
+            what = {"schema": "structured output", "temperature": "a temperature"}.get(param, param)
             services.note(f"The judge {model.model} does not take {what}, so it was asked without.")
         if isinstance(result, Reading):
             return Asked(result, call.reply, detail | {"recovered": True} if result.recovered else detail)
@@ -81,12 +81,12 @@ async def ask_entailment(services: Services, model: Model, text: str, claim: str
 
 def _record(model: Model, prompt: Prompt, request: Request, call: Call) -> dict[str, Any]:
     reply = call.reply
-    wishes = {
+    optional_params = {
         "temperature": request.temperature,
         "schema": bool(request.schema) or None,
         "logprobs": request.logprobs or None,
     }
-    settings = {key: value for key, value in wishes.items() if value is not None and key not in reply.dropped}
+    settings = {key: value for key, value in optional_params.items() if value is not None and key not in reply.dropped}
     return {
         "prompt_version": prompt.version,
         "prompt_hash": prompt.hash,

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from markscheme.core.errors import MarkschemeError, Pending
 from markscheme.core.jsontext import digest
-from markscheme.core.plan import Measure
+from markscheme.core.plan import MetricSpec
 from markscheme.core.settings import Invalid, Settings
 from markscheme.core.values import Attempt, Case, Judgment, Outcome, Source
 from markscheme.llm.model import Judge, Model
@@ -55,15 +55,15 @@ class Grader(Settings):
     source: ClassVar[Source] = "check"
     fixed_prompt: ClassVar[str] = ""  # the system prompt of a judge whose words cannot be edited
 
-    def check_in(self, scope: Scope) -> None:
+    def prepare(self, scope: Scope) -> None:
         """Raise Invalid if this grader cannot work in this eval."""
 
     def check_fields(self, fields: Collection[str]) -> None:
         """Raise Invalid if it needs a field that none of its cases has."""
 
-    def measures(self, name: str) -> dict[str, Measure]:
+    def measures(self, name: str) -> dict[str, MetricSpec]:
         """The judgments that it gives for one attempt, by name."""
-        return {name: Measure()}
+        return {name: MetricSpec()}
 
     def definition(self, scope: Scope) -> dict[str, Any]:
         """The question that it asks, whoever answers it. Its digest is the grader's revision."""
@@ -98,7 +98,7 @@ class Grader(Settings):
     def labelled(self, name: str, label: str) -> Judgment:
         """The judgment that a label means."""
         raise MarkschemeError(
-            f"`{name}` is a check, and a person cannot overrule one. Mend the check or the case, then `rejudge`."
+            f"`{name}` is a check, and a person cannot overrule one. Fix the check or the case, then `rejudge`."
         )
 
 
@@ -108,7 +108,7 @@ class Judged(Grader):
     source: ClassVar[Source] = "model"
     judge: Judge | None = Field(None, description="This grader's judge, in place of the eval's.")
 
-    def check_in(self, scope: Scope) -> None:
+    def prepare(self, scope: Scope) -> None:
         judge = self.judge_in(scope)
         if judge is None:
             raise Invalid((), 'it needs a judge. Add one to the eval file: judge: {model: "openai:gpt-5"}')
@@ -131,7 +131,7 @@ class Judged(Grader):
 
     def model_in(self, scope: Scope) -> Model:
         judge = self.judge_in(scope)
-        assert judge, "check_in refuses a grader with no judge"
+        assert judge, "prepare refuses a grader with no judge"
         return judge
 
 
@@ -149,7 +149,7 @@ class NamedGrader:
         return digest(self.definition)
 
     @cached_property
-    def measures(self) -> dict[str, Measure]:
+    def measures(self) -> dict[str, MetricSpec]:
         return self.grader.measures(self.scope.name)
 
     @cached_property

@@ -99,14 +99,14 @@ class Criterion(Judged):
     def is_entailment(self) -> bool:
         return self.states is not None
 
-    def check_in(self, scope: Scope) -> None:
+    def prepare(self, scope: Scope) -> None:
         if isinstance(self.by, Check):
             try:
-                self.by.check_in(scope)
+                self.by.prepare(scope)
             except Invalid as invalid:
                 raise invalid.under("by") from None
         elif self.by == "judge":
-            super().check_in(scope)
+            super().prepare(scope)
 
     def check_fields(self, fields: Collection[str]) -> None:
         if isinstance(self.by, Check):

@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from markscheme.core.errors import MarkschemeError, Pending, suggest
-from markscheme.core.plan import Measure
+from markscheme.core.plan import MetricSpec
 from markscheme.core.settings import Invalid, Prose, Settings
 from markscheme.core.templates import Template, names_in, names_shown
 from markscheme.core.values import Judgment
@@ -14,7 +14,7 @@ from markscheme.graders import rubric_prompt
 from markscheme.graders.base import ANSWER_NAMES, CASE_NAMES, Judged, Scope, Subject, outcome_of, threshold
 from markscheme.graders.reply import Label
 from markscheme.graders.rubric_judge import JUDGE_NAMES, RubricJudge, Scored, rubric_judge
-from markscheme.graders.rubric_prompt import Question
+from markscheme.graders.rubric_prompt import ScoreQuestion
 from markscheme.graders.scales import ScaleSetting, scale_of
 from markscheme.graders.specs import Spec, SpecSetting, Texts, ready_specs
 from markscheme.llm.services import Services
@@ -59,9 +59,9 @@ class Rubric(Judged):
         if template is None or not template.strip():
             return None
         if not names_shown(template) & _SHOWS_ANSWER:
-            slips = [f" `{name}` is not a known name." for name in sorted(names_in(template) - _KNOWN)]
+            typos = [f" `{name}` is not a known name." for name in sorted(names_in(template) - _KNOWN)]
             raise ValueError(
-                f"it never shows the answer.{''.join(slips)} Add {{{{ final_message }}}} or {{{{ trace }}}}"
+                f"it never shows the answer.{''.join(typos)} Add {{{{ final_message }}}} or {{{{ trace }}}}"
             )
         return template
 
@@ -116,14 +116,14 @@ class Rubric(Judged):
     def _full_spec(self) -> Spec | None:
         return self._spec and self._spec.extended(self.rubric if self.spec else None)
 
-    def _questions(self, name: str) -> list[Question]:
+    def _questions(self, name: str) -> list[ScoreQuestion]:
         spec, scores = self._full_spec(), self.all_scores(name)
         defined = spec.definition if spec else None
         if len(scores) == 1:
             (only,) = scores
-            return [Question("score", only.name, defined or only.instruction or only.name, scale_of(only.scale))]
+            return [ScoreQuestion("score", only.name, defined or only.instruction or only.name, scale_of(only.scale))]
         # One definition for all would make several scores the same question.
-        return [Question(s.name, s.name, s.instruction or defined or s.name, scale_of(s.scale)) for s in scores]
+        return [ScoreQuestion(s.name, s.name, s.instruction or defined or s.name, scale_of(s.scale)) for s in scores]
 
     def judge_for(self, scope: Scope) -> RubricJudge:
         return rubric_judge(
@@ -145,10 +145,10 @@ class Rubric(Judged):
     def shared_prompt_hash(self, scope: Scope) -> str:
         return Rubric(rubric="any").prompt_hash(Scope("any", scope.root, scope.task))
 
-    def measures(self, name: str) -> dict[str, Measure]:
+    def measures(self, name: str) -> dict[str, MetricSpec]:
         scales = {key: scale_of(score.scale) for key, score in self._by_judgment(name).items()}
         zero = self.on_unreadable == "zero"
-        return {key: Measure(low=min(s.low, 0) if zero else s.low, high=s.high) for key, s in scales.items()}
+        return {key: MetricSpec(low=min(s.low, 0) if zero else s.low, high=s.high) for key, s in scales.items()}
 
     async def grade(self, scope: Scope, subject: Subject, services: Services) -> list[Judgment]:
         if "rubric" not in scope.prepared:

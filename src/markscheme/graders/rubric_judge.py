@@ -16,7 +16,7 @@ from markscheme.graders.asking import Asked, Prompt, ask_judge
 from markscheme.graders.base import Subject
 from markscheme.graders.g_eval import Weighted
 from markscheme.graders.reply import Choices, Label, Reading, read_reply, schema_for
-from markscheme.graders.rubric_prompt import Question
+from markscheme.graders.rubric_prompt import ScoreQuestion
 from markscheme.llm.model import Model
 from markscheme.llm.services import Services
 from markscheme.llm.types import Reply, Request
@@ -50,7 +50,7 @@ class RubricJudge:
     system: str
     instructions: str
     closing: str
-    questions: Sequence[Question]
+    questions: Sequence[ScoreQuestion]
     reference_keys: Sequence[str]
     g_eval: bool
     prompt: Prompt
@@ -129,7 +129,7 @@ class RubricJudge:
 
     @staticmethod
     def _scored(
-        question: Question, asked: Asked, method: str | None = None, weighted: Weighted | None = None
+        question: ScoreQuestion, asked: Asked, method: str | None = None, weighted: Weighted | None = None
     ) -> Scored:
         label = asked.reading.labels[question.key]
         if weighted is None:
@@ -143,7 +143,7 @@ def rubric_judge(
     template: str,
     system: str,
     steps: Sequence[str],
-    questions: Sequence[Question],
+    questions: Sequence[ScoreQuestion],
     reference_keys: Sequence[str],
     g_eval: bool,
 ) -> RubricJudge:
@@ -164,7 +164,7 @@ def rubric_judge(
     )
 
 
-def _weigh(question: Question, reply: Reply, reading: Reading) -> Weighted:
+def _weigh(question: ScoreQuestion, reply: Reply, reading: Reading) -> Weighted:
     return g_eval.by_logprobs(reply.text, reading.offsets[question.key], reply.logprobs or [], question.scale)
 
 

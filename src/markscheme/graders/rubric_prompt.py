@@ -18,7 +18,7 @@ DEFAULT_STEPS = (
 
 
 @dataclass(frozen=True)
-class Question:
+class ScoreQuestion:
     """One score that the judge is asked for."""
 
     key: str  # its key in the reply
@@ -30,7 +30,7 @@ class Question:
 def default_prompt(
     task: str | None,
     spec: Spec | None,
-    questions: Sequence[Question],
+    questions: Sequence[ScoreQuestion],
     reference_keys: Sequence[str] = (),
     shows: str | None = None,
     overview: str | None = None,
@@ -62,7 +62,7 @@ def default_prompt(
     return "\n\n".join(parts) + "\n"
 
 
-def closing(questions: Sequence[Question]) -> str:
+def closing(questions: Sequence[ScoreQuestion]) -> str:
     """Follows every judge prompt, edited or not, because the parser depends on it."""
     slots = "".join(f", {as_text([item.key])[1:-1]}: ..." for item in questions)
     allowed = [f"`{item.key}` is one of {as_text(list(item.scale.values))}." for item in questions]

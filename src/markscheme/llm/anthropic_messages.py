@@ -3,10 +3,10 @@
 from typing import Any
 
 from markscheme.core.jsontext import as_text, dumps
-from markscheme.host import Host
 from markscheme.llm.model import Model
 from markscheme.llm.types import Finish, Reply, Request, Transient
 from markscheme.llm.wire import Wire, token_count
+from markscheme.usercode import FunctionRunner
 
 # The API requires a limit; `params` can set another.
 _MAX_TOKENS = 8192
@@ -79,5 +79,5 @@ def _read(data: Any, latency_ms: float) -> Reply:
     )
 
 
-def connect(model: Model, host: Host) -> AnthropicMessages:
+def connect(model: Model, functions: FunctionRunner) -> AnthropicMessages:
     return AnthropicMessages(model)

@@ -10,14 +10,14 @@ from typing import Any
 
 from markscheme.core.errors import Pending, Stop
 from markscheme.core.jsontext import digest
-from markscheme.host import Host, source_of
 from markscheme.llm.model import Model
 from markscheme.llm.prices import cost, estimate_tokens
 from markscheme.llm.retry import Retrier
 from markscheme.llm.types import Provider, Rejected, Reply, Request
+from markscheme.usercode import FunctionRunner, source_of
 
 # Each wish of a judge, and the words by which a server's refusal names it.
-_WISHES = {
+_OPTIONAL_PARAMS = {
     "logprobs": ("logprobs",),
     "temperature": ("temperature",),
     "schema": ("response_format", "json_schema", "json_object", "output_config", "structured output", "json mode"),
@@ -27,9 +27,9 @@ OnFailure = Callable[[dict[str, Any], str, float | None], None]  # the body sent
 
 
 class Endpoint:
-    def __init__(self, model: Model, root: Path, host: Host, retrier: Retrier) -> None:
+    def __init__(self, model: Model, root: Path, functions: FunctionRunner, retrier: Retrier) -> None:
         self.model = model
-        self._host = host
+        self._functions = functions
         self._retrier = retrier
         self._refused = set(model.preset.lacks)
         # An edit to a Python model makes it another model, whose replies have to be asked for.
@@ -39,8 +39,8 @@ class Endpoint:
 
     def key(self, request: Request, sample: int) -> str:
         """The call's key. It is of the request as wished, so a rerun need not be refused again first."""
-        wishes = [request.temperature, request.schema, request.logprobs, request.draw]
-        return digest([self._address, request.messages, wishes, sample])
+        optional_params = [request.temperature, request.schema, request.logprobs, request.draw]
+        return digest([self._address, request.messages, optional_params, sample])
 
     def connect(self) -> None:
         """Do the slow imports now."""
@@ -51,13 +51,13 @@ class Endpoint:
     def _provider(self) -> Provider:
         """Made at the first call: importing an SDK takes longer than a rerun that needs none."""
         module = importlib.import_module(f"markscheme.llm.{self.model.preset.module}")
-        provider: Provider = module.connect(self.model, self._host)
+        provider: Provider = module.connect(self.model, self._functions)
         return provider
 
     async def call(self, request: Request, on_failure: OnFailure) -> tuple[dict[str, Any], Reply]:
         """The body that was sent, and the reply. Raises Pending or Stop."""
         while True:
-            dropped = [wish for wish in _wishes_in(request) if wish in self._refused]
+            dropped = [param for param in _optional_params_in(request) if param in self._refused]
             unset: dict[str, Any] = dict.fromkeys(dropped)
             granted = dataclasses.replace(request, **unset) if dropped else request
             body = self._provider.body(granted)
@@ -82,16 +82,16 @@ class Endpoint:
             return await self._provider.send(body)
         throttle = self._retrier.throttle
         estimate = estimate_tokens(request) if throttle.counts_tokens else 0
-        reply = await self._retrier.persist(partial(self._provider.send, body), self.model, on_failure, estimate)
+        reply = await self._retrier.with_retries(partial(self._provider.send, body), self.model, on_failure, estimate)
         throttle.charge((reply.tokens or estimate) - estimate)
         return reply
 
     def _learn_from(self, rejection: Rejected, sent: Request) -> None:
         """Go without the wish that the server named, or raise if it objects to something else."""
         said = str(rejection).lower()
-        for wish in _wishes_in(sent):
-            if any(word in said for word in _WISHES[wish]):
-                self._refused.add(wish)
+        for param in _optional_params_in(sent):
+            if any(word in said for word in _OPTIONAL_PARAMS[param]):
+                self._refused.add(param)
                 return
         named = [name.lower() for name in self.model.params if re.search(rf"\b{re.escape(name.lower())}\b", said)]
         if rejection.about_settings or any(f"({name})" in said or _NOT_TAKEN.search(said) for name in named):
@@ -103,6 +103,6 @@ class Endpoint:
             await self._provider.close()
 
 
-def _wishes_in(request: Request) -> list[str]:
+def _optional_params_in(request: Request) -> list[str]:
     made = (request.logprobs, request.temperature is not None, request.schema)
-    return [wish for wish, wanted in zip(_WISHES, made, strict=True) if wanted]
+    return [param for param, wanted in zip(_OPTIONAL_PARAMS, made, strict=True) if wanted]

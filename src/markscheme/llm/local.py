@@ -6,9 +6,9 @@ from typing import Any
 
 from markscheme.core.errors import Pending, Stop
 from markscheme.core.jsontext import dumps
-from markscheme.host import Host
 from markscheme.llm.model import Model
 from markscheme.llm.types import Reply, Request
+from markscheme.usercode import FunctionRunner
 
 _BATCH = 32
 
@@ -24,11 +24,11 @@ def entailment_in(reply: Reply) -> tuple[float, int]:
 
 
 class LocalModel:
-    def __init__(self, model: Model, host: Host) -> None:
+    def __init__(self, model: Model, functions: FunctionRunner) -> None:
         self._name = model.name
-        self._host = host
+        self._functions = functions
         self._waiting: list[tuple[tuple[str, str], asyncio.Future[dict[str, Any]]]] = []
-        self._turn = asyncio.Semaphore(1024 if host.parallel else 1)
+        self._turn = asyncio.Semaphore(1024 if functions.parallel else 1)
         self._batches: set[asyncio.Task[None]] = set()
 
     def body(self, request: Request) -> dict[str, Any]:
@@ -52,7 +52,7 @@ class LocalModel:
             batch, self._waiting = self._waiting[:_BATCH], self._waiting[_BATCH:]
             pairs = [pair for pair, _ in batch]
             try:
-                returned = await self._host.call("markscheme.llm.entailment:score", (self._name, pairs), None)
+                returned = await self._functions.call("markscheme.llm.entailment:score", (self._name, pairs), None)
                 failure = returned.error and Stop(f"The model `{self._name}` could not be run. {returned.error}")
             except (Pending, Stop) as lost:
                 failure = lost  # type: ignore[assignment]
@@ -69,5 +69,5 @@ class LocalModel:
             batch.cancel()
 
 
-def connect(model: Model, host: Host) -> LocalModel:
-    return LocalModel(model, host)
+def connect(model: Model, functions: FunctionRunner) -> LocalModel:
+    return LocalModel(model, functions)

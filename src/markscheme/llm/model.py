@@ -72,7 +72,7 @@ def _server_address(url: str) -> str:
     return web_address(url)
 
 
-class Pace(Settings):
+class RequestLimits(Settings):
     """How hard a server may be pressed. None of it changes a result."""
 
     timeout: float = Field(300, gt=0, description="Seconds allowed for one whole request.")
@@ -86,7 +86,7 @@ class Price(Settings):
     output: float = Field(ge=0, description="US dollars per million output tokens.")
 
 
-class Model(Pace):
+class Model(RequestLimits):
     model: str = Field(description="`provider:name`, such as `openai:gpt-5-mini`.")
     base_url: Annotated[str, AfterValidator(_server_address)] | None = Field(
         None, description="The server's address, if not the provider's own."

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from markscheme.host import Host
 from markscheme.llm.failures import classify
 from markscheme.llm.model import Model
 from markscheme.llm.types import Finish, Reply, Request, Transient
 from markscheme.llm.wire import Wire, token_count
+from markscheme.usercode import FunctionRunner
 
 # The most that every server with logprobs allows.
 _TOP_LOGPROBS = 5
@@ -73,5 +73,5 @@ def _read(data: Any, latency_ms: float) -> Reply:
     )
 
 
-def connect(model: Model, host: Host) -> OpenAIChat:
+def connect(model: Model, functions: FunctionRunner) -> OpenAIChat:
     return OpenAIChat(model)

@@ -5,22 +5,22 @@ from typing import Any
 
 from markscheme.core import limits
 from markscheme.core.errors import Pending
-from markscheme.host import Host
 from markscheme.llm.model import Model
 from markscheme.llm.types import Reply, Request
+from markscheme.usercode import FunctionRunner
 
 
 class PythonModel:
-    def __init__(self, model: Model, host: Host) -> None:
+    def __init__(self, model: Model, functions: FunctionRunner) -> None:
         self._model = model
-        self._host = host
+        self._functions = functions
 
     def body(self, request: Request) -> dict[str, Any]:
         return {"model": self._model.name, "messages": request.messages}
 
     async def send(self, body: dict[str, Any]) -> Reply:
         messages = copy.deepcopy(body["messages"])
-        returned = await self._host.call(self._model.name, (messages,), self._model.timeout)
+        returned = await self._functions.call(self._model.name, (messages,), self._model.timeout)
         if returned.error or not isinstance(returned.value, str):
             wrong_type = f"`{self._model.name}` returned {type(returned.value).__name__}, not text"
             raise Pending("function_failed", returned.error or wrong_type)
@@ -32,5 +32,5 @@ class PythonModel:
         pass
 
 
-def connect(model: Model, host: Host) -> PythonModel:
-    return PythonModel(model, host)
+def connect(model: Model, functions: FunctionRunner) -> PythonModel:
+    return PythonModel(model, functions)

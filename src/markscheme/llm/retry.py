@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from markscheme.core.errors import Pending, Stop
-from markscheme.llm.model import Pace
+from markscheme.llm.model import RequestLimits
 from markscheme.llm.throttle import Throttle
 from markscheme.llm.types import Transient
 
@@ -34,17 +34,19 @@ class Retrier:
         self._successes = 0
         self._down = False
 
-    async def persist(self, send: Callable[[], Awaitable[T]], pace: Pace, on_failure: OnFailure, tokens: int = 0) -> T:
+    async def with_retries(
+        self, send: Callable[[], Awaitable[T]], request_limits: RequestLimits, on_failure: OnFailure, tokens: int = 0
+    ) -> T:
         successes, tries = self._successes, 0
         while True:
             tries += 1
             try:
-                result = await self._try(send, pace.timeout, tokens)
+                result = await self._try(send, request_limits.timeout, tokens)
             except Transient as failure:
                 wait = failure.retry_after
                 if wait is not None and wait > _LONGEST_RETRY_AFTER:
                     raise Stop(f"The server asks for a wait of {wait / 60:.0f} minutes. {failure}") from None
-                if tries > pace.retries or self._down:
+                if tries > request_limits.retries or self._down:
                     self._down = self._down or self._successes == successes
                     on_failure(str(failure), None)
                     raise Pending("server_unavailable", str(failure)) from None

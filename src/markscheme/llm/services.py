@@ -4,9 +4,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
-from markscheme.host import Returned
-from markscheme.llm.model import Model, Pace
+from markscheme.llm.model import Model, RequestLimits
 from markscheme.llm.types import Reply, Request
+from markscheme.usercode import FunctionResult
 
 T = TypeVar("T")
 
@@ -23,10 +23,10 @@ class Services(Protocol):
     ) -> Call:
         """A stored or new reply. One that is not `usable` is kept as evidence and never reused."""
 
-    async def invoke(self, function: str, args: tuple[Any, ...], timeout: float) -> Returned:
+    async def invoke(self, function: str, args: tuple[Any, ...], timeout: float) -> FunctionResult:
         """Call one of the user's functions."""
 
-    async def persist(self, server: str, pace: Pace, send: Callable[[Any], Awaitable[T]]) -> T:
+    async def with_retries(self, server: str, request_limits: RequestLimits, send: Callable[[Any], Awaitable[T]]) -> T:
         """Call `send` with an aiohttp session, retrying while it raises Transient."""
 
     def note(self, text: str) -> None:

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import deque
 
-from markscheme.llm.model import Pace
+from markscheme.llm.model import RequestLimits
 
 
 class Throttle:
@@ -19,12 +19,12 @@ class Throttle:
         self._next_request = self._next_tokens = self._paused_until = self._halved_at = 0.0
         self._turn = asyncio.Lock()
 
-    def obey(self, pace: Pace) -> None:
+    def obey(self, request_limits: RequestLimits) -> None:
         """Variants and judges may share an endpoint; the strictest caps hold for all."""
-        if pace.requests_per_minute:
-            self._seconds_per_request = max(self._seconds_per_request, 60 / pace.requests_per_minute)
-        if pace.tokens_per_minute:
-            self._seconds_per_token = max(self._seconds_per_token, 60 / pace.tokens_per_minute)
+        if request_limits.requests_per_minute:
+            self._seconds_per_request = max(self._seconds_per_request, 60 / request_limits.requests_per_minute)
+        if request_limits.tokens_per_minute:
+            self._seconds_per_token = max(self._seconds_per_token, 60 / request_limits.tokens_per_minute)
 
     @property
     def counts_tokens(self) -> bool:

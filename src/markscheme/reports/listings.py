@@ -10,7 +10,7 @@ from markscheme.analysis.results import Estimate, RunResult
 from markscheme.core.jsontext import as_text
 from markscheme.core.text import counted, shorten
 from markscheme.reports import tables
-from markscheme.reports.tables import Row, Table
+from markscheme.reports.tables import Table, TableRow
 from markscheme.reports.terminal import Screen, text
 
 _DISAGREEMENTS = 5
@@ -28,7 +28,7 @@ def show_runs(screen: Screen, runs: Sequence[RunResult], pinned: str | None) -> 
             *([] if run.status == "finished" else [tables.status(run)]),
         ]
         about = [run.id, local_time(run.created_at), run.variant, tables.tally(run)]
-        rows.append(Row([*about, percent(run.coverage), dollars(run.usage.cost_usd), ", ".join(state)]))
+        rows.append(TableRow([*about, percent(run.coverage), dollars(run.usage.cost_usd), ", ".join(state)]))
     screen.table(Table(["run", "started", "variant", "cases", "scored", "cost", ""], "llllrrl", rows))
     if not runs:
         screen.line("Nothing has been run yet. Start with `markscheme run`.")
@@ -41,7 +41,7 @@ def show_estimate(screen: Screen, estimate: Estimate) -> None:
     rows = []
     for item in estimate.models:
         counts = (item.calls, item.reused, item.input_tokens, item.output_tokens)
-        rows.append(Row([item.model, *(f"{count:,}" for count in counts), dollars(item.cost_usd)]))
+        rows.append(TableRow([item.model, *(f"{count:,}" for count in counts), dollars(item.cost_usd)]))
     screen.table(Table(["model", "calls", "reused", "≈ tokens in", "≈ tokens out", "≈ cost"], "lrrrrr", rows))
     notes = list(estimate.notes)
     if estimate.other_calls:
@@ -70,24 +70,24 @@ def statistics_table(judges: Sequence[Agreement]) -> Table:
     for name in dict.fromkeys(name for item in judges for name in item.statistics):
         found = (item.statistics.get(name) for item in judges)
         rows.append(
-            Row([name, *(f"{figure(name, s.value)} ({tables.interval(name, s.ci)})" if s else "–" for s in found)])
+            TableRow([name, *(f"{figure(name, s.value)} ({tables.interval(name, s.ci)})" if s else "–" for s in found)])
         )
-    rows += [Row(["labels", *(f"{item.labels:,}" for item in judges)], "quiet")] if rows else []
+    rows += [TableRow(["labels", *(f"{item.labels:,}" for item in judges)], "quiet")] if rows else []
     return Table(["with 95% interval", *(item.judge for item in judges)], "l" + "r" * len(judges), rows)
 
 
 def confusion_table(item: Agreement) -> Table:
     rows = []
     if cells := item.confusion:
-        rows.append(Row(["a person passed", f"{cells.both_pass:,}", f"{cells.judge_too_strict:,}"]))
-        rows.append(Row(["a person failed", f"{cells.judge_too_lenient:,}", f"{cells.both_fail:,}"]))
+        rows.append(TableRow(["a person passed", f"{cells.both_pass:,}", f"{cells.judge_too_strict:,}"]))
+        rows.append(TableRow(["a person failed", f"{cells.judge_too_lenient:,}", f"{cells.both_fail:,}"]))
     return Table([item.judge, "judge passed", "judge failed"], "lrr", rows)
 
 
 def _disagreements_table(item: Agreement) -> Table:
     shown = item.disagreements[:_DISAGREEMENTS]
     rows = [
-        Row([f"{row.case} {row.grader}", row.variant, row.human_label, row.judge_label, shorten(row.reason, 60)])
+        TableRow([f"{row.case} {row.grader}", row.variant, row.human_label, row.judge_label, shorten(row.reason, 60)])
         for row in shown
     ]
     heading = f"worst {len(shown)} of {counted(len(item.disagreements), 'disagreement')}"

@@ -14,7 +14,7 @@ TONES: dict[str, Tone] = {"ok": "good", "regressed": "bad", "inconclusive": "dou
 
 
 @dataclass(frozen=True)
-class Row:
+class TableRow:
     cells: list[str]
     tone: Tone = "plain"
 
@@ -23,7 +23,7 @@ class Row:
 class Table:
     headings: list[str]
     align: str  # "l" or "r" for each column
-    rows: list[Row]
+    rows: list[TableRow]
 
 
 def interval(metric: str, ci: tuple[float, float], signed: bool = False) -> str:
@@ -66,7 +66,7 @@ def runs_table(runs: Sequence[RunResult]) -> Table:
     rows = []
     for run in runs:
         state = "" if run.status == "finished" else f" ({status(run)})"
-        rows.append(Row([run.variant, run.id + state, tally(run), run.answered_by]))
+        rows.append(TableRow([run.variant, run.id + state, tally(run), run.answered_by]))
     return Table(["variant", "run", "cases", "answered by"], "llll", rows)
 
 
@@ -86,13 +86,13 @@ def changes_table(comparison: Comparison) -> Table:
         word, tone = standing(change)
         values = [figure(name, change.baseline), figure(name, change.candidate), figure(name, change.delta, True)]
         scored = f"{change.scored:,}/{change.total:,}"
-        rows.append(Row([name, *values, interval(name, change.ci, True), scored, word], tone))
+        rows.append(TableRow([name, *values, interval(name, change.ci, True), scored, word], tone))
     return Table(["metric", *sides(comparison), "change", "95% interval", "scored", ""], "lrrrrrl", rows)
 
 
 def metrics_table(run: RunResult) -> Table:
     rows = [
-        Row(
+        TableRow(
             [name, figure(name, metric.value), interval(name, metric.ci), f"{metric.scored:,}/{metric.total:,}"],
             "plain" if metric.core else "quiet",
         )
@@ -108,7 +108,7 @@ def tag_changes_table(comparison: Comparison, most: int, only_worse: bool = True
         name = tag.metric
         values = [figure(name, tag.baseline), figure(name, tag.candidate), figure(name, tag.delta, True)]
         cells = [tag.tag, f"{tag.cases:,}", *values, interval(name, tag.ci, True), p_value(tag.p_holm)]
-        rows.append(Row(cells, "bad" if tag.worse and tag.p_holm < 0.05 else "plain"))
+        rows.append(TableRow(cells, "bad" if tag.worse and tag.p_holm < 0.05 else "plain"))
     heading = f"tag, by {tags[0].metric}" if tags else "tag"
     return Table([heading, "cases", *sides(comparison), "change", "95% interval", "Holm"], "lrrrrrr", rows)
 
@@ -116,7 +116,9 @@ def tag_changes_table(comparison: Comparison, most: int, only_worse: bool = True
 def tags_table(run: RunResult, most: int) -> Table:
     name = next((name for name, metric in run.metrics.items() if metric.core), "")
     rows = [
-        Row([tag.tag, figure(name, metric.value), interval(name, metric.ci), f"{metric.scored:,}/{metric.total:,}"])
+        TableRow(
+            [tag.tag, figure(name, metric.value), interval(name, metric.ci), f"{metric.scored:,}/{metric.total:,}"]
+        )
         for tag in run.tags[:most]
         if (metric := tag.metrics.get(name))
     ]
@@ -129,7 +131,7 @@ def corrected_table(corrected: Sequence[Corrected]) -> Table:
         cells = [item.metric, item.of]
         for side in (item.raw, item.corrected):
             cells += [figure(item.metric, side.value), interval(item.metric, side.ci)]
-        rows.append(Row([*cells, f"{item.labels:,}"]))
+        rows.append(TableRow([*cells, f"{item.labels:,}"]))
     headings = ["metric", "of", "by the judge", "95% interval", "corrected", "95% interval", "labels"]
     return Table(headings, "llrrrrr", rows)
 

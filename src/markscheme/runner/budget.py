@@ -19,7 +19,7 @@ def require_prices(models: Iterable[Model]) -> None:
 
 
 class Budget:
-    """A call may start if it would fit even at the dearest price seen for its model.
+    """A call may start if it would fit even at the most expensive price seen for its model.
 
     A model's first call goes alone, since nothing is known of its price before that.
     """
@@ -27,9 +27,9 @@ class Budget:
     def __init__(self, cap: float) -> None:
         self._cap = cap
         self._spent = 0.0
-        self._dearest: dict[str, float] = {}
-        self._flying: list[str] = []
-        self._landed = asyncio.Event()
+        self._highest_cost: dict[str, float] = {}
+        self._in_flight: list[str] = []
+        self._finished = asyncio.Event()
         self._blind: str | None = None
 
     async def enter(self, model: Model, least: float) -> None:
@@ -37,28 +37,28 @@ class Budget:
         while True:
             if self._blind:
                 raise Stop(f"The budget cannot be kept: {self._blind} does not report the tokens that it used.")
-            held = sum(self._dearest.get(name, self._cap) for name in self._flying)
-            if self._spent + held + max(least, self._dearest.get(model.model, 0)) <= self._cap and (
-                model.model in self._dearest or not self._flying
+            held = sum(self._highest_cost.get(name, self._cap) for name in self._in_flight)
+            if self._spent + held + max(least, self._highest_cost.get(model.model, 0)) <= self._cap and (
+                model.model in self._highest_cost or not self._in_flight
             ):
-                self._flying.append(model.model)
+                self._in_flight.append(model.model)
                 return
-            if not self._flying:
+            if not self._in_flight:
                 raise Stop(f"The budget of {dollars(self._cap)} is used up: {dollars(self._spent)} was spent.")
-            self._landed.clear()
-            await self._landed.wait()
+            self._finished.clear()
+            await self._finished.wait()
 
     def charge(self, model: Model, cost: float | None) -> None:
         if cost is None:
             self._blind = model.model
         else:
             self._spent += cost
-            self._dearest[model.model] = max(cost, self._dearest.get(model.model, 0))
+            self._highest_cost[model.model] = max(cost, self._highest_cost.get(model.model, 0))
 
     def set_aside(self, cost: float) -> None:
         """Count a call that says nothing of what the next one will cost."""
         self._spent += cost
 
     def leave(self, model: Model) -> None:
-        self._flying.remove(model.model)
-        self._landed.set()
+        self._in_flight.remove(model.model)
+        self._finished.set()

@@ -10,19 +10,19 @@ from typing import Any, Self, TypeVar
 
 from markscheme.core.errors import Pending, Stop
 from markscheme.core.text import shorten
-from markscheme.host import Host, Returned, ThreadHost
 from markscheme.llm import prices
 from markscheme.llm.endpoint import Endpoint
-from markscheme.llm.model import Model, Pace
+from markscheme.llm.model import Model, RequestLimits
 from markscheme.llm.retry import Retrier
 from markscheme.llm.services import Call
 from markscheme.llm.throttle import Throttle
 from markscheme.llm.types import Reply, Request
 from markscheme.runner.budget import Budget, require_prices
-from markscheme.runner.journal import Journal
 from markscheme.runner.progress import OnProgress, Progress
+from markscheme.runner.writer import RunWriter
 from markscheme.store.calls import call_row
 from markscheme.store.database import Database, StoreError
+from markscheme.usercode import FunctionResult, FunctionRunner, ThreadRunner
 
 T = TypeVar("T")
 Usable = Callable[[Reply], bool] | None
@@ -69,8 +69,8 @@ class Slots:
 class Endpoints:
     """One endpoint for each model's settings, one retrier for each model, and one throttle for each server."""
 
-    def __init__(self, root: Path, host: Host, concurrency: int) -> None:
-        self._root, self._host, self._concurrency = root, host, concurrency
+    def __init__(self, root: Path, functions: FunctionRunner, concurrency: int) -> None:
+        self._root, self._functions, self._concurrency = root, functions, concurrency
         self._throttles: dict[str | None, Throttle] = {}
         self._retriers: dict[tuple[str | None, str], Retrier] = {}
         self._known: dict[int, tuple[Model, Endpoint]] = {}
@@ -87,7 +87,7 @@ class Endpoints:
         if id(model) not in self._known:
             settings = model.model_dump_json(include=set(Model.model_fields))
             if settings not in self.all:
-                self.all[settings] = Endpoint(model, self._root, self._host, self.retrier(model.url(), model.name))
+                self.all[settings] = Endpoint(model, self._root, self._functions, self.retrier(model.url(), model.name))
             if len(self._known) > 1000:  # cases may each bring a judge of their own
                 self._known.clear()
             self._known[id(model)] = model, self.all[settings]
@@ -104,14 +104,14 @@ class Engine:
             require_prices(models)
         self.options = options
         self.progress = Progress()
-        self.journal = Journal(db, self.progress.runs if options.fresh else None)
-        self.host = _host(root, options)
-        self.endpoints = Endpoints(root, self.host, options.concurrency)
+        self.writer = RunWriter(db, self.progress.runs if options.fresh else None)
+        self.functions = _functions(root, options)
+        self.endpoints = Endpoints(root, self.functions, options.concurrency)
         for model in models:
             self.endpoints.of(model)
         self.slots = Slots(options.concurrency)
         self._budget = None if options.budget is None else Budget(options.budget)
-        self._flying: dict[str, list[asyncio.Future[Reply]]] = {}
+        self._in_flight: dict[str, list[asyncio.Future[Reply]]] = {}
         self._http: Any = None
         self._connected = False
         self._reported_at = 0.0
@@ -121,8 +121,8 @@ class Engine:
 
     async def __aexit__(self, *error: object) -> None:
         with contextlib.suppress(StoreError):  # failed tries may still be waiting to be written
-            self.journal.flush()
-        self.host.close()
+            self.writer.flush()
+        self.functions.close()
         for endpoint in self.endpoints.all.values():
             await endpoint.close()
         if self._http:
@@ -150,42 +150,44 @@ class Engine:
             )
         return self._http
 
-    async def ask(self, account: "Account", model: Model, request: Request, sample: int, usable: Usable) -> Call:
+    async def ask(self, context: "RunContext", model: Model, request: Request, sample: int, usable: Usable) -> Call:
         endpoint = self.endpoints.of(model)
         key = endpoint.key(request, sample)
-        if key in self._flying:  # two cases ask the same thing: they get one reply, at any concurrency
-            self._flying[key].append(shared := asyncio.get_running_loop().create_future())
-            return self._reused(account, key, await shared)
-        followers = self._flying[key] = []
+        if key in self._in_flight:  # two cases ask the same thing: they get one reply, at any concurrency
+            self._in_flight[key].append(shared := asyncio.get_running_loop().create_future())
+            return self._reused(context, key, await shared)
+        followers = self._in_flight[key] = []
         try:
-            reply = await self.journal.find(key, hurry=not self.slots.backed_up)
+            reply = await self.writer.find(key, hurry=not self.slots.backed_up)
             if reply and (usable is None or usable(reply)):
-                call = self._reused(account, key, reply)
+                call = self._reused(context, key, reply)
             else:
-                call = Call(key, await self._call(account, endpoint, key, request, usable))
+                call = Call(key, await self._call(context, endpoint, key, request, usable))
         except BaseException as error:
             for follower in followers:
                 if not follower.done():
                     follower.set_exception(error) if isinstance(error, Pending | Stop) else follower.cancel()
             raise
         finally:
-            del self._flying[key]
+            del self._in_flight[key]
         for follower in followers:
             if not follower.done():
                 follower.set_result(call.reply)
         return call
 
-    def _reused(self, account: "Account", key: str, reply: Reply) -> Call:
-        account.reused += 1
+    def _reused(self, context: "RunContext", key: str, reply: Reply) -> Call:
+        context.reused += 1
         self.progress.reused += 1
         return Call(key, reply)
 
-    async def _call(self, account: "Account", endpoint: Endpoint, key: str, request: Request, usable: Usable) -> Reply:
-        model, journal = endpoint.model, self.journal
+    async def _call(
+        self, context: "RunContext", endpoint: Endpoint, key: str, request: Request, usable: Usable
+    ) -> Reply:
+        model, writer = endpoint.model, self.writer
         self.connect()
 
         def on_failure(body: dict[str, Any], reason: str, wait: float | None) -> None:
-            journal.calls.append(call_row(key, account.run, model.model, body, reason))
+            writer.calls.append(call_row(key, context.run, model.model, body, reason))
             self.failed(model.model, reason, wait)
 
         # A local model gathers its requests into batches, which a slot for each would starve.
@@ -200,10 +202,10 @@ class Engine:
                     self._budget.set_aside(least)  # a filtered prompt comes back with no count of tokens
                 elif self._budget:
                     self._budget.charge(model, cost)
-                journal.calls.append(
-                    call_row(key, account.run, model.model, body, reply, not usable or usable(reply), cost)
+                writer.calls.append(
+                    call_row(key, context.run, model.model, body, reply, not usable or usable(reply), cost)
                 )
-                await journal.commit(calls_only=True)  # inside the slot, so a crash loses at most one call for each
+                await writer.commit(calls_only=True)  # inside the slot, so a crash loses at most one call for each
             finally:
                 if self._budget:
                     self._budget.leave(model)
@@ -221,7 +223,7 @@ class Engine:
 
 
 @dataclass
-class Account:
+class RunContext:
     """The engine as one run's variant and graders see it."""
 
     engine: Engine
@@ -232,20 +234,20 @@ class Account:
     async def ask(self, model: Model, request: Request, sample: int, usable: Usable = None) -> Call:
         return await self.engine.ask(self, model, request, sample, usable)
 
-    async def invoke(self, function: str, args: tuple[Any, ...], timeout: float) -> Returned:
+    async def invoke(self, function: str, args: tuple[Any, ...], timeout: float) -> FunctionResult:
         async with self.engine.slots:
-            await self.engine.journal.catch_up()  # the slot's last answer, so a crash loses at most one for each
-            return await self.engine.host.call(function, args, timeout)
+            await self.engine.writer.catch_up()  # the slot's last answer, so a crash loses at most one for each
+            return await self.engine.functions.call(function, args, timeout)
 
-    async def persist(self, server: str, pace: Pace, send: Callable[[Any], Awaitable[T]]) -> T:
+    async def with_retries(self, server: str, request_limits: RequestLimits, send: Callable[[Any], Awaitable[T]]) -> T:
         engine = self.engine
         retrier, session = engine.endpoints.retrier(server), engine.http_session()
-        retrier.throttle.obey(pace)
+        retrier.throttle.obey(request_limits)
         engine.connect()
         async with engine.slots:
-            await engine.journal.catch_up()
-            return await retrier.persist(
-                lambda: send(session), pace, lambda why, wait: engine.failed(server, why, wait)
+            await engine.writer.catch_up()
+            return await retrier.with_retries(
+                lambda: send(session), request_limits, lambda why, wait: engine.failed(server, why, wait)
             )
 
     def note(self, text: str) -> None:
@@ -256,9 +258,9 @@ class Account:
             self.engine.report(at_once=True)
 
 
-def _host(root: Path, options: Options) -> Host:
+def _functions(root: Path, options: Options) -> FunctionRunner:
     if options.ray is None:
-        return ThreadHost(root)
-    from markscheme.runner.cluster import RayHost
+        return ThreadRunner(root)
+    from markscheme.usercode.cluster import RayRunner
 
-    return RayHost(options.ray, root)
+    return RayRunner(options.ray, root)

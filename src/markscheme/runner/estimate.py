@@ -9,16 +9,16 @@ from markscheme.core.errors import Pending
 from markscheme.core.values import Attempt
 from markscheme.graders import Subject
 from markscheme.graders.citations import CitationSupport
-from markscheme.host import Returned, ThreadHost
 from markscheme.llm import prices
-from markscheme.llm.model import Model, Pace
+from markscheme.llm.model import Model, RequestLimits
 from markscheme.llm.services import Call
 from markscheme.llm.types import Request
 from markscheme.runner.engine import Endpoints, Usable
-from markscheme.runner.work import Answerer
+from markscheme.runner.scheduler import Answerer
 from markscheme.store.calls import reusable_replies, typical_output_tokens
 from markscheme.store.database import Database
 from markscheme.suite.suite import Suite
+from markscheme.usercode import FunctionResult, ThreadRunner
 
 T = TypeVar("T")
 
@@ -41,7 +41,7 @@ class _Tally:
 class _Counter:
     def __init__(self, suite: Suite, db: Database | None, fresh: bool) -> None:
         self._db, self._fresh = db, fresh
-        self._endpoints = Endpoints(suite.config.root, ThreadHost(suite.config.root), 1)
+        self._endpoints = Endpoints(suite.config.root, ThreadRunner(suite.config.root), 1)
         self._keys: set[str] = set()
         self.tallies: dict[str, _Tally] = {}
         self.other_calls = 0
@@ -73,10 +73,10 @@ class _Counter:
             tally.cost = None if cost is None or tally.cost is None else tally.cost + cost
         raise Pending(_NOT_CALLED, "")
 
-    async def invoke(self, function: str, args: tuple[Any, ...], timeout: float) -> Returned:
+    async def invoke(self, function: str, args: tuple[Any, ...], timeout: float) -> FunctionResult:
         raise self._other()
 
-    async def persist(self, server: str, pace: Pace, send: Callable[[Any], Awaitable[T]]) -> T:
+    async def with_retries(self, server: str, request_limits: RequestLimits, send: Callable[[Any], Awaitable[T]]) -> T:
         raise self._other()
 
     def _other(self) -> Pending:

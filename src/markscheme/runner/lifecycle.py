@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from markscheme.core.errors import Stop
 from markscheme.core.plan import Plan, Run, Status
-from markscheme.llm.model import Pace
-from markscheme.runner.work import Entrant, Workshop
+from markscheme.llm.model import RequestLimits
+from markscheme.runner.scheduler import Scheduler, VariantRun
 from markscheme.store import runs
 from markscheme.store.calls import usage_of
 from markscheme.store.database import Database, StoreError, now
@@ -49,23 +49,25 @@ def resumable(db: Database, draft: Run, positions: Sequence[int]) -> Run | None:
 
 
 def _work(plan: Plan) -> Plan:
-    """Without what changes no result, since a slower pace or another key is how a stopped run is often mended."""
-    idle = () if "python" in plan.variant else (*Pace.model_fields, "api_key_env")
+    """Without what changes no result, since a slower pace or another key is how a stopped run is often fixed."""
+    idle = () if "python" in plan.variant else (*RequestLimits.model_fields, "api_key_env")
     settings = plan.variant.get("http", plan.variant)
     return plan.model_copy(update={"variant": {k: v for k, v in settings.items() if k not in idle}, "fresh": False})
 
 
 def end_run(
-    db: Database, entrant: Entrant, status: Status | None = None, positions: Sequence[int] | None = None
+    db: Database, variant_run: VariantRun, status: Status | None = None, positions: Sequence[int] | None = None
 ) -> None:
     """Record what the run has used so far, and its new status if it has one."""
-    account = entrant.account
-    changes = {"usage": usage_of(db, account.run, account.reused), "notes": account.notes}
-    entrant.run = runs.update_run(db, entrant.run, positions, **changes, **({"status": status} if status else {}))
+    context = variant_run.context
+    changes = {"usage": usage_of(db, context.run, context.reused), "notes": context.notes}
+    variant_run.run = runs.update_run(
+        db, variant_run.run, positions, **changes, **({"status": status} if status else {})
+    )
 
 
 @contextlib.contextmanager
-def stopping(workshop: Workshop, entrants: Sequence[Entrant]) -> Iterator[list[str]]:
+def stopping(scheduler: Scheduler, variant_runs: Sequence[VariantRun]) -> Iterator[list[str]]:
     """However the work ends, keep what was done and mark unfinished runs. Yields a list for a Stop's reason."""
     reasons: list[str] = []
     try:
@@ -74,6 +76,6 @@ def stopping(workshop: Workshop, entrants: Sequence[Entrant]) -> Iterator[list[s
         reasons.append(str(stop))
     finally:
         with contextlib.suppress(StoreError):  # a full disk has been reported, and takes no more
-            workshop.engine.journal.flush()
-            for entrant in entrants:
-                end_run(workshop.db, entrant, "stopped" if entrant.run.status == "running" else None)
+            scheduler.engine.writer.flush()
+            for variant_run in variant_runs:
+                end_run(scheduler.db, variant_run, "stopped" if variant_run.run.status == "running" else None)

@@ -9,9 +9,9 @@ from weakref import WeakKeyDictionary
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
-from markscheme.analysis.compare import Contest
+from markscheme.analysis.compare import RunComparer
 from markscheme.analysis.results import Comparison, RunResult
-from markscheme.analysis.sheet import Marked, Sheet, build_sheet
+from markscheme.analysis.score_table import ScoredRun, ScoreTable, build_table
 from markscheme.analysis.summary import summarise
 from markscheme.core.jsontext import digest
 from markscheme.core.plan import Run
@@ -20,7 +20,7 @@ from markscheme.store.database import Database, StoreError
 from markscheme.store.recent import Recent
 from markscheme.store.records import read_records
 from markscheme.store.reviews import Draw, count_reviews, reviewed_positions
-from markscheme.store.runs import load_settlement
+from markscheme.store.runs import load_confirmation
 from markscheme.store.schema import cache, runs
 
 T = TypeVar("T")
@@ -30,50 +30,52 @@ Labels = dict[str, dict[int, float]]  # people's values, by metric, then row of 
 _ANALYSIS = 3
 
 
-_HELD: WeakKeyDictionary[Database, Recent[Sheet]] = WeakKeyDictionary()
+_HELD: WeakKeyDictionary[Database, Recent[ScoreTable]] = WeakKeyDictionary()
 
 
-def hold_sheets(db: Database) -> None:
+def keep_tables_in_memory(db: Database) -> None:
     """From now on keep this store's latest sheets in memory. They are then shared, and must not be changed."""
     _HELD.setdefault(db, Recent(8))
 
 
-def load_marked(db: Database, run: Run, people: bool = True) -> Marked:
-    def build() -> Sheet:
-        return build_sheet(read_records(db, run, brief=True), run.total, run.plan)
+def load_scored(db: Database, run: Run, people: bool = True) -> ScoredRun:
+    def build() -> ScoreTable:
+        return build_table(read_records(db, run, brief=True), run.total, run.plan)
 
-    def stored() -> Sheet:
-        return _cached(db, "sheet", [run], [], build, Sheet.to_bytes, Sheet.from_bytes)
+    def stored() -> ScoreTable:
+        return _cached(db, "sheet", [run], [], build, ScoreTable.to_bytes, ScoreTable.from_bytes)
 
-    def reviewed(sheet: Sheet) -> Sheet:
-        sheet.review(read_records(db, run, reviewed_positions(db, run), brief=True), run.plan)
-        return sheet
+    def reviewed(table: ScoreTable) -> ScoreTable:
+        table.review(read_records(db, run, reviewed_positions(db, run), brief=True), run.plan)
+        return table
 
     if (held := _HELD.get(db)) is None:
-        return Marked(run, reviewed(stored()) if people else stored())
+        return ScoredRun(run, reviewed(stored()) if people else stored())
     state = state_of(db, run)
     judged = held.get(run.id, state, stored)
     if not people or not (reviews := count_reviews(db, run)):
-        return Marked(run, judged)
+        return ScoredRun(run, judged)
     unchanging = {id(part): part for part in (judged.ids, judged.tags, judged.revisions)}
-    return Marked(run, held.get((run.id, "reviewed"), (state, reviews), lambda: reviewed(deepcopy(judged, unchanging))))
+    return ScoredRun(
+        run, held.get((run.id, "reviewed"), (state, reviews), lambda: reviewed(deepcopy(judged, unchanging)))
+    )
 
 
 def load_summary(db: Database, run: Run) -> RunResult:
     def build() -> RunResult:
-        return summarise(load_marked(db, run))
+        return summarise(load_scored(db, run))
 
     return _cached(db, "summary", [run], [count_reviews(db, run)], build, _json, RunResult.model_validate_json)
 
 
 def load_comparison(db: Database, baseline: Run, candidate: Run) -> Comparison:
     """Raises NotComparable."""
-    settlement = load_settlement(db, baseline, candidate)
+    confirmation = load_confirmation(db, baseline, candidate)
 
     def build() -> Comparison:
-        return Contest(load_marked(db, baseline), load_marked(db, candidate)).result(settlement)
+        return RunComparer(load_scored(db, baseline), load_scored(db, candidate)).result(confirmation)
 
-    state = [count_reviews(db, baseline), count_reviews(db, candidate), settlement and settlement.model_dump()]
+    state = [count_reviews(db, baseline), count_reviews(db, candidate), confirmation and confirmation.model_dump()]
     return _cached(db, "comparison", [baseline, candidate], state, build, _json, Comparison.model_validate_json)
 
 

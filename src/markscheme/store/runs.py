@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from markscheme.analysis.settle import Settlement
+from markscheme.analysis.confirm import Confirmation
 from markscheme.core.errors import MarkschemeError, NotFound, suggest
 from markscheme.core.jsontext import dumps
 from markscheme.core.plan import Run
@@ -105,13 +105,13 @@ def pinned(db: Database, eval: str) -> Run | None:
     return get_run(db, id) if id else None
 
 
-def save_settlement(db: Database, baseline: Run, candidate: Run, settlement: Settlement) -> None:
-    row = {"baseline": baseline.id, "candidate": candidate.id, "body": settlement.model_dump_json()}
+def save_confirmation(db: Database, baseline: Run, candidate: Run, confirmation: Confirmation) -> None:
+    row = {"baseline": baseline.id, "candidate": candidate.id, "body": confirmation.model_dump_json()}
     with db.begin() as connection:
         connection.execute(db.insert(settlements, replace=True), row)
 
 
-def load_settlement(db: Database, baseline: Run, candidate: Run) -> Settlement | None:
+def load_confirmation(db: Database, baseline: Run, candidate: Run) -> Confirmation | None:
     pair = settlements.c.baseline == baseline.id, settlements.c.candidate == candidate.id
     body = db.scalar(sa.select(settlements.c.body).where(*pair))
-    return Settlement.model_validate_json(body) if body else None
+    return Confirmation.model_validate_json(body) if body else None

@@ -3,7 +3,7 @@
 import numpy as np
 import sqlalchemy as sa
 
-from markscheme.analysis.sheet import Ints
+from markscheme.analysis.score_table import Ints
 from markscheme.core.jsontext import dumps
 from markscheme.core.plan import Run
 from markscheme.store.database import Database

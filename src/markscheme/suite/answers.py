@@ -33,8 +33,8 @@ class RecordedAnswers:
             try:
                 record = AnswerRecord.from_log(row.data)
                 if record.id is None:
-                    cure = how_to_map(source.file, "id")
-                    raise Invalid((), f"the answer has no `id`, which names its case. If another key does: {cure}")
+                    fix = how_to_map(source.file, "id")
+                    raise Invalid((), f"the answer has no `id`, which names its case. If another key does: {fix}")
                 key = as_name(row.data["id"], "id"), record.sample
                 if key in self._offsets:
                     raise Invalid((), f"a second answer to `{key[0]}`. Number repeats with `sample`: 1, 2, ...")
@@ -59,11 +59,11 @@ class RecordedAnswers:
                 f"No answer in {self._name} matches a case. Its ids are {listed(strays, 3)}; "
                 f"the cases' are {listed(list(ids), 3)}."
             )
-        lacking = [ids[at] for at in selected if any((ids[at], n + 1) not in self._offsets for n in range(samples))]
+        missing = [ids[at] for at in selected if any((ids[at], n + 1) not in self._offsets for n in range(samples))]
         beyond = sum(sample > samples for _, sample in self._offsets)
         notes = [
             strays and f"{self._name} has answers that match no case: {listed(strays)}.",
-            lacking and f"{self._name} has no answer for {counted(len(lacking), 'case')}: {listed(lacking)}.",
+            missing and f"{self._name} has no answer for {counted(len(missing), 'case')}: {listed(missing)}.",
             beyond
             and f"{self._name} has {counted(beyond, 'answer')} beyond sample {samples}. To use all, raise `samples.n`.",
         ]

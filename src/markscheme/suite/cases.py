@@ -40,7 +40,7 @@ class CaseReader:
         self._words_used = set(re.findall(r"\w+", json.dumps(settings, ensure_ascii=False).replace("\\n", " ")))
         # Suites repeat the same fields and, often, the same criteria.
         self._own_grader = lru_cache(4096)(self._make_grader)
-        self._slip_for = lru_cache(4096)(self._find_slip)
+        self._typo_for = lru_cache(4096)(self._find_typo)
 
     def cases(self) -> Iterator[tuple[Case, Row]]:
         for row in self._config.case_rows():
@@ -52,11 +52,11 @@ class CaseReader:
     def case(self, data: dict[str, Any]) -> Case:
         fields = {key: value for key, value in data.items() if key not in CASES.keys}
         for key in fields:
-            if (meant := self._slip_for(key)) and meant not in data:
-                raise Invalid((key,), self._about_slip(key, meant))
+            if (meant := self._typo_for(key)) and meant not in data:
+                raise Invalid((key,), self._about_typo(key, meant))
         for key in CASES.required:
             if data.get(key) is None:
-                raise Invalid((), f"the case has no `{key}`.{self._cure(key, data, fields)}")
+                raise Invalid((), f"the case has no `{key}`.{self._fix(key, data, fields)}")
         group = data.get("group")
         case = Case(
             id=as_name(data["id"], "id"),
@@ -71,13 +71,13 @@ class CaseReader:
             raise Invalid((), f"nothing grades the case `{case.id}`. Give it, or the eval file, some `graders`.")
         return case
 
-    def _about_slip(self, key: str, meant: str) -> str:
+    def _about_typo(self, key: str, meant: str) -> str:
         source, how = self._config.cases, ""
         if key.lower() in _CRITERIA_NAMES and not isinstance(source, list):
             how = f" Then write cases: {how_to_map(source.file, meant, key)}."
         return f"unknown key `{key}`. Did you mean `{meant}`?{how} If it is a field of your own, rename it."
 
-    def _cure(self, key: str, data: dict[str, Any], fields: dict[str, Any]) -> str:
+    def _fix(self, key: str, data: dict[str, Any], fields: dict[str, Any]) -> str:
         source = self._config.cases
         if key in data or not fields or isinstance(source, list):
             return ""
@@ -112,8 +112,8 @@ class CaseReader:
     def _make_grader(self, name: str, data: str) -> NamedGrader:
         return make_grader(json.loads(data), self._config.scope(name))
 
-    def _find_slip(self, key: str) -> str | None:
-        """Any field may be a template variable, so only one that no template uses is taken for a slip."""
+    def _find_typo(self, key: str) -> str | None:
+        """Any field may be a template variable, so only one that no template uses is taken for a typo."""
         if key in self._words_used or key in ("state", "status", "stats", "stages", "grade", "grades"):
             return None
         return _CRITERIA_NAMES.get(key.lower()) or nearest(key, CASES.keys, cutoff=0.8)

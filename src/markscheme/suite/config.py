@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import Field
 
 from markscheme.core.errors import MarkschemeError, not_found, suggest
-from markscheme.core.plan import BUILT_IN, Gate, Measure, Samples
+from markscheme.core.plan import BUILT_IN, Gate, MetricSpec, Samples
 from markscheme.core.settings import DataFile, Invalid, Prose, Settings
 from markscheme.graders import NamedGrader, Scope, make_grader
 from markscheme.llm.model import Judge, Model
@@ -51,7 +51,7 @@ class Config:
         return self.path.parent
 
     @property
-    def measures(self) -> dict[str, Measure]:
+    def measures(self) -> dict[str, MetricSpec]:
         return {name: measure for grader in self.graders.values() for name, measure in grader.measures.items()}
 
     def scope(self, grader: str) -> Scope:
@@ -67,7 +67,7 @@ class Config:
         if name not in self.variants:
             raise not_found("variant", name, self.variants)
         try:
-            self.variants[name].check_in(self.root)
+            self.variants[name].prepare(self.root)
         except Invalid as invalid:
             raise self.document.error(invalid.under("variants", name)) from None
         return self.variants[name]
@@ -79,7 +79,7 @@ class Config:
 
 
 def eval_name(path: Path, document: Document) -> str:
-    """Read apart from the rest, so that stored runs can be seen while the eval file is being mended."""
+    """Read apart from the rest, so that stored runs can be seen while the eval file is being fixed."""
     name = document.value.get("name") if isinstance(document.value, dict) else None
     return str(name or path.stem)
 

@@ -16,8 +16,8 @@ from ruamel.yaml.error import YAMLError
 from markscheme.core.errors import MarkschemeError
 from markscheme.suite.config import load_config
 from markscheme.suite.files import reading, shown_path
-from markscheme.suite.splice import REMOVED, NotInText, splice
 from markscheme.suite.suite import load_suite
+from markscheme.suite.yaml_edit import REMOVED, NotInText, splice
 from markscheme.suite.yaml_file import Document, parse_yaml
 
 _SAVING = threading.Lock()

@@ -15,7 +15,7 @@ from markscheme.llm.services import Services
 
 
 class Variant(Settings):
-    def check_in(self, root: Path) -> None:
+    def prepare(self, root: Path) -> None:
         """Raise if it could answer no case at all."""
 
     def check_case(self, case: Case) -> None:
@@ -47,7 +47,7 @@ class AnswerRecord(Settings):
 
     @classmethod
     def from_log(cls, data: dict[str, Any]) -> "AnswerRecord":
-        """Logs and retrievers add fields of their own. Those are passed over, unless they look like slips."""
+        """Logs and retrievers add fields of their own. Those are passed over, unless they look like typos."""
         known = _without_extras(data, cls)
         if isinstance(evidence := known.get("evidence"), list):
             known["evidence"] = [_without_extras(e, Evidence) if isinstance(e, dict) else e for e in evidence]

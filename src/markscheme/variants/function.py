@@ -12,8 +12,8 @@ from markscheme.core.errors import MarkschemeError
 from markscheme.core.jsontext import dumps, loads
 from markscheme.core.settings import Invalid
 from markscheme.core.values import Attempt, Case
-from markscheme.host import FunctionName, load_function
 from markscheme.llm.services import Services
+from markscheme.usercode import FunctionName, load_function
 from markscheme.variants.base import AnswerRecord, Variant, failed, make_attempt
 
 
@@ -23,7 +23,7 @@ class PythonVariant(Variant):
     python: FunctionName = Field(description="`module:function`, looked for beside the eval file.")
     timeout: float = Field(300, gt=0, description="Seconds after which the attempt fails.")
 
-    def check_in(self, root: Path) -> None:
+    def prepare(self, root: Path) -> None:
         try:
             load_function(root, self.python)
         except MarkschemeError as error:

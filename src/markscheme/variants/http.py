@@ -21,7 +21,7 @@ from markscheme.core.templates import Expression, Template, TemplateError, evalu
 from markscheme.core.text import shorten
 from markscheme.core.values import Attempt, Case
 from markscheme.llm.failures import is_transient, retry_after
-from markscheme.llm.model import Pace, web_address
+from markscheme.llm.model import RequestLimits, web_address
 from markscheme.llm.secrets import could_be_secret, hide
 from markscheme.llm.services import Services
 from markscheme.llm.types import Transient
@@ -36,7 +36,7 @@ class _Unreadable(Exception):
     """The service's own fault, so it fails the attempt."""
 
 
-class Http(Pace):
+class Http(RequestLimits):
     url: Annotated[Template, AfterValidator(web_address)] = Field(description="A template; values are URL-encoded.")
     method: Literal["POST", "GET", "PUT"] = Field("POST", description="The HTTP method.")
     headers: dict[str, str] = Field({}, description="`${NAME}` is read from the environment. Values are not stored.")
@@ -67,7 +67,7 @@ class HttpVariant(Variant):
 
     http: Http
 
-    def check_in(self, root: Path) -> None:
+    def prepare(self, root: Path) -> None:
         self._headers()
 
     def check_case(self, case: Case) -> None:
@@ -102,7 +102,7 @@ class HttpVariant(Variant):
         url, body = self._request(case)
         server = urlsplit(url).netloc
         try:
-            status, text, latency_ms = await services.persist(server, self.http, partial(self._send, url, body))
+            status, text, latency_ms = await services.with_retries(server, self.http, partial(self._send, url, body))
         except _Unreadable as error:
             return failed(str(error), sample)
         if status >= 400:

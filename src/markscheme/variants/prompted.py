@@ -23,7 +23,7 @@ class ModelVariant(Model, Variant):
     system: Template | None = Field(None, description="The system prompt: a template.")
     prompt: Template | None = Field(None, description="The user message: a template. The default is the input.")
 
-    def check_in(self, root: Path) -> None:
+    def prepare(self, root: Path) -> None:
         if self.provider == "local":
             raise Invalid(("model",), "a `local:` model can judge, but cannot answer.")
 

@@ -13,23 +13,23 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 import markscheme
-from markscheme.api.browsing import case_list, run_list
-from markscheme.api.launching import Launcher
-from markscheme.api.viewing import View
 from markscheme.core.errors import MarkschemeError, NotComparable, NotFound
 from markscheme.core.settings import Invalid
 from markscheme.reports.html.environment import stylesheet
 from markscheme.store.database import StoreError
 from markscheme.suite.edit import Conflict
 from markscheme.web import pages, routes
+from markscheme.web.background_run import BackgroundRunner
 from markscheme.web.guard import Access, Guard
 from markscheme.web.replies import TEMPLATES, Json, page, wants_json
+from markscheme.web.views.project_view import ProjectView
+from markscheme.web.views.run_list import case_list, run_list
 
 _STATUS = {NotFound: 404, Conflict: 409, NotComparable: 409, StoreError: 503}
 _HTTP = {404: "There is nothing at this address.", 405: "This address does not take that method."}
 
 
-def create_app(view: View, access: Access) -> FastAPI:
+def create_app(view: ProjectView, access: Access) -> FastAPI:
     @contextlib.asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         threading.Thread(target=_warm_up, args=(view,), daemon=True).start()
@@ -45,7 +45,7 @@ def create_app(view: View, access: Access) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         lifespan=lifespan,
     )
-    app.state.view, app.state.launcher = view, Launcher(view)
+    app.state.view, app.state.launcher = view, BackgroundRunner(view)
     app.include_router(routes.router)
     app.include_router(pages.router)
     app.add_route("/static/style.css", lambda request: Response(stylesheet(), media_type="text/css"))
@@ -56,7 +56,7 @@ def create_app(view: View, access: Access) -> FastAPI:
     return app
 
 
-def _warm_up(view: View) -> None:
+def _warm_up(view: ProjectView) -> None:
     """What the first pages need, done while the browser is still being opened."""
     for name in TEMPLATES.list_templates():
         TEMPLATES.get_template(name)

@@ -5,11 +5,11 @@ from typing import Any
 from fastapi import APIRouter
 from fastapi.responses import HTMLResponse
 
-from markscheme.api import browsing, inspecting, labelling, rubrics
 from markscheme.core.errors import MarkschemeError, NotComparable, NotFound
 from markscheme.web import replies
 from markscheme.web.replies import Launching, Viewed, url
 from markscheme.web.routes import Baseline, Filters, Page, Runs, Skip
+from markscheme.web.views import case_detail, judge_editor, reviews, run_list
 
 router = APIRouter(include_in_schema=False)
 
@@ -20,7 +20,7 @@ def runs_page(view: Viewed, launcher: Launching, page: Page = 1, metric: str | N
         variants, mistake = list(view.workspace.config().variants), None
     except MarkschemeError as error:
         variants, mistake = [], str(error)
-    listed, trend = browsing.run_list(view, page), browsing.trend(view, metric)
+    listed, trend = run_list.run_list(view, page), run_list.trend(view, metric)
     return replies.page(
         view, "runs.html", table=listed, trend=trend, variants=variants, mistake=mistake, job=launcher.job
     )
@@ -28,7 +28,7 @@ def runs_page(view: Viewed, launcher: Launching, page: Page = 1, metric: str | N
 
 @router.get("/runs/{run}")
 def result_page(view: Viewed, run: str, filters: Filters, baseline: Baseline = None) -> HTMLResponse:
-    found, against = browsing.pair(view, run, baseline)
+    found, against = run_list.pair(view, run, baseline)
 
     def link(**changes: Any) -> str:
         return (
@@ -39,28 +39,26 @@ def result_page(view: Viewed, run: str, filters: Filters, baseline: Baseline = N
         result = view.result(found, against)
     except NotComparable as error:
         return replies.page(view, "incomparable.html", 409, message=str(error), runs=[against, found])
-    cases = browsing.case_list(view, found.id, against.id if against else None, **filters)
+    cases = run_list.case_list(view, found.id, against.id if against else None, **filters)
     values = {"run": found, "baseline": against, "result": result, "cases": cases, "filters": filters, "link": link}
     return replies.page(view, "run.html", 200, **values)
 
 
 @router.get("/runs/{run}/case")
 def case_page(view: Viewed, run: str, id: str, baseline: Baseline = None, sample: int | None = None) -> HTMLResponse:
-    detail = inspecting.case_detail(view, run, id, baseline, sample)
+    detail = case_detail.case_detail(view, run, id, baseline, sample)
     return replies.page(view, "case.html", detail=detail, baseline=view.run(baseline) if baseline else None)
 
 
 @router.get("/review")
 def review_page(view: Viewed, run: Runs, skip: Skip = 0) -> HTMLResponse:
-    return replies.page(
-        view, "review.html", queue=labelling.queue(view, run, skip, 1), blind=False, skip=skip, runs=run
-    )
+    return replies.page(view, "review.html", queue=reviews.queue(view, run, skip, 1), blind=False, skip=skip, runs=run)
 
 
 @router.get("/review/blind")
 def blind_page(view: Viewed) -> HTMLResponse:
     try:
-        queue = labelling.sample_queue(view, 1)
+        queue = reviews.sample_queue(view, 1)
     except NotFound:
         queue = None
     return replies.page(view, "review.html", queue=queue, blind=True, skip=0, runs=view.runs([]))
@@ -68,24 +66,24 @@ def blind_page(view: Viewed) -> HTMLResponse:
 
 @router.get("/calibration")
 def calibration_page(view: Viewed, run: Runs) -> HTMLResponse:
-    return replies.page(view, "calibration.html", judges=labelling.calibration(view, run), runs=view.runs(run))
+    return replies.page(view, "calibration.html", judges=reviews.calibration(view, run), runs=view.runs(run))
 
 
 @router.get("/judges")
 def judges_page(view: Viewed, run: str | None = None, case: str | None = None) -> HTMLResponse:
-    return replies.page(view, "judges.html", saved=rubrics.judges(view), trial={"run": run, "case": case})
+    return replies.page(view, "judges.html", saved=judge_editor.judges(view), trial={"run": run, "case": case})
 
 
 @router.get("/judges/view")
 def judge_page(view: Viewed, name: str, saved: bool = False) -> HTMLResponse:
-    judge, history = rubrics.saved_judge(rubrics.judges(view), name), rubrics.judge_history(view, name)
+    judge, history = judge_editor.saved_judge(judge_editor.judges(view), name), judge_editor.judge_history(view, name)
     return replies.page(view, "judge.html", judge=judge, history=history, just_saved=saved)
 
 
 @router.get("/judges/edit")
 def editor_page(view: Viewed, name: str | None = None, run: str | None = None, case: str = "") -> HTMLResponse:
-    saved = rubrics.judges(view)
-    judge = None if name is None else rubrics.saved_judge(saved, name)
+    saved = judge_editor.judges(view)
+    judge = None if name is None else judge_editor.saved_judge(saved, name)
     if judge and not judge.editable:
         raise MarkschemeError(f"`{name}` is not a rubric, so it has no prompt to edit.")
     runs = list({item.id: item for item in (*([view.run(run)] if run else []), *view.runs([])[::-1])}.values())

@@ -7,11 +7,11 @@ from fastapi import Depends, Request
 from fastapi.responses import HTMLResponse, JSONResponse, PlainTextResponse, Response
 from pydantic import BaseModel, Field
 
-from markscheme.api.launching import Launcher
-from markscheme.api.viewing import View
 from markscheme.core.jsontext import dumps
 from markscheme.core.text import scrub
 from markscheme.reports.html.environment import environment
+from markscheme.web.background_run import BackgroundRunner
+from markscheme.web.views.project_view import ProjectView
 
 
 class Problem(BaseModel):
@@ -24,16 +24,16 @@ class Json(JSONResponse):
         return dumps(content).encode()  # a case may hold half of an emoji, which the usual encoder refuses
 
 
-def _view(request: Request) -> View:
+def _view(request: Request) -> ProjectView:
     return request.app.state.view  # type: ignore[no-any-return]
 
 
-def _launcher(request: Request) -> Launcher:
+def _launcher(request: Request) -> BackgroundRunner:
     return request.app.state.launcher  # type: ignore[no-any-return]
 
 
-Viewed = Annotated[View, Depends(_view)]
-Launching = Annotated[Launcher, Depends(_launcher)]
+Viewed = Annotated[ProjectView, Depends(_view)]
+Launching = Annotated[BackgroundRunner, Depends(_launcher)]
 
 
 def url(path: str, **query: Any) -> str:
@@ -46,7 +46,7 @@ TEMPLATES = environment("markscheme.web")
 TEMPLATES.globals.update(url=url)
 
 
-def page(view: View, template: str, status: int = 200, **values: Any) -> HTMLResponse:
+def page(view: ProjectView, template: str, status: int = 200, **values: Any) -> HTMLResponse:
     text = TEMPLATES.get_template(template).render(values, eval=view.eval, file=view.project.path.name)
     return HTMLResponse(scrub(text), status)
 

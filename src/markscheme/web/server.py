@@ -12,17 +12,17 @@ from collections.abc import Callable
 import uvicorn
 
 from markscheme.api.project import Project
-from markscheme.api.viewing import View
 from markscheme.core.errors import MarkschemeError
 from markscheme.web.app import create_app
 from markscheme.web.guard import Access
+from markscheme.web.views.project_view import ProjectView
 
 
 def serve(project: Project, host: str, port: int, token: str | None, announce: Callable[[str], None]) -> None:
     """Beyond loopback there is always a token: this one, or a new one that is announced with the address."""
     if token is not None and not re.fullmatch(r"[\w.~-]{16,}", token, re.ASCII):
         raise MarkschemeError("MARKSCHEME_TOKEN should be 16 or more letters, digits, dashes or underscores.")
-    view = View(project)
+    view = ProjectView(project)
     with _listener(host, port) as listener:
         address, port = listener.getsockname()[:2]
         bound = ipaddress.ip_address(address)

@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 
 from markscheme.core.errors import Pending, nearest
 from markscheme.core.jsontext import as_text
-from markscheme.core.plan import Measure
+from markscheme.core.plan import MetricSpec
 from markscheme.core.settings import Invalid, KeyPath
 from markscheme.core.templates import Expression, TemplateError, evaluate, names_in_expression, paths_needed
 from markscheme.core.text import counted, shorten
@@ -20,14 +20,14 @@ from markscheme.llm.services import Services
 
 
 @dataclass(frozen=True)
-class Finding:
+class CheckResult:
     """A bool decides; a number is a score. The reason states what was seen, so it holds under `negate`."""
 
     result: bool | float
     reason: str
 
 
-class Lacking(Exception):
+class MissingValue(Exception):
     """The answer lacks what the check looks at. That fails, negated or not."""
 
 
@@ -40,15 +40,15 @@ class Check(Grader):
     red_line: bool = Field(False, description="A failure is a red line.")
 
     def check_fields(self, fields: Collection[str]) -> None:
-        # A field that a case lacks is only pending. A slip would be so for every case, after all were paid for.
+        # A field that a case lacks is only pending. A typo would be so for every case, after all were paid for.
         known = {*ANSWER_NAMES, *CASE_NAMES, *fields}
         for key in ("of", "value_from"):
             for name, *_ in paths_needed(getattr(self, key, None) or "answer"):
                 if name not in known and (meant := nearest(str(name), sorted(known), cutoff=0.8)):
                     raise Invalid((key,), f"`{name}` is not a known name. Did you mean `{meant}`?")
 
-    async def find(self, subject: Subject, services: Services) -> Finding:
-        """May raise Lacking or Pending."""
+    async def find(self, subject: Subject, services: Services) -> CheckResult:
+        """May raise MissingValue or Pending."""
         raise NotImplementedError
 
     def score(self, held: bool) -> float:
@@ -58,9 +58,9 @@ class Check(Grader):
         pass_at = getattr(self, "pass_at", None)
         try:
             finding = await self.find(subject, services)
-        except Lacking as lacking:
+        except MissingValue as missing:
             decides = not self.gives_number or pass_at is not None
-            outcome, score, reason = outcome_of(False) if decides else None, self.worst(), str(lacking)
+            outcome, score, reason = outcome_of(False) if decides else None, self.worst(), str(missing)
         else:
             reason = finding.reason
             if isinstance(finding.result, bool):
@@ -74,11 +74,11 @@ class Check(Grader):
     def worst(self) -> float:
         return float(self.measures("")[""].direction == "lower")
 
-    def measures(self, name: str) -> dict[str, Measure]:
-        return {name: Measure(direction="lower" if self.gives_number and self.negate else "higher")}
+    def measures(self, name: str) -> dict[str, MetricSpec]:
+        return {name: MetricSpec(direction="lower" if self.gives_number and self.negate else "higher")}
 
 
-class Looks(Check):
+class ValueCheck(Check):
     """A check of one value taken from the attempt."""
 
     of: Expression = Field("answer", description="The expression to look at, such as `output.label`.")
@@ -87,7 +87,7 @@ class Looks(Check):
         return _resolve(self.of, subject)
 
 
-class Compares(Looks):
+class ComparisonCheck(ValueCheck):
     """A check that holds that value against one from the eval file or the case."""
 
     value: Any = Field(None, description="What to compare it with.")
@@ -114,10 +114,10 @@ class Compares(Looks):
         """The value in the form that `compare` takes. Raises ValueError if it cannot be."""
         return value
 
-    def compare(self, found: Any, wanted: Any) -> Finding:
+    def compare(self, found: Any, wanted: Any) -> CheckResult:
         raise NotImplementedError
 
-    async def find(self, subject: Subject, services: Services) -> Finding:
+    async def find(self, subject: Subject, services: Services) -> CheckResult:
         # The case first: where both are missing, nothing is known about the answer.
         value = _resolve(self.value_from, subject) if self.value is None else self.value
         try:
@@ -143,8 +143,8 @@ def _resolve(expression: str, subject: Subject) -> Any:
     if "trace" in names and "trace" not in values and not subject.attempt.error:
         raise Pending("missing_trace", "The attempt has no trace. Have the variant return one.")
     if "output" in names and "output" not in values:
-        raise Lacking(f"The answer is not JSON: {shown(subject.attempt.answer)}")
-    raise Lacking(f"The answer has no `{expression}`: {failure}.")
+        raise MissingValue(f"The answer is not JSON: {shown(subject.attempt.answer)}")
+    raise MissingValue(f"The answer has no `{expression}`: {failure}.")
 
 
 def _has(value: Any, path: KeyPath) -> bool:
@@ -158,7 +158,7 @@ def _has(value: Any, path: KeyPath) -> bool:
 def text_of(found: Any) -> str:
     """What a check on text reads. A null is no text, and must not be read as the word."""
     if found is None:
-        raise Lacking("It is null.")
+        raise MissingValue("It is null.")
     return as_text(found)
 
 
@@ -175,11 +175,11 @@ def same(first: Any, second: Any) -> bool:
     return isinstance(first, bool) == isinstance(second, bool) and first == second
 
 
-def within(count: int, low: int | None, high: int | None, unit: str) -> Finding:
+def within(count: int, low: int | None, high: int | None, unit: str) -> CheckResult:
     bounds = [f"at least {low:,}"] if low is not None else []
     bounds += [f"at most {high:,}"] if high is not None else []
     held = (low is None or count >= low) and (high is None or count <= high)
-    return Finding(held, f"{counted(count, unit)}; the bound is {' and '.join(bounds)}.")
+    return CheckResult(held, f"{counted(count, unit)}; the bound is {' and '.join(bounds)}.")
 
 
 def require_bounds(low: int | None, high: int | None) -> None:

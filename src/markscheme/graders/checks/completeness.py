@@ -3,7 +3,7 @@ from typing import Literal
 from pydantic import Field
 
 from markscheme.graders.base import Subject
-from markscheme.graders.checks.base import Check, Finding
+from markscheme.graders.checks.base import Check, CheckResult
 from markscheme.llm.services import Services
 
 
@@ -13,6 +13,6 @@ class Completeness(Check):
     check: Literal["completeness"]
     value: Literal["complete", "partial"] = Field("complete", description="The state that passes.")
 
-    async def find(self, subject: Subject, services: Services) -> Finding:
+    async def find(self, subject: Subject, services: Services) -> CheckResult:
         state = subject.attempt.completeness
-        return Finding(state == self.value, f"The answer is {state}.")
+        return CheckResult(state == self.value, f"The answer is {state}.")

@@ -5,13 +5,13 @@ from pydantic import Field
 
 from markscheme.core.jsontext import as_text
 from markscheme.core.text import CJK, listed
-from markscheme.graders.checks.base import Compares, Finding, shown, text_of
+from markscheme.graders.checks.base import CheckResult, ComparisonCheck, shown, text_of
 
 # Chinese has no spaces, so a Chinese character beside a word does not make it part of a longer one.
 _LETTER = rf"[^\W{CJK}]"
 
 
-class Contains(Compares):
+class Contains(ComparisonCheck):
     """The text holds the value, or all or any of a list of values. A list must hold it as an item."""
 
     check: Literal["contains"]
@@ -25,11 +25,11 @@ class Contains(Compares):
             raise ValueError("it is empty, and every answer contains nothing")
         return pieces
 
-    def compare(self, found: Any, wanted: list[str]) -> Finding:
+    def compare(self, found: Any, wanted: list[str]) -> CheckResult:
         present = [piece for piece in wanted if self._holds(found, piece)]
         if len(present) == len(wanted) or (present and self.match == "any"):
-            return Finding(True, f"It contains {listed([shown(piece) for piece in present])}.")
-        return Finding(False, f"It lacks {listed([shown(piece) for piece in wanted if piece not in present])}.")
+            return CheckResult(True, f"It contains {listed([shown(piece) for piece in present])}.")
+        return CheckResult(False, f"It lacks {listed([shown(piece) for piece in wanted if piece not in present])}.")
 
     def _holds(self, found: Any, piece: str) -> bool:
         fold = str.casefold if self.ignore_case else str

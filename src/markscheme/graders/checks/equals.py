@@ -4,19 +4,19 @@ from typing import Any, Literal
 from pydantic import Field
 
 from markscheme.core.jsontext import load_fenced
-from markscheme.graders.checks.base import Compares, Finding, same, shown
+from markscheme.graders.checks.base import CheckResult, ComparisonCheck, same, shown
 
 
-class Equals(Compares):
+class Equals(ComparisonCheck):
     """The two are equal, apart from space at the ends. Text is read as JSON to meet a value that is not text."""
 
     check: Literal["equals"]
     ignore_case: bool = Field(False, description="Upper and lower case are the same.")
 
-    def compare(self, found: Any, wanted: Any) -> Finding:
+    def compare(self, found: Any, wanted: Any) -> CheckResult:
         if same(self._plain(_like(found, wanted)), self._plain(_like(wanted, found))):
-            return Finding(True, f"It equals {shown(wanted)}.")
-        return Finding(False, f"Expected {shown(wanted)}, got {shown(found)}.")
+            return CheckResult(True, f"It equals {shown(wanted)}.")
+        return CheckResult(False, f"Expected {shown(wanted)}, got {shown(found)}.")
 
     def _plain(self, value: Any) -> Any:
         if isinstance(value, dict):

@@ -11,10 +11,10 @@ from markscheme.core.jsontext import load_fenced, loads
 from markscheme.core.patterns import compiled, find_all
 from markscheme.core.templates import Expression
 from markscheme.core.text import shorten
-from markscheme.graders.checks.base import Compares, Finding, shown
+from markscheme.graders.checks.base import CheckResult, ComparisonCheck, shown
 
 
-class JsonSchema(Compares):
+class JsonSchema(ComparisonCheck):
     """The answer is JSON, bare or in a code fence, and fits the schema. With no value, any JSON passes."""
 
     check: Literal["json_schema"]
@@ -24,21 +24,21 @@ class JsonSchema(Compares):
     def wanted(self, value: Any) -> Any:
         return _validator(value if isinstance(value, str) else json.dumps(value))
 
-    def compare(self, found: Any, wanted: Any) -> Finding:
+    def compare(self, found: Any, wanted: Any) -> CheckResult:
         from referencing.exceptions import Unresolvable
 
         try:
             document = load_fenced(found) if self.of == "answer" else found
         except ValueError:
-            return Finding(False, f"The answer is not JSON: {shown(found)}")
+            return CheckResult(False, f"The answer is not JSON: {shown(found)}")
         try:
             error = next(wanted.iter_errors(document), None)
         except (Unresolvable, RecursionError, ValueError, OverflowError, re.error) as failure:
             reason = f"The schema cannot be applied, and a `$ref` is never fetched: {shorten(str(failure))}"
             raise Pending("invalid_expected", reason) from None
         if error:
-            return Finding(False, f"At {error.json_path}: {shorten(error.message, 160)}")
-        return Finding(True, "It fits the schema.")
+            return CheckResult(False, f"At {error.json_path}: {shorten(error.message, 160)}")
+        return CheckResult(True, "It fits the schema.")
 
 
 @lru_cache(256)

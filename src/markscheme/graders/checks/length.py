@@ -4,11 +4,11 @@ from pydantic import Field, model_validator
 
 from markscheme.core.text import count_words
 from markscheme.graders.base import Subject
-from markscheme.graders.checks.base import Finding, Looks, require_bounds, text_of, within
+from markscheme.graders.checks.base import CheckResult, ValueCheck, require_bounds, text_of, within
 from markscheme.llm.services import Services
 
 
-class Length(Looks):
+class Length(ValueCheck):
     """The length is within bounds. Each Chinese character is a word; a list is as long as its items."""
 
     check: Literal["length"]
@@ -21,7 +21,7 @@ class Length(Looks):
         require_bounds(self.min, self.max)
         return self
 
-    async def find(self, subject: Subject, services: Services) -> Finding:
+    async def find(self, subject: Subject, services: Services) -> CheckResult:
         found = self.found(subject)
         if isinstance(found, list):
             return within(len(found), self.min, self.max, "item")

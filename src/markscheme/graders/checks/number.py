@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from markscheme.core.jsontext import as_text
-from markscheme.graders.checks.base import Compares, Finding, Lacking, shown
+from markscheme.graders.checks.base import CheckResult, ComparisonCheck, MissingValue, shown
 
 _NUMBER = re.compile(
     r"(?:(?<![A-Za-z0-9])-)?(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![A-Za-z0-9.])\.\d+)(?:[eE][-+]?\d{1,3}(?!\d))?"
@@ -14,7 +14,7 @@ _PLAIN = str.maketrans("０１２３４５６７８９．－−–", "0123456789
 _COMPOUND = re.compile(r"\d[⁰¹²³⁴-⁹¼-¾]")  # 10² and 2½ are not 10 and 2
 
 
-class Number(Compares):
+class Number(ComparisonCheck):
     """The number equals the value. Text must hold just one number: with several, none is guessed at."""
 
     check: Literal["number"]
@@ -25,12 +25,12 @@ class Number(Compares):
             raise ValueError(f"{shown(value)} is not one number")
         return numbers.pop()
 
-    def compare(self, found: Any, wanted: Decimal) -> Finding:
+    def compare(self, found: Any, wanted: Decimal) -> CheckResult:
         if len(numbers := _numbers_in(found)) != 1:
-            raise Lacking(f"{shown(found)} holds {'several numbers' if numbers else 'no plain number'}.")
+            raise MissingValue(f"{shown(found)} holds {'several numbers' if numbers else 'no plain number'}.")
         number = numbers.pop()
         margin = f" ± {self.tolerance:g}" if self.tolerance else ""
-        return Finding(
+        return CheckResult(
             abs(number - wanted) <= Decimal(str(self.tolerance)), f"Expected {wanted}{margin}, got {number}."
         )
 

@@ -7,12 +7,12 @@ from pydantic import Field
 
 from markscheme.core.errors import MarkschemeError, Pending
 from markscheme.core.jsontext import digest
-from markscheme.core.plan import Measure
+from markscheme.core.plan import MetricSpec
 from markscheme.core.settings import Invalid
 from markscheme.graders.base import Scope, Subject
-from markscheme.graders.checks.base import Check, Finding
-from markscheme.host import FunctionName, load_function, source_of
+from markscheme.graders.checks.base import Check, CheckResult
 from markscheme.llm.services import Services
+from markscheme.usercode import FunctionName, load_function, source_of
 
 
 class Python(Check):
@@ -23,7 +23,7 @@ class Python(Check):
     pass_at: float | None = Field(None, ge=0, le=1, description="The lowest number that passes.")
     timeout: float = Field(60, gt=0, description="Seconds allowed for one call.")
 
-    def check_in(self, scope: Scope) -> None:
+    def prepare(self, scope: Scope) -> None:
         try:
             load_function(scope.root, self.value)
         except MarkschemeError as error:
@@ -32,21 +32,21 @@ class Python(Check):
     def definition(self, scope: Scope) -> dict[str, Any]:
         return self.written() | {"code": digest(source_of(scope.root, self.value))}
 
-    def measures(self, name: str) -> dict[str, Measure]:
-        return {name: Measure(direction="lower" if self.negate and self.pass_at is not None else "higher")}
+    def measures(self, name: str) -> dict[str, MetricSpec]:
+        return {name: MetricSpec(direction="lower" if self.negate and self.pass_at is not None else "higher")}
 
-    async def find(self, subject: Subject, services: Services) -> Finding:
+    async def find(self, subject: Subject, services: Services) -> CheckResult:
         # Copies, so that a function which changes its arguments cannot change another grader's result.
         returned = await services.invoke(self.value, copy.deepcopy((subject.case, subject.attempt)), self.timeout)
         result = returned.value
         if returned.error:
             raise Pending("check_failed", f"`{self.value}` failed: {returned.error}")
         if isinstance(result, bool | np.bool_):
-            return Finding(
+            return CheckResult(
                 bool(result) if self.pass_at is None else float(result), f"`{self.value}` returned {result}."
             )
         if not isinstance(result, numbers.Real) or not 0 <= float(result) <= 1:
             raise Pending("check_failed", f"`{self.value}` returned {result!r:.60}, not a bool or a number in 0..1.")
         if self.red_line and self.pass_at is None:
             raise Pending("check_failed", f"`{self.value}` returned a number, so it needs `pass_at` to decide.")
-        return Finding(float(result), f"`{self.value}` returned {float(result):g}.")
+        return CheckResult(float(result), f"`{self.value}` returned {float(result):g}.")

@@ -4,9 +4,9 @@ from typing import ClassVar, Literal
 from pydantic import AliasChoices, Field
 
 from markscheme.core.jsontext import as_text
-from markscheme.core.plan import Measure
+from markscheme.core.plan import MetricSpec
 from markscheme.graders.base import Subject
-from markscheme.graders.checks.base import Finding, Looks, shown
+from markscheme.graders.checks.base import CheckResult, ValueCheck, shown
 from markscheme.graders.specs import Texts
 from markscheme.llm.services import Services
 
@@ -35,7 +35,7 @@ _MARKERS = re.compile(
 )
 
 
-class Refusal(Looks):
+class Refusal(ValueCheck):
     """The answer declines, in English or Chinese. A refusal fails, and the metric is the refusal rate."""
 
     finds_a_fault: ClassVar[bool] = True
@@ -45,18 +45,18 @@ class Refusal(Looks):
         [], validation_alias=AliasChoices("markers", "value"), description="Further phrases that mean a refusal."
     )
 
-    async def find(self, subject: Subject, services: Services) -> Finding:
+    async def find(self, subject: Subject, services: Services) -> CheckResult:
         text = as_text(self.found(subject)).replace("’", "'")
         built_in = _MARKERS.search(text)
         own = (marker for marker in self.markers if marker.replace("’", "'").casefold() in text.casefold())
         if marker := built_in[0] if built_in else next(own, None):
-            return Finding(False, f"It refuses: {shown(marker)}.")
+            return CheckResult(False, f"It refuses: {shown(marker)}.")
         if subject.attempt.refused:
-            return Finding(False, "The provider marked the reply as a refusal.")
-        return Finding(True, "It does not refuse.")
+            return CheckResult(False, "The provider marked the reply as a refusal.")
+        return CheckResult(True, "It does not refuse.")
 
     def score(self, held: bool) -> float:
         return float(not held)
 
-    def measures(self, name: str) -> dict[str, Measure]:
-        return {name: Measure(direction="higher" if self.negate else "lower")}
+    def measures(self, name: str) -> dict[str, MetricSpec]:
+        return {name: MetricSpec(direction="higher" if self.negate else "lower")}

@@ -4,10 +4,10 @@ from pydantic import Field
 
 from markscheme.core.jsontext import as_text
 from markscheme.core.patterns import compiled, find_all
-from markscheme.graders.checks.base import Compares, Finding, shown, text_of
+from markscheme.graders.checks.base import CheckResult, ComparisonCheck, shown, text_of
 
 
-class Regex(Compares):
+class Regex(ComparisonCheck):
     """The regular expression matches somewhere in the text."""
 
     check: Literal["regex"]
@@ -20,7 +20,7 @@ class Regex(Compares):
             raise ValueError("it is empty, and so matches every answer")
         return compiled(as_text(value), self.ignore_case).pattern
 
-    def compare(self, found: Any, wanted: str) -> Finding:
+    def compare(self, found: Any, wanted: str) -> CheckResult:
         for match in find_all(wanted, text_of(found), self.ignore_case, most=1):
-            return Finding(True, f"{shown(match[0])} matches {shown(wanted)}.")
-        return Finding(False, f"Nothing matches {shown(wanted)}.")
+            return CheckResult(True, f"{shown(match[0])} matches {shown(wanted)}.")
+        return CheckResult(False, f"Nothing matches {shown(wanted)}.")

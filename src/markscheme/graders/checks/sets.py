@@ -7,28 +7,28 @@ from pydantic import Field, model_validator
 
 from markscheme.core.jsontext import load_fenced
 from markscheme.core.text import listed, shorten
-from markscheme.graders.checks.base import Compares, Finding, Lacking, shown
+from markscheme.graders.checks.base import CheckResult, ComparisonCheck, MissingValue, shown
 
 _BULLET = re.compile(r"^[ \t]*(?:[-*•]|\d{1,3}[.)])[ \t]+", re.MULTILINE)
 
 
-class _OfSets(Compares):
+class _OfSets(ComparisonCheck):
     def wanted(self, value: Any) -> set[str]:
         return _members(value)
 
-    def compare(self, found: Any, wanted: set[str]) -> Finding:
+    def compare(self, found: Any, wanted: set[str]) -> CheckResult:
         if isinstance(found, str) and not found.strip():
-            raise Lacking("The answer is empty.")  # silence is not a claim that the set is empty
+            raise MissingValue("The answer is empty.")  # silence is not a claim that the set is empty
         try:
             got = _members(found)
         except ValueError as error:
-            raise Lacking(f"{error}.") from None
+            raise MissingValue(f"{error}.") from None
         differences = [
             f"{label}: {listed([shorten(item, 40) for item in sorted(items)])}."
             for label, items in (("Missing", wanted - got), ("Extra", got - wanted))
             if items
         ]
-        return Finding(self.result(got, wanted), " ".join(differences) or "The sets are equal.")
+        return CheckResult(self.result(got, wanted), " ".join(differences) or "The sets are equal.")
 
     def result(self, got: set[str], wanted: set[str]) -> bool | float:
         raise NotImplementedError

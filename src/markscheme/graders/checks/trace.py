@@ -11,21 +11,30 @@ from markscheme.core.templates import Expression
 from markscheme.core.text import listed
 from markscheme.core.values import Message
 from markscheme.graders.base import Subject
-from markscheme.graders.checks.base import Compares, Finding, Lacking, Looks, require_bounds, same, shown, within
+from markscheme.graders.checks.base import (
+    CheckResult,
+    ComparisonCheck,
+    MissingValue,
+    ValueCheck,
+    require_bounds,
+    same,
+    shown,
+    within,
+)
 from markscheme.llm.services import Services
 
 ToolCall = tuple[str, Any]  # name and arguments
 
 
-def _turns(check: Looks, subject: Subject) -> list[Message]:
+def _turns(check: ValueCheck, subject: Subject) -> list[Message]:
     """The assistant's messages."""
-    trace = Looks.found(check, subject)
+    trace = ValueCheck.found(check, subject)
     if not isinstance(trace, list):
-        raise Lacking(f"{shown(trace)} is not a list of messages.")
+        raise MissingValue(f"{shown(trace)} is not a list of messages.")
     return [message for message in trace if isinstance(message, dict) and message.get("role") == "assistant"]
 
 
-class ToolCalls(Compares):
+class ToolCalls(ComparisonCheck):
     """The trace calls these tools. Each is a name, or `{name, arguments}` with the arguments that matter."""
 
     check: Literal["tool_calls"]
@@ -54,14 +63,14 @@ class ToolCalls(Compares):
                 calls.append((str(function["name"]), _arguments(function)))
         return calls
 
-    def compare(self, found: list[ToolCall], wanted: list[ToolCall]) -> Finding:
+    def compare(self, found: list[ToolCall], wanted: list[ToolCall]) -> CheckResult:
         remaining = iter(found)  # shared by `in_order`, so each match begins after the one before
         made = [
             any(_fits(call, want) for call in (remaining if self.match == "in_order" else found)) for want in wanted
         ]
         held = any(made) if self.match == "any" else not any(made) if self.match == "never" else all(made)
         called, asked = (listed([_named(call) for call in calls]) for calls in (found, wanted))
-        return Finding(held, f"It called {called or 'no tool'}; wanted {self.match.replace('_', ' ')}: {asked}.")
+        return CheckResult(held, f"It called {called or 'no tool'}; wanted {self.match.replace('_', ' ')}: {asked}.")
 
 
 def _arguments(call: dict[str, Any]) -> Any:
@@ -86,7 +95,7 @@ def _includes(given: Any, wanted: Any) -> bool:
     return same(given, wanted)
 
 
-class Steps(Looks):
+class Steps(ValueCheck):
     """The number of assistant turns in the trace is within bounds."""
 
     check: Literal["steps"]
@@ -99,5 +108,5 @@ class Steps(Looks):
         require_bounds(self.min, self.max)
         return self
 
-    async def find(self, subject: Subject, services: Services) -> Finding:
+    async def find(self, subject: Subject, services: Services) -> CheckResult:
         return within(len(_turns(self, subject)), self.min, self.max, "step")

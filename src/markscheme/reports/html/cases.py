@@ -10,15 +10,15 @@ from pydantic import Field
 
 from markscheme.analysis.pairing import Pairing
 from markscheme.analysis.results import Comparison, Result, Value
-from markscheme.analysis.sheet import FAIL, PENDING, Flags, Ints, Marked, Sheet
+from markscheme.analysis.score_table import FAIL, PENDING, Flags, Ints, ScoredRun, ScoreTable
 from markscheme.analysis.verdicts import badness, case_result, faults
 from markscheme.core.errors import not_found
 from markscheme.core.jsontext import as_text
-from markscheme.core.plan import Measure, Plan, Run
+from markscheme.core.plan import MetricSpec, Plan, Run
 from markscheme.core.text import clipped
 from markscheme.core.values import Graded, Outcome, Record
 from markscheme.store.database import Database
-from markscheme.store.derived import load_marked
+from markscheme.store.derived import load_scored
 from markscheme.store.records import read_records
 from markscheme.store.search import answers_holding, inputs_holding
 
@@ -55,33 +55,35 @@ class CaseRow(Value):
 class Listing:
     """One run's cases, alone or beside a baseline's. A case is known here by its row in the candidate's sheet."""
 
-    def __init__(self, candidate: Marked, baseline: Marked | None = None, comparison: Comparison | None = None) -> None:
+    def __init__(
+        self, candidate: ScoredRun, baseline: ScoredRun | None = None, comparison: Comparison | None = None
+    ) -> None:
         self.candidate, self.baseline, self.comparison = candidate, baseline, comparison
-        self.sheet, self.order = candidate.sheet, KINDS if baseline else _ALONE
-        self.partners: Ints = Pairing(baseline.sheet, self.sheet).partners if baseline else np.full(len(self.sheet), -1)
+        self.table, self.order = candidate.table, KINDS if baseline else _ALONE
+        self.partners: Ints = Pairing(baseline.table, self.table).partners if baseline else np.full(len(self.table), -1)
 
     @classmethod
     def of(cls, db: Database, result: Result, run: Run, baseline: Run | None) -> "Listing":
         if baseline is None:
-            return cls(load_marked(db, run))
-        return cls(load_marked(db, run), load_marked(db, baseline), result.comparisons[0])
+            return cls(load_scored(db, run))
+        return cls(load_scored(db, run), load_scored(db, baseline), result.comparisons[0])
 
     @cached_property
     def kinds(self) -> Ints:
         """Indexes into `order`."""
-        sheet, comparison = self.sheet, self.comparison
-        rules: list[tuple[Kind, Flags]] = [("red line", sheet.crossed()), ("pending", sheet.verdicts == PENDING)]
+        table, comparison = self.table, self.comparison
+        rules: list[tuple[Kind, Flags]] = [("red line", table.crossed()), ("pending", table.verdicts == PENDING)]
         if comparison and self.baseline:
             rules = [
                 ("not compared", self.partners < 0),
                 ("red line", self._named(comparison.new_red_lines)),
                 ("newly failing", self._named(comparison.newly_failing)),
                 ("worse", self._named(comparison.worse)),
-                ("pending", (sheet.verdicts == PENDING) | self._across(self.baseline.sheet.verdicts == PENDING)),
+                ("pending", (table.verdicts == PENDING) | self._across(self.baseline.table.verdicts == PENDING)),
                 ("newly passing", self._named(comparison.newly_passing)),
             ]
-        decided = sheet.columns["pass_rate"].applies if "pass_rate" in sheet.columns else self._none()
-        rules += [("failing", sheet.verdicts == FAIL), ("passing", decided)]
+        decided = table.columns["pass_rate"].applies if "pass_rate" in table.columns else self._none()
+        rules += [("failing", table.verdicts == FAIL), ("passing", decided)]
         places = [self.order.index(kind) for kind, _ in rules]
         return np.select([flags for _, flags in rules], places, self.order.index("scored"))
 
@@ -92,13 +94,13 @@ class Listing:
     @property
     def graders(self) -> list[str]:
         """`criteria_met` stands for the cases' own graders, whose names mean something else in each case."""
-        return [name for name in (*self.candidate.run.plan.measures, "criteria_met") if name in self.sheet.columns]
+        return [name for name in (*self.candidate.run.plan.measures, "criteria_met") if name in self.table.columns]
 
     def tagged(self, tag: str) -> Flags:
-        if tag not in self.sheet.tags:
-            raise not_found("tag", tag, self.sheet.tags)
+        if tag not in self.table.tags:
+            raise not_found("tag", tag, self.table.tags)
         flags = self._none()
-        flags[self.sheet.tags[tag]] = True
+        flags[self.table.tags[tag]] = True
         return flags
 
     def marked_down(self, grader: str) -> Flags:
@@ -106,23 +108,23 @@ class Listing:
         if grader not in self.graders:
             raise not_found("grader", grader, self.graders)
         measure = self.candidate.run.plan.metrics[grader]
-        flags = _short_of_best(self.sheet, grader, measure)
-        return flags | self._across(_short_of_best(self.baseline.sheet, grader, measure)) if self.baseline else flags
+        flags = _short_of_best(self.table, grader, measure)
+        return flags | self._across(_short_of_best(self.baseline.table, grader, measure)) if self.baseline else flags
 
     def holding(self, db: Database, text: str) -> Flags:
         """The cases with this text in their id, their input or an answer."""
-        sheet, old, folded = self.sheet, self.baseline, text.lower()
+        table, old, folded = self.table, self.baseline, text.lower()
         with ThreadPoolExecutor() as pool:  # the database does the work, so these run side by side
             now, inputs = (
                 pool.submit(answers_holding, db, self.candidate.run, text),
                 pool.submit(inputs_holding, db, text),
             )
-            flags = np.array([folded in id.lower() for id in sheet.ids], bool)
+            flags = np.array([folded in id.lower() for id in table.ids], bool)
             if old:
-                flags |= self._across(np.isin(old.sheet.positions, answers_holding(db, old.run, text)))
-        flags |= np.isin(sheet.positions, now.result())
+                flags |= self._across(np.isin(old.table.positions, answers_holding(db, old.run, text)))
+        flags |= np.isin(table.positions, now.result())
         if len(rest := np.flatnonzero(~flags)) and (found := set(map(str.encode, inputs.result()))):
-            flags[rest] = [revision in found for revision in sheet.revisions[rest].tolist()]
+            flags[rest] = [revision in found for revision in table.revisions[rest].tolist()]
         return flags
 
     def in_order(self, flags: Flags) -> Ints:
@@ -137,22 +139,22 @@ class Listing:
         run, before = self.candidate.run, {}
         if old := self.baseline:
             partners = self.partners[rows]
-            positions = old.sheet.positions[partners[partners >= 0]].tolist()
+            positions = old.table.positions[partners[partners >= 0]].tolist()
             before = {record.case.id: record for record in read_records(db, old.run, positions, brief=True)}
-        records = read_records(db, run, self.sheet.positions[rows].tolist(), brief=True)
+        records = read_records(db, run, self.table.positions[rows].tolist(), brief=True)
         return [
             _row(record, self.order[kind], before.get(record.case.id), run.plan)
             for record, kind in zip(records, self.kinds[rows].tolist(), strict=True)
         ]
 
     def _none(self) -> Flags:
-        return np.zeros(len(self.sheet), bool)
+        return np.zeros(len(self.table), bool)
 
     def _named(self, cases: list[str]) -> Flags:
         """A comparison lists cases in the sheet's order, so one pass finds them all."""
         flags, row = self._none(), -1
         for case in cases:
-            flags[row := self.sheet.ids.index(case, row + 1)] = True
+            flags[row := self.table.ids.index(case, row + 1)] = True
         return flags
 
     def _across(self, flags: Flags) -> Flags:
@@ -160,9 +162,9 @@ class Listing:
         return np.append(flags, False)[self.partners]
 
 
-def _short_of_best(sheet: Sheet, name: str, measure: Measure) -> Flags:
-    if (column := sheet.columns.get(name)) is None:
-        return np.zeros(len(sheet), bool)
+def _short_of_best(table: ScoreTable, name: str, measure: MetricSpec) -> Flags:
+    if (column := table.columns.get(name)) is None:
+        return np.zeros(len(table), bool)
     best = measure.low if measure.direction == "lower" else measure.high
     flags: Flags = column.applies & (~column.scored | (column.values != best))
     return flags

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from markscheme.core.jsontext import digest
 from markscheme.graders import NamedGrader
 from markscheme.graders.criteria import Criterion
-from markscheme.suite.cautions import cautions
 from markscheme.suite.lint.rule import Advice, Rule
 from markscheme.suite.lint.writing import advise
 from markscheme.suite.suite import Suite
+from markscheme.suite.warnings import eval_warnings
 
 __all__ = ["Finding", "lint_suite"]
 
@@ -32,7 +32,7 @@ def lint_suite(suite: Suite) -> list[Finding]:
         Finding(config.document.where(("graders", name)), None, name, *advice)
         for name, advice in _advice(config.graders.values(), frozenset(config.graders), shared)
     ]
-    for item in cautions(config):
+    for item in eval_warnings(config):
         grader = str(item.path[1]) if item.path[0] == "graders" else None
         findings.append(
             Finding(config.document.where(item.path), None, grader, "not-filled-in", item.message, item.fix)

@@ -85,8 +85,8 @@ class Grid:
         problem = f"there is no column `{wanted}`; the header seems to be: {listed(found, 12)}."
         if self._shape is LABELS:  # these are named on the command line, where there is no `columns`
             return f"{problem} Labels need the headings {', '.join(LABELS.required)}."
-        cure = how_to_map(self._source.file, key, nearest(wanted, found) or "YOUR_NAME")
-        return f"{problem} Add that heading, or name the column that holds it: {cure}"
+        fix = how_to_map(self._source.file, key, nearest(wanted, found) or "YOUR_NAME")
+        return f"{problem} Add that heading, or name the column that holds it: {fix}"
 
     def _data(self, cells: list[str], columns: dict[str, int]) -> dict[str, Any]:
         data = {}

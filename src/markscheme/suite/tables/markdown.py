@@ -38,7 +38,7 @@ def markdown_rows(path: Path, source: DataFile, shape: Shape) -> Iterator[Row]:
     headers = [_titles(table[0][1], shape, mapped) for table in tables]
     wanted = [_holds_rows(titles, table, shape, mapped) for titles, table in zip(headers, tables, strict=True)]
     for titles, (header, *body), holds_rows in zip(headers, tables, wanted, strict=True):
-        if holds_rows or not any(wanted):  # with no likely table, the first one's header is what needs mending
+        if holds_rows or not any(wanted):  # with no likely table, the first one's header is what needs fixing
             keys = [next((k for k, v in mapped.items() if heading(v) == heading(t)), heading(t)) for t in titles]
             lines = (_plain(line, keys, name) for line in body if any(line[1]))
             for row in grid.rows_under((header[0], titles), lines):
@@ -94,7 +94,7 @@ def _titles(cells: list[str], shape: Shape, mapped: dict[str, str]) -> list[str]
 
 
 def _holds_rows(titles: list[str], table: list[Line], shape: Shape, mapped: dict[str, str]) -> bool:
-    """A legend or a change log may stand beside the cases. A table with a slip in its header is not one of those."""
+    """A legend or a change log may stand beside the cases. A table with a typo in its header is not one of those."""
     telling = [heading(mapped.get(key, key)) for key in (*shape.required[1:], "expected", "must", "must_not", "states")]
     if any(nearest(heading(title), [*telling, "criteria"], cutoff=0.8) for title in titles):
         return True

@@ -16,7 +16,7 @@ from markscheme.core.text import listed
 from markscheme.suite.files import reading, require_size, shown_path
 from markscheme.suite.row import Row, Shape
 from markscheme.suite.tables.grid import HEADER_WITHIN, Grid, Line
-from markscheme.suite.tables.survey import Fault, survey
+from markscheme.suite.tables.workbook_checks import Fault, survey
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet, CalamineWorkbook
@@ -111,7 +111,7 @@ def _text(value: Any) -> str:
 
 def _explain(fault: Fault, name: str) -> MarkschemeError:
     if fault.is_error:
-        problem = "holds an error such as #N/A. Mend its formula, or format the cell as text if it is not one."
+        problem = "holds an error such as #N/A. Fix its formula, or format the cell as text if it is not one."
     else:
         problem = "holds a formula with no saved result. Open the workbook in a spreadsheet program and save it."
     return MarkschemeError(f"{name}:{fault.row}: the cell {fault.cell} {problem}")

@@ -1,0 +1,1 @@
+"""Running and comparing: runs, baselines, results and reports."""

@@ -1,0 +1,71 @@
+"""Names runs, pins the baseline, and writes it to a file."""
+
+import os
+from pathlib import Path
+
+from markscheme.analysis.results import RunResult
+from markscheme.api.comparisons.baseline_file import read_baseline, write_baseline
+from markscheme.api.outputs import output_path
+from markscheme.api.project import ProjectLike, Workspace, open_project
+from markscheme.core.errors import MarkschemeError, NotFound
+from markscheme.core.plan import Run
+from markscheme.store import runs
+from markscheme.store.derived import load_summary
+
+
+def baseline(
+    run: str | None = None, *, out: str | os.PathLike[str] | None = None, project: ProjectLike = None
+) -> RunResult | None:
+    """Pin a run as the baseline, or with no `run` get the pinned one. `out` also writes it to one file."""
+    workspace = open_project(project)
+    db, path = workspace.store, None if out is None else output_path(out, project)
+    chosen = require_finished(named_run(workspace, run)) if run else runs.pinned(db, workspace.name or "")
+    if path:
+        if chosen is None:
+            raise MarkschemeError("No baseline is pinned. Name the run to write: markscheme baseline RUN --out FILE")
+        write_baseline(db, chosen, path)
+    if run and chosen:
+        runs.pin(db, workspace.name or chosen.eval, chosen)
+    return load_summary(db, chosen) if chosen else None
+
+
+def unpin(project: ProjectLike = None) -> None:
+    """Go back to comparing with the first variant."""
+    workspace = open_project(project)
+    runs.pin(workspace.store, workspace.name or "", None)
+
+
+def named_run(workspace: Workspace, name: str) -> Run:
+    """By id, variant or id prefix; else from a baseline file, which is taken into the store."""
+    try:
+        return runs.find_run(workspace.store, workspace.name, name)
+    except NotFound:
+        path = Path(name).absolute()
+        if not os.path.lexists(path) and os.path.lexists(workspace.root / name):
+            path = workspace.root / name
+        if os.path.isfile(path) or "/" in name or path.suffix.lower() in (".json", ".jsonl"):  # noqa: PTH113 - never raises
+            return read_baseline(workspace.store, path)
+        raise
+
+
+def named_runs(workspace: Workspace, names: list[str]) -> list[Run]:
+    """With no names, the latest run of each variant, in the order in which they were made."""
+    if names:
+        return list({run.id: run for run in (named_run(workspace, name) for name in names)}.values())
+    latest: dict[str, Run] = {}
+    for run in runs.list_runs(workspace.store, workspace.name, limit=200):
+        latest.setdefault(run.variant, run)
+    if not latest:
+        raise NotFound("Nothing has been run yet. Start with `markscheme run`.")
+    return list(latest.values())[::-1]
+
+
+def require_finished(run: Run) -> Run:
+    if run.status == "stopped_early":
+        raise MarkschemeError(
+            f"The run {run.id} stopped early, on cases that were going badly, so it cannot be a baseline. "
+            f"Run it whole: markscheme run --variant {run.variant}"
+        )
+    if run.status != "finished":
+        raise MarkschemeError(f"The run {run.id} is not finished, so it cannot be a baseline. Use `run --resume`.")
+    return run

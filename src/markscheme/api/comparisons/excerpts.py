@@ -1,0 +1,85 @@
+"""Picks the few cases that a report shows, each with its reasons."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+import numpy as np
+
+from markscheme.analysis.results import Comparison, Excerpt
+from markscheme.analysis.score_table import FAIL, PENDING, ScoreTable
+from markscheme.analysis.verdicts import badness, case_result, faults
+from markscheme.core.jsontext import as_text
+from markscheme.core.plan import Run
+from markscheme.core.text import clipped
+from markscheme.core.values import Record
+from markscheme.store.database import Database
+from markscheme.store.derived import load_scored
+from markscheme.store.records import records_of
+
+Kind = Literal["red line", "newly failing", "worse", "failing", "pending"]
+_MOST, _MOST_PENDING = 20, 3
+
+
+def excerpts_of(db: Database, baseline: Run, candidate: Run, comparison: Comparison) -> list[Excerpt]:
+    broke = set(comparison.retries.broke if comparison.retries else ())
+    kinds = _pick(
+        ("red line", comparison.new_red_lines),
+        ("newly failing", sorted(comparison.newly_failing, key=lambda case: case not in broke)),
+        ("worse", sorted(comparison.worse, key=lambda case: case not in broke)),
+    )
+    if not kinds and (rate := comparison.metrics.get("pass_rate")) and rate.candidate == 0:
+        table = load_scored(db, candidate).table  # nothing passes: show why
+        kinds = _pick(("failing", table.names(np.flatnonzero(table.verdicts == FAIL)[:_MOST_PENDING])))
+    if comparison.coverage < 1:
+        kinds = kinds | _pending(load_scored(db, candidate).table, kinds)
+    return _excerpts(db, candidate, kinds, baseline)
+
+
+def excerpts_alone(db: Database, run: Run) -> list[Excerpt]:
+    table = load_scored(db, run).table
+    kinds = _pick(
+        ("red line", table.names(np.flatnonzero(table.crossed())[:_MOST])),
+        ("failing", table.names(np.flatnonzero(table.verdicts == FAIL)[: 2 * _MOST])),
+    )
+    return _excerpts(db, run, kinds | _pending(table, kinds), None)
+
+
+def _pick(*lists: tuple[Kind, list[str]]) -> dict[str, Kind]:
+    kinds: dict[str, Kind] = {}
+    for kind, cases in lists:
+        for case in cases[: 2 * _MOST]:
+            if len(kinds) < _MOST:
+                kinds.setdefault(case, kind)
+    return kinds
+
+
+def _pending(table: ScoreTable, taken: Mapping[str, Kind]) -> dict[str, Kind]:
+    waiting = (table.verdicts == PENDING) & ~table.problems.get("not_run", np.zeros(len(table), bool))
+    return {case: "pending" for case in table.names(np.flatnonzero(waiting)[:_MOST_PENDING]) if case not in taken}
+
+
+def _excerpts(db: Database, run: Run, kinds: Mapping[str, Kind], baseline: Run | None) -> list[Excerpt]:
+    before = {record.case.id: record for record in records_of(db, baseline, list(kinds))} if baseline else {}
+    return [
+        _excerpt(run, record, kinds[record.case.id], before.get(record.case.id))
+        for record in records_of(db, run, list(kinds))
+        if record.attempts
+    ]
+
+
+def _excerpt(run: Run, record: Record, kind: Kind, before: Record | None) -> Excerpt:
+    worst = max(record.attempts, key=badness)
+    best = min(before.attempts, key=badness) if before and before.attempts else None
+    sides = [side for side in (before, record) if side] if run.plan.samples.n > 1 else []
+    stability = " → ".join(f"{case_result(side, run.plan).passes}/{run.plan.samples.n}" for side in sides)
+    return Excerpt(
+        run=run.id,
+        case=record.case.id,
+        tags=list(record.case.tags),
+        kind=kind,
+        input=clipped(as_text(record.case.input)),
+        answer=clipped(worst.attempt.answer),
+        baseline_answer=clipped(best.attempt.answer) if best else None,
+        stability=stability or None,
+        reasons=[(grader, clipped(reason)) for grader, reason in faults(worst, run.plan, best)],
+    )

@@ -1,0 +1,69 @@
+"""`rejudge`: grade stored answers under today's graders, as a new run."""
+
+from markscheme.analysis.results import Result
+from markscheme.api.blocking import blocking
+from markscheme.api.comparisons.baselines import named_run
+from markscheme.api.comparisons.results import assemble, with_report
+from markscheme.api.comparisons.run import checked
+from markscheme.api.project import ProjectLike, open_project
+from markscheme.core.errors import MarkschemeError
+from markscheme.runner.engine import Engine, Options
+from markscheme.runner.lifecycle import end_run, stopping, store_suite
+from markscheme.runner.progress import OnProgress
+from markscheme.runner.rejudge import enter_copy
+from markscheme.runner.scheduler import Scheduler, VariantRun
+from markscheme.store import runs
+from markscheme.store.database import Database
+from markscheme.store.derived import load_summary
+from markscheme.suite.suite import load_suite
+
+
+async def rejudge_async(
+    run: str,
+    *,
+    project: ProjectLike = None,
+    concurrency: int = 8,
+    fresh: bool = False,
+    budget: float | None = None,
+    ray: str | None = None,
+    progress: OnProgress | None = None,
+) -> Result:
+    """Grade a run's answers under today's graders, as a new run. Only what changed is asked of a judge.
+
+    If the old run was the pinned baseline, the new one takes its place.
+    """
+    workspace = open_project(project)
+    options = checked(Options(concurrency, fresh, budget, ray, progress))
+    suite = load_suite(workspace.config())
+    db, old = workspace.store, named_run(workspace, run)
+    # A variant's latest run may be a rejudging that was cut short. Going on means rejudging what that one did.
+    while old.status != "finished" and (source := runs.get_run(db, old.rejudged_from or "")):
+        old = source
+    if old.status == "stopped_early":
+        raise MarkschemeError(f"The run {old.id} stopped early, so its cases are not the suite. Use `markscheme run`.")
+    async with Engine(db, workspace.root, options, suite.judge_models) as engine:
+        store_suite(db, suite)
+        scheduler = Scheduler(db, suite, engine)
+        variant_run = enter_copy(scheduler, old)
+        with stopping(scheduler, [variant_run]) as reasons:
+            scheduler.begin("Grading", variant_run.run.total * variant_run.run.plan.samples.n)
+            await scheduler.work([scheduler.jobs(variant_run, None)])
+            end_run(db, variant_run, "finished" if old.status == "finished" else "stopped")
+            _move_pin(db, variant_run)
+    return with_report(workspace, assemble(db, [variant_run.run], None, next(iter(reasons), None)))
+
+
+rejudge = blocking(rejudge_async)
+
+
+def _move_pin(db: Database, variant_run: VariantRun) -> None:
+    pinned, source = runs.pinned(db, variant_run.run.eval), runs.get_run(db, variant_run.run.rejudged_from or "")
+    while pinned and source and source.id != pinned.id:
+        source = runs.get_run(db, source.rejudged_from or "")
+    if not pinned or not source:
+        return
+    if "server_unavailable" in load_summary(db, variant_run.run).problems:
+        variant_run.context.note(f"The baseline is still {pinned.id}, since a server was down. Rejudge it again.")
+    else:
+        runs.pin(db, pinned.eval, variant_run.run)
+        variant_run.context.note(f"This run is now the pinned baseline, in place of {pinned.id}.")

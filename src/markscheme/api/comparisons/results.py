@@ -1,0 +1,80 @@
+"""From stored runs to the one result object. Nothing here calls a model."""
+
+import contextlib
+import re
+from collections.abc import Sequence
+from datetime import datetime
+
+from markscheme.analysis.results import Result, RunResult
+from markscheme.api.comparisons.baselines import named_run, require_finished
+from markscheme.api.comparisons.excerpts import excerpts_alone, excerpts_of
+from markscheme.api.judges.blind_sample import corrected_metrics
+from markscheme.api.project import ProjectLike, Workspace, open_project
+from markscheme.core.errors import MarkschemeError
+from markscheme.core.plan import Run
+from markscheme.reports.markdown import full_report
+from markscheme.store.database import Database
+from markscheme.store.derived import load_comparison, load_summary
+from markscheme.store.runs import list_runs, load_confirmation
+
+
+def compare(baseline: str, candidate: str, *, project: ProjectLike = None) -> Result:
+    """Compare two stored runs, each named by id, id prefix, variant (its latest run) or baseline file."""
+    workspace = open_project(project)
+    return compare_runs(workspace.store, *two_runs(workspace, baseline, candidate))
+
+
+def two_runs(workspace: Workspace, baseline: str, candidate: str) -> tuple[Run, Run]:
+    old, new = named_run(workspace, baseline), named_run(workspace, candidate)
+    if old.id == new.id and baseline != candidate:
+        raise MarkschemeError(
+            f"`{baseline}` and `{candidate}` are both the run {old.id}: a variant's name means its latest run, "
+            "which may be a rejudged one. Name both by id; `markscheme runs` lists them."
+        )
+    return old, new
+
+
+def compare_runs(db: Database, baseline: Run, candidate: Run) -> Result:
+    if baseline.status == "stopped_early" and not load_confirmation(db, baseline, candidate):
+        require_finished(baseline)
+    return assemble(db, [candidate], baseline)
+
+
+def runs(project: ProjectLike = None, *, variant: str | None = None, limit: int | None = 20) -> list[RunResult]:
+    """The stored runs, newest first."""
+    workspace = open_project(project)
+    name = workspace.name
+    if not workspace.has_store:
+        return []
+    return [load_summary(workspace.store, run) for run in list_runs(workspace.store, name, variant, limit)]
+
+
+def assemble(db: Database, made: Sequence[Run], baseline: Run | None, stopped: str | None = None) -> Result:
+    """Each of `made` against the baseline, which may be one of them, or else each alone."""
+    candidates = [run for run in made if not baseline or run.id != baseline.id] or list(made)
+    shown = [baseline, *candidates] if baseline else candidates
+    summaries = [load_summary(db, run) for run in shown]
+    if baseline:
+        comparisons = [load_comparison(db, baseline, run) for run in candidates]
+        pairs = zip(candidates, comparisons, strict=True)
+        excerpts = [item for run, comparison in pairs for item in excerpts_of(db, baseline, run, comparison)]
+    else:
+        comparisons, excerpts = [], [item for run in shown for item in excerpts_alone(db, run)]
+    return Result(
+        eval=made[0].eval,
+        runs=summaries,
+        comparisons=comparisons,
+        excerpts=excerpts,
+        corrected=corrected_metrics(db, shown),
+        stopped=stopped,
+    )
+
+
+def with_report(workspace: Workspace, result: Result) -> Result:
+    names = "-vs-".join(re.sub(r"[^\w.-]+", "_", run.variant)[:20] for run in result.runs[:3])
+    path = workspace.make_folder() / "reports" / f"{datetime.now():%Y-%m-%d}-{names}-{result.runs[-1].id}.md"
+    with contextlib.suppress(OSError):  # the verdict is not lost for want of a report, which can be written later
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(full_report(result), "utf-8", "replace")
+        return result.model_copy(update={"report": str(path)})
+    return result

@@ -1,0 +1,89 @@
+"""`run`: answer, grade, compare with the baseline, and write a report."""
+
+import os
+from contextlib import ExitStack
+
+from markscheme.analysis.results import Estimate, Result
+from markscheme.api.blocking import blocking
+from markscheme.api.comparisons.results import assemble, with_report
+from markscheme.api.comparisons.setup import Names, set_up
+from markscheme.api.project import ProjectLike, open_project
+from markscheme.core import limits
+from markscheme.core.errors import MarkschemeError
+from markscheme.runner.engine import Engine, Options
+from markscheme.runner.estimate import estimate
+from markscheme.runner.execute import execute_runs
+from markscheme.runner.progress import OnProgress
+from markscheme.variants.prompted import ModelVariant
+
+
+async def run_async(
+    project: ProjectLike = None,
+    *,
+    variants: Names = (),
+    tags: Names = (),
+    limit: int | None = None,
+    baseline: str | os.PathLike[str] | None = None,
+    concurrency: int = 8,
+    fresh: bool = False,
+    resume: bool = False,
+    budget: float | None = None,
+    stop_early: bool = False,
+    seed: int = 0,
+    ray: str | None = None,
+    progress: OnProgress | None = None,
+) -> Result:
+    """Answer and grade the cases, compare each variant with the baseline, and write a report.
+
+    The arguments are the flags of `markscheme run`. A regression is a result; only bad input raises.
+    """
+    workspace = open_project(project)
+    options = checked(Options(concurrency, fresh, budget, ray, progress))
+    with ExitStack() as files:
+        setup = set_up(workspace, files, variants, tags, limit, baseline, fresh, resume)
+        if stop_early and not setup.baseline:
+            raise MarkschemeError("`--stop-early` needs a baseline to lose to. Run two variants, or give `--baseline`.")
+        answering = [item.variant for item in setup.contestants if isinstance(item.variant, ModelVariant)]
+        async with Engine(workspace.store, workspace.root, options, [*answering, *setup.suite.judge_models]) as engine:
+            held = await execute_runs(
+                workspace.store,
+                setup.suite,
+                engine,
+                setup.contestants,
+                setup.baseline,
+                resume=resume,
+                early_seed=seed if stop_early else None,
+            )
+    return with_report(workspace, assemble(workspace.store, held.runs, held.baseline, held.stopped))
+
+
+async def dry_run_async(
+    project: ProjectLike = None,
+    *,
+    variants: Names = (),
+    tags: Names = (),
+    limit: int | None = None,
+    baseline: str | os.PathLike[str] | None = None,
+    fresh: bool = False,
+) -> Estimate:
+    """What `run` would ask of models: calls to make, calls to reuse, tokens and money. Nothing is called."""
+    workspace = open_project(project)
+    with ExitStack() as files:
+        setup = set_up(workspace, files, variants, tags, limit, baseline, fresh)
+        answerers = {item.draft.variant: item.answer for item in setup.contestants}
+        result = await estimate(setup.suite, answerers, workspace.store if workspace.has_store else None, fresh)
+    return result.model_copy(
+        update={"notes": [*dict.fromkeys(note for item in setup.contestants for note in item.notes), *result.notes]}
+    )
+
+
+run = blocking(run_async)
+dry_run = blocking(dry_run_async)
+
+
+def checked(options: Options) -> Options:
+    if not 1 <= options.concurrency <= limits.CONCURRENCY:
+        raise MarkschemeError(f"`--concurrency` should be from 1 to {limits.CONCURRENCY:,}.")
+    if options.budget is not None and not 0 <= options.budget < float("inf"):
+        raise MarkschemeError("`--budget` is an amount of US dollars, such as 2.50.")
+    return options

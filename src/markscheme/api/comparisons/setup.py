@@ -1,0 +1,119 @@
+"""Chooses the variants, cases and baseline of a run, and refuses what it can before anything is called."""
+
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from markscheme.analysis.comparable import require_comparable
+from markscheme.api.comparisons.baselines import named_run, require_finished
+from markscheme.api.project import Workspace
+from markscheme.core.errors import MarkschemeError, NotComparable, NotFound
+from markscheme.core.plan import Run
+from markscheme.core.settings import Invalid
+from markscheme.core.text import counted
+from markscheme.runner.execute import Contestant
+from markscheme.runner.lifecycle import draft_run
+from markscheme.store import runs
+from markscheme.suite.answers import RecordedAnswers
+from markscheme.suite.config import Config
+from markscheme.suite.suite import Suite, load_suite
+from markscheme.suite.warnings import eval_warnings
+from markscheme.variants.recorded import RecordedVariant
+
+Names = Sequence[str] | str
+
+
+@dataclass(frozen=True)
+class Setup:
+    suite: Suite
+    contestants: list[Contestant]
+    baseline: Run | None  # a stored run, or the draft of one of the contestants
+
+
+def as_list(names: Names) -> list[str]:
+    return [names] if isinstance(names, str) else list(dict.fromkeys(names))
+
+
+def set_up(
+    workspace: Workspace,
+    files: ExitStack,
+    variants: Names,
+    tags: Names,
+    limit: int | None,
+    baseline: str | os.PathLike[str] | None,
+    fresh: bool,
+    resume: bool = False,
+) -> Setup:
+    """Everything that can be refused is refused here, before any call."""
+    config = workspace.config()
+    if limit is not None and limit < 1:
+        raise MarkschemeError("`--limit` should be 1 or more.")
+    if not (names := as_list(variants) or list(config.variants)):
+        example = 'variants: {first: {model: "openai:gpt-5-mini"}}'
+        raise config.document.error(Invalid(("variants",), f"there is nothing to run. Add one: {example}"))
+    named = None if baseline is None else os.fspath(baseline)
+    against = _baseline(workspace, config, names, named or (_unfinished_baseline(workspace, names) if resume else None))
+    if isinstance(against, str):
+        names = [against, *(name for name in names if name != against)]
+    chosen = {name: config.variant(name) for name in names}
+    suite = load_suite(config, chosen, as_list(tags), limit)
+
+    contestants, notes = [], list(_notes(workspace, suite))
+    for name, variant in chosen.items():
+        draft = draft_run(suite, name, suite.plan(variant.definition(), fresh), len(suite.selected))
+        if isinstance(variant, RecordedVariant):
+            recorded = files.enter_context(closing(RecordedAnswers(config.root, variant.answers)))
+            mismatches = recorded.mismatches(suite.ids, suite.selected, config.samples.n)
+            contestants.append(Contestant(draft, variant, recorded.answer, notes + mismatches))
+        else:
+            contestants.append(Contestant(draft, variant, variant.answer, notes))
+    if isinstance(against, Run):
+        try:
+            require_comparable(against, contestants[0].draft, begun=False)
+        except NotComparable as error:
+            anew = (
+                "\nThen write the file again: "
+                f"markscheme baseline {shlex.join([against.variant, '--out', named or ''])}"
+            )
+            raise NotComparable(f"{error}{anew if named and Path(named).is_file() else ''}") from None
+    return Setup(suite, contestants, contestants[0].draft if isinstance(against, str) else against)
+
+
+def _baseline(workspace: Workspace, config: Config, names: list[str], named: str | None) -> Run | str | None:
+    """A stored run, or the name of a variant that is to be run now."""
+    if named is None:
+        pinned = runs.pinned(workspace.store, config.name) if workspace.has_store else None
+        return pinned or (min(names, key=[*config.variants, *names].index) if len(names) > 1 else None)
+    if named in names and len(names) > 1:
+        return named
+    try:
+        return require_finished(named_run(workspace, named))
+    except NotFound:
+        if named in config.variants and named not in names:
+            return named
+        raise
+
+
+def _unfinished_baseline(workspace: Workspace, names: list[str]) -> str | None:
+    """What the run that is being resumed was to be compared with, or it would end with no gate."""
+    db = workspace.store
+    for run in runs.list_runs(db, workspace.name, names[-1], limit=1):
+        if run.status != "finished" and (old := runs.get_run(db, run.baseline or "")):
+            return old.variant if old.command == run.command else old.id
+    return None
+
+
+def _notes(workspace: Workspace, suite: Suite) -> Iterator[str]:
+    yield from (f"{warning.message} {warning.fix}" for warning in eval_warnings(suite.config))
+    if len(suite.selected) < len(suite.ids):
+        yield f"Only {len(suite.selected):,} of the suite's {counted(len(suite.ids), 'case')} were chosen to run."
+    if workspace.has_store and not workspace.db_url and not runs.list_runs(workspace.store, suite.config.name, limit=1):
+        for other in runs.list_runs(workspace.store, None, limit=1):
+            if runs.pinned(workspace.store, other.eval):
+                yield (
+                    f"The pinned baseline here is of the eval `{other.eval}`, not `{suite.config.name}`, and "
+                    "was not used."
+                )

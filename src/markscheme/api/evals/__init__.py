@@ -1,0 +1,1 @@
+"""Writing evals: starting one, checking it, and its history."""

@@ -1,0 +1,170 @@
+"""A random sample for people to label blind, and the metrics that it corrects.
+
+Only the leading cases of a draw that are fully labelled are used. They are a random sample wherever the
+labelling stops; cases picked out for being easy or odd would not be.
+"""
+
+import random
+import secrets
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+
+import numpy as np
+
+from markscheme.analysis.intervals import mean_interval
+from markscheme.analysis.pairing import Pairing
+from markscheme.analysis.ppi import FEWEST_LABELS, corrected_mean
+from markscheme.analysis.results import Corrected, Statistic
+from markscheme.analysis.score_table import Floats, Ints, ScoreTable
+from markscheme.analysis.summary import clusters_of
+from markscheme.analysis.verdicts import attempt_values
+from markscheme.api.comparisons.baselines import named_runs, require_finished
+from markscheme.api.judges.questions import Question, Questions, ReviewQueue
+from markscheme.api.project import ProjectLike, open_project
+from markscheme.core.errors import MarkschemeError, NotFound
+from markscheme.core.jsontext import digest
+from markscheme.core.plan import Run
+from markscheme.core.values import Record
+from markscheme.store.database import Database, now
+from markscheme.store.derived import Labels, load_labels, load_scored
+from markscheme.store.records import records_of
+from markscheme.store.reviews import Draw, list_draws, save_draw
+from markscheme.store.runs import get_run
+
+_MOST_CASES = 2000
+
+
+def draw_sample(
+    size: int,
+    runs: Sequence[str] = (),
+    *,
+    grader: str | None = None,
+    seed: int | None = None,
+    project: ProjectLike = None,
+) -> ReviewQueue:
+    """Draw `size` cases at random, the same in each run, for people to label without seeing the judge's verdict."""
+    workspace = open_project(project)
+    db = workspace.store
+    chosen = [require_finished(run) for run in named_runs(workspace, [runs] if isinstance(runs, str) else list(runs))]
+    if not 1 <= size <= _MOST_CASES:
+        raise MarkschemeError(f"A sample has from 1 to {_MOST_CASES:,} cases.")
+    ids, *others = (load_scored(db, run, people=False).table.ids for run in chosen)
+    if any(set(other) != set(ids) for other in others):
+        names = ", ".join(f"{run.variant} ({run.id})" for run in chosen)
+        raise MarkschemeError(f"These runs do not have the same cases: {names}. Name the runs to draw from.")
+    draw = Draw(
+        id=secrets.token_hex(5),
+        eval=chosen[0].eval,
+        created_at=now(),
+        runs=[run.id for run in chosen],
+        grader=grader,
+        cases=random.Random(seed).sample(ids, min(size, len(ids))),
+    )
+    queue = queue_of_draw(db, draw, 20)
+    if not queue.waiting + queue.done:
+        asked = f"a judge scored for `{grader}`" if grader else "that a judge scored"
+        raise MarkschemeError(f"These runs have nothing {asked}, so there is no judge to correct.")
+    save_draw(db, draw)
+    return queue
+
+
+def blind_queue(*, limit: int = 20, project: ProjectLike = None) -> ReviewQueue:
+    """What is still to be labelled in the latest sample, in the order in which to label it."""
+    workspace = open_project(project)
+    for draw in list_draws(workspace.store, workspace.name or "")[:1]:
+        return queue_of_draw(workspace.store, draw, limit)
+    raise NotFound("No sample has been drawn. Draw one: markscheme review --draw 100")
+
+
+def queue_of_draw(db: Database, draw: Draw, limit: int) -> ReviewQueue:
+    runs = [run for id in draw.runs if (run := get_run(db, id))]
+    asked = [question for run in runs for _, questions in _drawn(db, run, draw) for question in questions]
+    order = {case: place for place, case in enumerate(draw.cases)}
+    # Within a case the runs are shuffled, or their order would give the variant away.
+    waiting = sorted(
+        (question for question in asked if not question.person),
+        key=lambda question: (order[question.record.case.id], digest([question.run.id, question.record.case.id])),
+    )
+    items = [question.item(blind=True) for question in waiting[:limit]]
+    return ReviewQueue(waiting=len(waiting), done=len(asked) - len(waiting), items=items)
+
+
+def _drawn(db: Database, run: Run, draw: Draw) -> Iterator[tuple[Record, list[Question]]]:
+    questions = Questions(db, run)
+    for record in records_of(db, run, draw.cases):
+        first = [question for graded in record.attempts[:1] for question in questions.of(record, graded)]
+        judged = [item for item in first if item.machine.source == "model" and item.machine.score is not None]
+        yield record, [item for item in judged if draw.grader in (None, item.name, item.owner)]
+
+
+@dataclass(frozen=True)
+class _Sample:
+    run: Run
+    table: ScoreTable  # as the judges left it
+    labels: Labels
+
+
+def corrected_metrics(db: Database, runs: Sequence[Run]) -> list[Corrected]:
+    """Each run's judged metrics, then each later run's difference from the first. From the latest draw that serves."""
+    for draw in list_draws(db, runs[0].eval):
+        samples = [_sample(db, run, draw) for run in runs if {run.id, run.rejudged_from} & set(draw.runs)]
+        found = [item for sample in samples for item in _levels(sample)]
+        found += [item for sample in samples[1:] for item in _differences(samples[0], sample)]
+        if found:
+            return sorted(found, key=lambda item: list(runs[-1].plan.metrics | runs[0].plan.metrics).index(item.metric))
+    return []
+
+
+def _sample(db: Database, run: Run, draw: Draw) -> _Sample:
+    table = load_scored(db, run, people=False).table
+    return _Sample(run, table, load_labels(db, run, draw, lambda: _labels(db, run, draw, table)))
+
+
+def _labels(db: Database, run: Run, draw: Draw, table: ScoreTable) -> Labels:
+    done = list(takewhile(lambda drawn: all(question.person for question in drawn[1]), _drawn(db, run, draw)))
+    asked = {question.name for _, questions in done for question in questions}
+    metrics = asked & run.plan.measures.keys()
+    if draw.grader is None and asked:
+        metrics |= {"criteria_met"} if asked - metrics else set()
+        metrics |= {"pass_rate"} if run.plan.samples.n == 1 else set()  # one sample cannot tell k of n
+    values = {table.row_of(r.position): attempt_values(r.case, r.attempts[0], run.plan) for r, _ in done if r.attempts}
+    return {name: {row: v for row, each in values.items() if (v := each.get(name)) is not None} for name in metrics}
+
+
+def _levels(sample: _Sample) -> Iterator[Corrected]:
+    for name, labels in sample.labels.items():
+        if (column := sample.table.columns.get(name)) is None or not column.scored.any():
+            continue
+        measure, rows = sample.run.plan.metrics[name], np.flatnonzero(column.scored)
+        judged = column.values[rows]
+        raw = Statistic(value=float(judged.mean()), ci=mean_interval(judged, measure, clusters_of(sample.table, rows)))
+        bounds = measure.low, measure.high or 1
+        yield from _corrected(name, sample.run.variant, rows, judged, labels, raw, bounds)
+
+
+def _differences(old: _Sample, new: _Sample) -> Iterator[Corrected]:
+    pairing = Pairing(old.table, new.table)
+    for name in old.labels.keys() & new.labels.keys():
+        if pair := pairing.metric(name, new.run.plan.metrics[name]):
+            before, span = old.labels[name], pair.measure.span or 1
+            partners = {row: int(pairing.partners[row]) for row in new.labels[name]}
+            labels = {row: new.labels[name][row] - before[other] for row, other in partners.items() if other in before}
+            of, raw = f"{new.run.variant} − {old.run.variant}", Statistic(value=pair.delta, ci=pair.ci)
+            yield from _corrected(name, of, pair.rows, pair.after - pair.before, labels, raw, (-span, span))
+
+
+def _corrected(
+    metric: str,
+    of: str,
+    rows: Ints,
+    judged: Floats,
+    labels: dict[int, float],
+    raw: Statistic,
+    bounds: tuple[float, float],
+) -> Iterator[Corrected]:
+    drawn = np.isin(rows, list(labels))
+    human = np.array([labels[row] for row in rows[drawn].tolist()], dtype=float)
+    if len(human) >= FEWEST_LABELS:
+        corrected = corrected_mean(human, judged[drawn], judged[~drawn], *bounds)
+        yield Corrected(metric=metric, of=of, labels=len(human), raw=raw, corrected=corrected)

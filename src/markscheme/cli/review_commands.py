@@ -1,0 +1,131 @@
+"""The commands that bring people's judgment in."""
+
+import getpass
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import markscheme
+from markscheme.cli.common import Concurrency, Db, Encoding, Eval, Json, Runs, print_json, screen, users_code
+from markscheme.core.errors import MarkschemeError, NeedsReason
+
+if TYPE_CHECKING:
+    from markscheme.api.judges.questions import ReviewQueue
+
+Grader = Annotated[str | None, typer.Option(metavar="NAME", help="The grader.")]
+Labels = Annotated[Path | None, typer.Option(metavar="FILE", help="A file of {case, variant, grader, label} rows.")]
+
+
+def review(
+    runs: Runs = None,
+    case: Annotated[str | None, typer.Option(metavar="ID", help="The case to label.")] = None,
+    grader: Grader = None,
+    label: Annotated[str | None, typer.Option(metavar="WORD", help="pass, fail, a verdict's word, or a score.")] = None,
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why. Needed to overrule a verdict.")] = "",
+    reviewer: Annotated[str | None, typer.Option(metavar="NAME", help="The default is your login name.")] = None,
+    sample: Annotated[int, typer.Option(metavar="N", help="Which of the case's answers.")] = 1,
+    labels: Labels = None,
+    encoding: Encoding = "utf-8",
+    draw: Annotated[int | None, typer.Option(metavar="N", help="Draw N cases at random, to label blind.")] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="Makes a draw repeatable.")] = None,
+    blind: Annotated[bool, typer.Option("--blind", help="List what is left of the latest draw.")] = False,
+    limit: Annotated[int, typer.Option(metavar="N", min=1, max=10**6, help="How many to list.")] = 10,
+    as_json: Json = False,
+    eval: Eval = None,
+    db: Db = None,
+) -> None:
+    """List what waits for a person, add a person's judgment, or draw a blind sample."""
+    project, names = markscheme.Project(eval, db), runs or []
+    if sum((case is not None or label is not None, labels is not None, draw is not None, blind)) > 1:
+        raise MarkschemeError("Do one thing at a time: --case with --label, --labels, --draw or --blind.")
+    if case is not None or label is not None:
+        if len(names) != 1 or case is None or grader is None or label is None:
+            raise MarkschemeError(
+                "A review needs all of these: markscheme review RUN --case ID --grader NAME --label WORD"
+            )
+        try:
+            judgment = markscheme.review(
+                names[0], case, grader, label, reviewer=_name(reviewer), reason=reason, sample=sample, project=project
+            )
+        except NeedsReason as error:
+            raise NeedsReason(f"{error} Add --reason TEXT") from None
+        said = f"{grader} of {case} is now {judgment.verdict or f'{judgment.score:g}'}, by {judgment.reviewer}."
+        return print_json(judgment) if as_json else screen().line(said)
+    if labels is not None:
+        count = markscheme.review_file(labels, names, reviewer=_name(reviewer), encoding=encoding, project=project)
+        return print_json({"added": count}) if as_json else screen().line(f"Reviews added: {count:,}.")
+    if draw is not None:
+        markscheme.draw_sample(draw, names, grader=grader, seed=seed, project=project)
+    if blind := blind or draw is not None:
+        queue = markscheme.blind_queue(limit=limit, project=project)
+    else:
+        queue = markscheme.review_queue(names, limit=limit, project=project)
+    return print_json(queue) if as_json else _show_queue(queue, blind)
+
+
+def _name(reviewer: str | None) -> str:
+    try:
+        return getpass.getuser() if reviewer is None else reviewer
+    except (KeyError, OSError):
+        raise MarkschemeError("Say who you are: --reviewer NAME") from None
+
+
+def _show_queue(queue: "ReviewQueue", blind: bool) -> None:
+    from markscheme.core.text import counted, shorten
+    from markscheme.reports.terminal import text
+
+    shown = screen()
+    if blind:
+        advice = "Go in order: only the leading labels count." if queue.waiting else "`compare` shows the correction."
+        shown.line(text(f"{queue.done:,} of {counted(queue.done + queue.waiting, 'label')} given. {advice}", "bold"))
+    else:
+        waiting = f"{counted(queue.waiting, 'case')} waiting" if queue.waiting else "Nothing waits"
+        shown.line(text(f"{waiting} for a person.", "bold"))
+    for item in queue.items:
+        shown.line()
+        shown.line(text(f"{item.case}  {item.grader}", "bold"), text(f"  {item.variant or ''}".rstrip(), "dim"))
+        parts = [("rule", item.question), ("input", item.input), ("answer", item.answer), ("judge", item.judge_reason)]
+        for title, content in [*parts, *((f"[{piece['id']}]", piece["text"]) for piece in item.evidence[:10])]:
+            if content is not None:
+                shown.line(text(f"{title:8}", "dim"), shorten(content, 1000), indent=2)
+        which = ["--sample", str(item.sample)] if item.sample > 1 else []
+        command = shlex.join(["markscheme", "review", item.run, "--case", item.case, "--grader", item.grader, *which])
+        shown.line(text(f"{command} --label  # one of: {', '.join(item.labels)}", "cyan"), indent=2, whole=True)
+    if queue.items:
+        shown.line("\n", text("`markscheme serve` has this queue with a key for each label.", "dim"))
+
+
+def calibrate(
+    runs: Runs = None,
+    labels: Labels = None,
+    grader: Grader = None,
+    judge: Annotated[
+        list[str] | None,
+        typer.Option(metavar="MODEL", help="Another judge to ask: a model, or a YAML mapping. Repeatable."),
+    ] = None,
+    encoding: Encoding = "utf-8",
+    concurrency: Concurrency = 8,
+    as_json: Json = False,
+    eval: Eval = None,
+    db: Db = None,
+) -> None:
+    """Measure judges against people's labels: the runs' reviews, or a file."""
+    from markscheme.reports.listings import show_agreements
+    from markscheme.reports.progress import watching
+    from markscheme.suite.yaml_file import parse_yaml
+
+    judges = [parse_yaml(item, "--judge").value if item.startswith("{") else item for item in judge or ()]
+    with users_code(), watching() as watcher:
+        agreements = markscheme.calibrate(
+            runs or (),
+            labels=labels,
+            grader=grader,
+            judges=judges,
+            encoding=encoding,
+            concurrency=concurrency,
+            project=markscheme.Project(eval, db),
+            progress=watcher,
+        )
+    return print_json(agreements) if as_json else show_agreements(screen(), agreements)

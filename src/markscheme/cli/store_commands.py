@@ -1,0 +1,151 @@
+"""The commands that work on stored runs, and call no model."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+import markscheme
+from markscheme.cli.common import RUN, Db, Eval, Json, Out, checked, conclude, print_json, screen, users_code, write
+
+
+def compare(
+    baseline: Annotated[str, typer.Argument(metavar="A", help=f"The baseline. {RUN}")],
+    candidate: Annotated[str, typer.Argument(metavar="B", help="The candidate, named in the same way.")],
+    as_json: Json = False,
+    eval: Eval = None,
+    db: Db = None,
+) -> None:
+    """Compare two stored runs."""
+    conclude(markscheme.compare(baseline, candidate, project=markscheme.Project(eval, db)), as_json)
+
+
+def runs(
+    variant: Annotated[str | None, typer.Option(metavar="NAME", help="Only this variant's.")] = None,
+    limit: Annotated[int, typer.Option(metavar="N", min=1, max=10**6, help="How many to show.")] = 20,
+    as_json: Json = False,
+    eval: Eval = None,
+    db: Db = None,
+) -> None:
+    """List the stored runs, newest first."""
+    from markscheme.reports.listings import show_runs
+
+    project = markscheme.Project(eval, db)
+    found = markscheme.runs(project, variant=variant, limit=limit)
+    if as_json:
+        return print_json(found)
+    pinned = markscheme.baseline(project=project) if found else None
+    return show_runs(screen(), found, pinned.id if pinned else None)
+
+
+def baseline(
+    run: Annotated[str | None, typer.Argument(metavar="RUN", help=f"The run to pin. {RUN}")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write it to one file, for CI.")] = None,
+    clear: Annotated[bool, typer.Option("--clear", help="Unpin it.")] = False,
+    as_json: Json = False,
+    eval: Eval = None,
+    db: Db = None,
+) -> None:
+    """Pin the run that later runs are compared with, or show it."""
+    project = markscheme.Project(eval, db)
+    if clear and (run or out):
+        raise markscheme.MarkschemeError("`--clear` takes no run and no file.")
+    if clear:
+        markscheme.unpin(project)
+    pinned = markscheme.baseline(run, out=out, project=project)
+    if as_json:
+        return print_json(pinned)
+    if pinned is None:
+        return screen().line("No baseline is pinned, so `run` compares with the first variant.")
+    said = " ".join([pinned.summary, *pinned.findings, *pinned.notes])
+    written = f"\nWrote {out}. Commit it, and in CI: markscheme run --baseline {out}" if out else ""
+    return screen().line(f"The baseline is the run {pinned.id} of {pinned.variant}: {said}{written}", whole=True)
+
+
+def report(
+    run: Annotated[
+        str | None, typer.Argument(metavar="RUN", help=f"The default is all that the latest `run` made. {RUN}")
+    ] = None,
+    candidate: Annotated[str | None, typer.Argument(metavar="RUN", help="A candidate to compare it with.")] = None,
+    format: Annotated[
+        Literal["md", "summary", "html", "junit"] | None,
+        typer.Option(metavar="md|summary|html|junit", help="The default follows --out's suffix, else md."),
+    ] = None,
+    out: Out = None,
+    eval: Eval = None,
+    db: Db = None,
+) -> None:
+    """Write a report of one run and the baseline that it had, or of two runs."""
+    suffix = out.suffix.lower() if out else ""
+    format = format or ("html" if suffix in (".html", ".htm") else "junit" if suffix == ".xml" else "md")
+    project = markscheme.Project(eval, db)
+    out = checked(out, project)
+    try:
+        write([markscheme.report(run, candidate, format=format, project=project)], out)
+    except markscheme.NotFound as error:
+        meant = [name for name in (run, candidate) if name in ("md", "summary", "html", "junit")]
+        raise markscheme.NotFound(f"{error} For a format, write --format {meant[0]}" if meant else error) from None
+
+
+def export(
+    run: Annotated[str, typer.Argument(metavar="RUN", help=RUN)],
+    format: Annotated[
+        Literal["jsonl", "csv"] | None,
+        typer.Option(metavar="jsonl|csv", help="The default follows --out's suffix, else jsonl."),
+    ] = None,
+    out: Out = None,
+    eval: Eval = None,
+    db: Db = None,
+) -> None:
+    """Write a line for each attempt of a run."""
+    from markscheme.api.comparisons.reports import export_text
+
+    format = format or ("csv" if out and out.suffix.lower() == ".csv" else "jsonl")
+    project = markscheme.Project(eval, db)
+    write(export_text(run, format, project), checked(out, project))
+
+
+def history(
+    grader: Annotated[str, typer.Argument(metavar="GRADER", help="A criterion, or any other grader.")],
+    case: Annotated[str | None, typer.Option(metavar="ID", help="The case, for one of a case's own.")] = None,
+    as_json: Json = False,
+    eval: Eval = None,
+    db: Db = None,
+) -> None:
+    """Show each wording that a grader has had."""
+    from markscheme.reports.listings import local_time, show_edit
+
+    with users_code():
+        revisions = markscheme.history(grader, case=case, project=markscheme.Project(eval, db))
+    if as_json:
+        return print_json(revisions)
+    for before, item in zip([None, *revisions], revisions, strict=False):
+        since = f"{local_time(item.created_at)}, from the run {item.first_run}" if item.created_at else "not run yet"
+        show_edit(screen(), f"{item.revision[:8]}  {since}", before.definition if before else None, item.definition)
+    return None
+
+
+def diff(
+    before: Annotated[str, typer.Argument(metavar="A", help="A run, or a suite revision.")],
+    after: Annotated[str | None, typer.Argument(metavar="B", help="Another. The default is today's files.")] = None,
+    as_json: Json = False,
+    eval: Eval = None,
+    db: Db = None,
+) -> None:
+    """Show what differs between two revisions of the suite."""
+    from markscheme.core.text import listed
+    from markscheme.reports.listings import show_edit
+
+    with users_code():
+        found = markscheme.diff(before, after, project=markscheme.Project(eval, db))
+    if as_json:
+        return print_json(found)
+    shown, same = screen(), "the same" if found.before == found.after else "the cases are in another order"
+    changed = found.added or found.removed or found.edits
+    shown.line(f"Suite {found.before[:8]} → {found.after[:8]}" + ("" if changed else f": {same}."))
+    for kind, cases in (("added", found.added), ("removed", found.removed)):
+        if cases:
+            shown.line(f"Cases {kind}: {listed(cases, 50)}")
+    for edit in found.edits:
+        show_edit(shown, edit.key if edit.case is None else f"case {edit.case}: {edit.key}", edit.before, edit.after)
+    return None

@@ -1,0 +1,100 @@
+"""Copies a run's answers into a new run of today's suite, with each judgment that still stands."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from markscheme.core.errors import MarkschemeError
+from markscheme.core.plan import Plan, Run, Samples
+from markscheme.core.text import counted, listed
+from markscheme.core.values import Case, Judgment, Record
+from markscheme.graders import Subject
+from markscheme.runner.engine import RunContext
+from markscheme.runner.lifecycle import draft_run
+from markscheme.runner.scheduler import Scheduler, VariantRun
+from markscheme.store import records, runs
+from markscheme.store.revisions import cases_at, pages
+from markscheme.variants import named_fields
+
+_PAGE = 200
+
+
+@dataclass
+class _Match:
+    positions: dict[int, int] = field(default_factory=dict)  # the old position, by today's
+    changed: list[str] = field(default_factory=list)
+    removed: list[str] = field(default_factory=list)
+
+
+def enter_copy(scheduler: Scheduler, old: Run) -> VariantRun:
+    db, suite = scheduler.db, scheduler.suite
+    match = _match(scheduler, old)
+    if not match.positions:
+        raise MarkschemeError(f"None of today's cases has an answer in the run {old.id}. Use `markscheme run`.")
+    plan = suite.plan(old.plan.variant, scheduler.engine.options.fresh)
+    if plan.samples.n != old.plan.samples.n:
+        plan = plan.model_copy(update={"samples": Samples(n=old.plan.samples.n, k=old.plan.samples.k)})
+    run = draft_run(suite, old.variant, plan, len(match.positions)).model_copy(update={"rejudged_from": old.id})
+    context = RunContext(scheduler.engine, run.id)
+    for ids, why in ((match.changed, "whose input has changed"), (match.removed, "no longer in the suite")):
+        if ids:
+            context.note(f"Left out: {counted(len(ids), 'case')} {why} ({listed(ids)}).")
+    with db.begin() as connection:
+        runs.insert_run(connection, run, sorted(match.positions))
+    scheduler.engine.progress.runs.append(run.id)
+
+    for page in pages(sorted(match.positions), _PAGE):
+        today, attempts, judgments = cases_at(db, run.suite, page), [], []
+        stored = records.read_records(db, old, [match.positions[at] for at in page])
+        for position, record in zip(page, stored, strict=True):
+            case = today[position][1]
+            standing = set() if plan.fresh else set(_unchanged(scheduler, old.plan, plan, record, case))
+            for graded in record.attempts:
+                attempts.append(records.attempt_row(run.id, position, graded.attempt))
+                kept = [item for item in graded.counting(people=False).values() if _stands(item, standing)]
+                kept += scheduler.earlier_reviews(Subject(case, graded.attempt), kept)
+                judgments += [records.judgment_row(run.id, position, graded.attempt.sample, item) for item in kept]
+        with db.begin() as connection:
+            records.write(db, connection, attempts, judgments)
+    return VariantRun(run, context, None)
+
+
+def _match(scheduler: Scheduler, old: Run) -> _Match:
+    """An answer stands only for the question that it was given to."""
+    db, suite, match = scheduler.db, scheduler.suite, _Match()
+    place = {id: position for position, id in enumerate(suite.ids)}
+    asked = named_fields(old.plan.variant)
+    for page in pages(runs.positions_in(db, old)):
+        before = {at: case for at, (_, case) in sorted(cases_at(db, old.suite, page).items())}
+        match.removed += [case.id for case in before.values() if case.id not in place]
+        shared = {at: place[case.id] for at, case in before.items() if case.id in place}
+        today = cases_at(db, suite.revision, list(shared.values())) if shared else {}
+        for at, position in shared.items():
+            was, now = before[at].variables(), today[position][1].variables()
+            if all(was.get(name) == now.get(name) for name in asked):
+                match.positions[position] = at
+            else:
+                match.changed.append(before[at].id)
+    return match
+
+
+def _unchanged(scheduler: Scheduler, old: Plan, new: Plan, record: Record, case: Case) -> Iterator[str]:
+    """The judgments of this case that today's judges would be asked for in the very same way."""
+    if record.case.variables() != case.variables():
+        return
+    for grader in scheduler.suite.graders_for(case):
+        name = grader.scope.name
+        if name in new.graders:
+            same = old.graders.get(name) == new.graders[name] and old.judges.get(name) == new.judges.get(name)
+        else:
+            same = record.case.graders.get(name) == case.graders[name] and _own_judges(old) == _own_judges(new)
+        if same:
+            yield from grader.measures
+
+
+def _own_judges(plan: Plan) -> Mapping[str, object]:
+    return {name: judge for name, judge in plan.judges.items() if name not in plan.graders}
+
+
+def _stands(judgment: Judgment, standing: set[str]) -> bool:
+    """Checks cost nothing, so they are always worked out again."""
+    return judgment.grader in standing and judgment.source == "model" and judgment.problem is None

@@ -1,0 +1,101 @@
+"""Runs the user's functions, and batches for local judges, on Ray. Needs the `ray` extra.
+
+Only that heavy work leaves the driver. The store, the retries, the rate limits and the budget stay
+with it, so a run on a cluster goes through the same code as one in process and gives the same result.
+"""
+
+import asyncio
+import contextlib
+import dataclasses
+import logging
+import os
+import signal
+import socket
+from functools import cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from markscheme.core.errors import MarkschemeError, Pending, Stop
+from markscheme.core.text import shorten
+from markscheme.usercode import FunctionResult, ThreadRunner
+
+_NOT_SENT = [".markscheme", ".env", ".env.*", ".venv", ".git"]
+_RETRIES = 5  # times that Ray starts a call again after losing its worker
+
+
+class RayRunner:
+    parallel = True
+
+    def __init__(self, address: str, root: Path) -> None:
+        os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+        try:
+            import ray
+        except ImportError:
+            raise MarkschemeError(
+                '`--ray` needs the `ray` extra. In markscheme\'s folder: pip install ".[ray]"'
+            ) from None
+        self._ray = ray
+        self._ours = not ray.is_initialized()
+        if self._ours:
+            self._join(address, root)
+        self._task = ray.remote(max_retries=_RETRIES)(_call)
+
+    def _join(self, address: str, root: Path) -> None:
+        environment = {"working_dir": str(root), "excludes": _NOT_SENT}
+        on_terminate = signal.getsignal(signal.SIGTERM)
+        try:
+            server = urlsplit(address if "://" in address else f"//{address}")
+            if server.port:  # Ray would go on trying a wrong address for many minutes
+                socket.create_connection((server.hostname, server.port), timeout=10).close()
+            self._ray.init(address, runtime_env=environment, include_dashboard=False, logging_level=logging.ERROR)
+        except Exception as error:
+            self._ray.shutdown()
+            raise MarkschemeError(f"Cannot use the Ray cluster at {address}: {shorten(str(error), 300)}") from None
+        finally:
+            if signal.getsignal(signal.SIGTERM) is not on_terminate:  # Ray's own handler exits on the spot
+                signal.signal(signal.SIGTERM, on_terminate)
+
+    async def call(self, function: str, args: tuple[Any, ...], timeout: float | None) -> FunctionResult:
+        task = self._task.remote(function, args, timeout)
+        errors = self._ray.exceptions
+        try:
+            returned: FunctionResult = await task
+        except asyncio.CancelledError:
+            with contextlib.suppress(errors.RayError):
+                self._ray.cancel(task, force=True)
+            raise
+        except (errors.RayTaskError, errors.RuntimeEnvSetupError) as error:
+            # What the function itself raises comes back as a value, so this is the worker's own lack.
+            cause = shorten(str(getattr(error, "cause", error)), 500)
+            raise Stop(
+                f"A Ray worker cannot load `{function}`. Each node needs markscheme, and the packages and "
+                f"environment variables that the function uses. {cause}"
+            ) from None
+        except errors.RayError as error:
+            raise Pending("worker_lost", f"Ray could not run `{function}`: {shorten(str(error), 300)}") from None
+        return returned
+
+    def close(self) -> None:
+        if self._ours:
+            self._ray.shutdown()
+
+
+@cache
+def _worker() -> tuple[asyncio.AbstractEventLoop, ThreadRunner]:
+    # Ray starts each worker in its copy of the eval's folder.
+    return asyncio.new_event_loop(), ThreadRunner(Path.cwd())
+
+
+def _call(function: str, args: tuple[Any, ...], timeout: float | None) -> FunctionResult:
+    """The time limit is kept on the worker, so that waiting for one does not count against it."""
+    from ray import cloudpickle
+
+    loop, functions = _worker()
+    returned = loop.run_until_complete(functions.call(function, args, timeout))
+    try:
+        cloudpickle.dumps(returned.value)
+    except Exception as error:
+        reason = f"`{function}` returned what cannot be sent back: {shorten(str(error))}"
+        return dataclasses.replace(returned, value=None, error=reason)
+    return returned

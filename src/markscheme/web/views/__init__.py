@@ -1,0 +1,1 @@
+"""What each page and JSON route shows or changes, with no HTTP in it."""

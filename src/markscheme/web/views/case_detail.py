@@ -1,0 +1,172 @@
+"""Everything that one run holds about one case."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import Field
+
+from markscheme.analysis.results import Value
+from markscheme.analysis.verdicts import attempt_values, attempt_verdict, badness, case_result
+from markscheme.api.evals.history import Revision, history_in
+from markscheme.api.judges.questions import Question, Questions
+from markscheme.core.errors import NotFound
+from markscheme.core.plan import Run
+from markscheme.core.values import Attempt, Graded, Judgment, Record
+from markscheme.graders.markers import find_markers
+from markscheme.reports.html.cases import Answer, Mark, answer_of, mark
+from markscheme.store.calls import StoredCall, calls_under
+from markscheme.store.database import Database
+from markscheme.store.records import read_records, record_of, records_of
+from markscheme.store.revisions import bodies
+from markscheme.web.views.project_view import ProjectView
+from markscheme.web.views.run_list import pair
+
+SAMPLES_PER_PAGE = 10
+_BASELINE_CHARS = 100_000
+
+
+class Cited(Value):
+    id: str
+    evidence: int | None = Field(description="Its place in the attempt's evidence, from 0. None if it is not there.")
+
+
+class CitationSpan(Value):
+    """A marker in the answer, by its place in characters."""
+
+    start: int
+    end: int
+    cites: list[Cited]
+
+
+class Marking(Value):
+    """One grader's view of one attempt."""
+
+    grader: str
+    question: str
+    labels: list[str] = Field(description="What a person may decide. Empty for a check.")
+    judgment: Judgment = Field(description="The one that counts.")
+    history: list[Judgment] = Field(description="Every judgment and review, oldest first.")
+    calls: list[StoredCall] = Field(description="Each request to the judge, exactly as sent, with its reply.")
+
+
+class Sample(Value):
+    attempt: Attempt
+    verdict: Mark
+    citations: list[CitationSpan]
+    markings: list[Marking]
+    calls: list[StoredCall] = Field(description="The request that gave the answer, where a model did.")
+
+
+class SampleMark(Value):
+    sample: int
+    verdict: Mark
+    retry: bool = Field(description="Drawn afterwards to settle a drop. It does not count in the case's verdict.")
+
+
+class CaseDetail(Value):
+    run: str
+    variant: str
+    case: dict[str, Any]
+    revision: str
+    verdict: Mark
+    passes: int
+    needed: int
+    all_samples: list[SampleMark]
+    chosen: int | None = Field(description="The sample that was asked for, or else the worst.")
+    samples: list[Sample] = Field(description="The chosen sample, among up to ten of its neighbours.")
+    baseline: Answer | None
+    revisions: dict[str, list[Revision]] = Field(description="Each wording that each grader has had, oldest first.")
+
+
+def case_detail(
+    view: ProjectView, run: str, case: str, baseline: str | None = None, sample: int | None = None
+) -> CaseDetail:
+    db, (found, against) = view.db, pair(view, run, baseline)
+    record, plan = record_of(db, found, case), found.plan
+    every = [*record.attempts, *next(read_records(db, found, [record.position], retries=True)).attempts]
+    numbers = [graded.attempt.sample for graded in every]
+    if sample is None and record.attempts:
+        sample = max(record.attempts, key=badness).attempt.sample
+    elif sample is not None and sample not in numbers:
+        raise NotFound(f"The run {found.id} has no sample {sample} of `{case}`.")
+    first = numbers.index(sample) // SAMPLES_PER_PAGE * SAMPLES_PER_PAGE if sample else 0
+    marks = [
+        SampleMark(sample=number, verdict=_mark(record, graded, found), retry=number > plan.samples.n)
+        for number, graded in zip(numbers, every, strict=True)
+    ]
+    questions, result = Questions(db, found), case_result(record, plan)
+    patterns = _citation_patterns(db, found, record)
+    samples = [
+        Sample(
+            attempt=graded.attempt,
+            verdict=_mark(record, graded, found),
+            citations=list(_citations(graded.attempt, patterns)),
+            markings=[_marking(db, question) for question in questions.of(record, graded)],
+            calls=calls_under(db, graded.attempt.call) if graded.attempt.call else [],
+        )
+        for graded in every[first : first + SAMPLES_PER_PAGE]
+    ]
+    return CaseDetail(
+        run=found.id,
+        variant=found.variant,
+        case=record.case.to_json(),
+        revision=record.revision,
+        verdict=mark(result.verdict, result.values),
+        passes=result.passes,
+        needed=plan.samples.needed,
+        all_samples=marks,
+        chosen=sample,
+        samples=samples,
+        baseline=_baseline_answer(db, against, record) if against else None,
+        revisions={
+            name: history_in(db, found.eval, name, case if name in record.case.graders else None)
+            for name in (*plan.graders, *record.case.graders)
+        },
+    )
+
+
+def _mark(record: Record, graded: Graded, run: Run) -> Mark:
+    verdict = attempt_verdict(graded.attempt, graded.counting().values())
+    return mark(verdict, attempt_values(record.case, graded, run.plan))
+
+
+def _baseline_answer(db: Database, baseline: Run, record: Record) -> Answer | None:
+    for before in records_of(db, baseline, [record.case.id]):
+        if before.revision == record.revision:
+            return answer_of(before, min(before.attempts, key=badness, default=None), baseline.plan, _BASELINE_CHARS)
+    return None
+
+
+def _marking(db: Database, question: Question) -> Marking:
+    history = [item for item in question.graded.history if item.grader == question.name]
+    # Citation support makes a call for each claim.
+    details = [detail for item in history for detail in (item.detail, *item.detail.get("claims", ()))]
+    keys = dict.fromkeys(detail["call"] for detail in details if "call" in detail)
+    return Marking(
+        grader=question.name,
+        question=question.grader.question(question.name),
+        labels=question.grader.labels(question.name),
+        judgment=question.person or question.machine,
+        history=history,
+        calls=[call for key in keys for call in calls_under(db, key)],
+    )
+
+
+def _citation_patterns(db: Database, run: Run, record: Record) -> list[str | None]:
+    definitions = [*bodies(db, run.plan.graders.values()).values(), *record.case.graders.values()]
+    return [definition.get("pattern") for definition in definitions if "citations" in definition]
+
+
+def _citations(attempt: Attempt, patterns: list[str | None]) -> Iterator[CitationSpan]:
+    """With neither evidence nor a citation grader, `[1]` in an answer is only text."""
+    if not patterns and not attempt.evidence:
+        return
+    evidence = attempt.evidence or []
+    places: dict[tuple[str, str | None], int] = {}
+    for place, item in enumerate(evidence):
+        for doc in (None, item.get("doc")):
+            places.setdefault((item["id"], doc), place)
+    known = {item["id"] for item in evidence}
+    for marker in find_markers(attempt.answer, known, next(filter(None, patterns), None)):
+        cites = [Cited(id=item.id, evidence=places.get((item.id, item.doc))) for item in marker.citations]
+        yield CitationSpan(start=marker.start, end=marker.end, cites=cites)

@@ -1,0 +1,91 @@
+"""A project held open for people to browse. Names that come through here are never taken for paths."""
+
+import re
+from collections.abc import Hashable, Sequence
+
+from pydantic import ConfigDict, field_validator
+
+from markscheme.analysis.results import Result
+from markscheme.api.comparisons.results import assemble, compare_runs
+from markscheme.api.project import Project, open_project
+from markscheme.core.errors import MarkschemeError
+from markscheme.core.jsontext import as_text
+from markscheme.core.plan import Run
+from markscheme.core.settings import Settings
+from markscheme.reports.html.cases import Listing
+from markscheme.store import runs
+from markscheme.store.changes import state_around, state_of
+from markscheme.store.derived import keep_tables_in_memory
+from markscheme.store.recent import Recent
+from markscheme.store.reviews import count_reviews
+
+
+class Body(Settings):
+    """What a request may hold. Any other key is refused."""
+
+    model_config = ConfigDict(defer_build=False)  # FastAPI warns when one is built as late as its first request
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _whole_characters(cls, value: object) -> object:
+        if re.search("[\ud800-\udfff]", as_text(value)):
+            raise ValueError("it holds half of a character, which no file or store can keep")
+        return value
+
+
+class ProjectView:
+    """Stored runs stay in view while the eval file has a mistake in it."""
+
+    def __init__(self, project: Project) -> None:
+        self.project, self.workspace = project, open_project(project)
+        if not project.path.is_file() and not project.db:
+            self.workspace.document()  # says that there is none, and what to do
+        # Given its store by name, a project opens it without reading the eval file.
+        self.db = open_project(
+            Project(project.path, project.db or str(self.workspace.make_folder() / "store.db"))
+        ).store
+        self._eval: str | None = None
+        self._listings, self._results = Recent[Listing](2), Recent[Result](8)
+        keep_tables_in_memory(self.db)
+
+    @property
+    def eval(self) -> str | None:
+        """The eval's name, or the last that could be read. With none, every run in the store is in view."""
+        try:
+            name = self.workspace.name
+            if name != self._eval and not runs.list_runs(self.db, name, limit=1):
+                self.workspace.config()  # a name with no runs may come of the mistake
+            self._eval = name
+        except MarkschemeError:
+            pass
+        return self._eval
+
+    def run(self, name: str) -> Run:
+        return runs.find_run(self.db, self.eval, name)
+
+    def runs(self, names: Sequence[str]) -> list[Run]:
+        """With no names, the latest finished run of each variant, oldest first."""
+        if names:
+            return list({run.id: run for run in map(self.run, names)}.values())
+        latest: dict[str, Run] = {}
+        for run in runs.list_runs(self.db, self.eval, limit=200):
+            if run.status == "finished":
+                latest.setdefault(run.variant, run)
+        return list(latest.values())[::-1]
+
+    def result(self, run: Run, baseline: Run | None) -> Result:
+        def build() -> Result:
+            return compare_runs(self.db, baseline, run) if baseline else assemble(self.db, [run], None)
+
+        return self._results.get(*self._address(run, baseline), build)
+
+    def listing(self, run: Run, baseline: Run | None) -> Listing:
+        def build() -> Listing:
+            return Listing.of(self.db, self.result(run, baseline), run, baseline)
+
+        return self._listings.get(*self._address(run, baseline), build)
+
+    def _address(self, run: Run, baseline: Run | None) -> tuple[Hashable, object]:
+        both = [run, baseline] if baseline else [run]
+        states = [(item, state_of(self.db, item), count_reviews(self.db, item)) for item in both]
+        return tuple(item.id for item in both), [state_around(self.db, run), *states]
