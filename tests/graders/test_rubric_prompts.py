@@ -25,7 +25,7 @@ def judge(grader, task=None):
 
 def sent(grader, task=None, answer="ANSWER", input="INPUT", expected=None):
     request = judge(grader, task).request(Subject(Case("a", input, expected), Attempt(answer, trace=[])))
-    return request.messages[1]["content"]
+    return request.messages[1].text
 
 
 def inside(tag, text):

@@ -12,8 +12,8 @@ from markscheme import graders, variants
 from markscheme.analysis import results
 from markscheme.cli import app
 from markscheme.core import limits, plan
-from markscheme.graders.checks import CHECKS
 from markscheme.graders.checks.base import Check, ComparisonCheck
+from markscheme.graders.kinds import checks
 from markscheme.graders.rubric import Score
 from markscheme.graders.specs import Spec
 from markscheme.llm.model import Model, RequestLimits
@@ -52,7 +52,7 @@ def keys():
     parts += ["Each entry of `gate.metrics` takes:", keys_of(plan.MetricGate)]
     parts += ["## Models", "A `judge` and a `model` variant take:", keys_of(Model, RequestLimits.model_fields)]
     parts += ["They, and `http`, also take:", keys_of(RequestLimits), "## Variants"]
-    for kind, variant in variants.KINDS.items():
+    for kind, variant in variants.VARIANTS.working().items():
         shared = Model.model_fields if kind == "model" else ()
         parts += [
             f"### {kind}",
@@ -62,12 +62,15 @@ def keys():
     parts += ["### Answer records", keys_of(AnswerRecord)]
     parts += ["## Checks", "Every check takes:", keys_of(Check), "One that compares two values also takes:"]
     parts.append(keys_of(ComparisonCheck, Check.model_fields))
-    for name, check in CHECKS.items():
+    for name, check in checks().items():
         shared = ComparisonCheck.model_fields if issubclass(check, ComparisonCheck) else Check.model_fields
         compares = " It compares two values." if issubclass(check, ComparisonCheck) else ""
         parts += [f"### {name}", first_line(check) + compares, keys_of(check, shared)]
-    titles = ("Criteria", "Rubrics", "`citations: integrity`", "`citations: support`")
-    for title, grader in zip(titles, graders.KINDS[len(CHECKS) :], strict=True):
+    titles = {"must": "Criteria", "rubric": "Rubrics"}
+    for name, grader in graders.GRADERS.working().items():
+        if issubclass(grader, Check) or name in ("must_not", "states"):
+            continue
+        title = titles.get(name, f"`{name.replace('.', ': ')}`")
         parts += [f"## {title}", first_line(grader), keys_of(grader)]
         if title == "Rubrics":
             parts += ["Each of `scores` takes:", keys_of(Score), "A `spec` takes:", keys_of(Spec)]

@@ -46,7 +46,7 @@ def summarise(scored_run: ScoredRun) -> RunResult:
     return RunResult(
         id=run.id,
         variant=run.variant,
-        answered_by=_answered_by(plan.variant),
+        answered_by=plan.system.answered_by if plan.system else _answered_by(plan.variant),
         judged_by=sorted({settings["model"] for settings in plan.judges.values()}),
         status=run.status,
         created_at=run.created_at,
@@ -136,6 +136,7 @@ def _tags(table: ScoreTable, plan: Plan) -> list[TagResult]:
 
 
 def _answered_by(variant: dict[str, Any]) -> str:
+    """For a run of 0.1.0, whose plan does not say."""
     if "http" in variant:
         return str(variant["http"]["url"]).partition("?")[0]
     return str(variant.get("model") or variant.get("python") or variant["answers"]["file"])

@@ -69,8 +69,18 @@ BUILT_IN = {
 }
 
 
+class System(Settings):
+    """What a run's variant declared about itself, kept so that the run can be read without the variant's code."""
+
+    answered_by: str  # the model, function, service or file
+    reads: list[str] | None  # the fields of a case that it is shown; None if it may read any
+    can_resample: bool
+    code: str | None = None  # a digest of the user's code behind it
+
+
 class Plan(Settings):
     variant: dict[str, Any]  # its settings, with every `{file: ...}` read and no secret
+    system: System | None = None  # None in runs of 0.1.0
     graders: dict[str, str]  # the revision of each eval-level grader
     judges: dict[str, dict[str, Any]]  # the model, settings and prompt behind each judged grader
     measures: dict[str, MetricSpec]  # the eval-level graders' metrics

@@ -9,7 +9,6 @@ from markscheme.core.jsontext import digest, load_fenced
 
 Outcome = Literal["pass", "fail", "pending"]
 Source = Literal["check", "model", "human"]
-Message = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -68,7 +67,7 @@ class Attempt:
     sample: int = 1
     completeness: Literal["complete", "partial"] = "complete"
     evidence: list[dict[str, str]] | None = None
-    trace: list[Message] | None = None
+    trace: list[dict[str, Any]] | None = None  # as the variant returned it
     refused: bool = False  # the provider itself marked the reply as refused or filtered
     latency_ms: float | None = None
     tokens: int | None = None

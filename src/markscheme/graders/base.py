@@ -54,6 +54,12 @@ class Subject:
 class Grader(Settings):
     source: ClassVar[Source] = "check"
     fixed_prompt: ClassVar[str] = ""  # the system prompt of a judge whose words cannot be edited
+    calls_depend_on_answer: ClassVar[bool] = False  # so a dry run cannot count them before the answer is known
+
+    @property
+    def is_red_line(self) -> bool:
+        """Whether one failure of it can fail a build."""
+        return False
 
     def prepare(self, scope: Scope) -> None:
         """Raise Invalid if this grader cannot work in this eval."""

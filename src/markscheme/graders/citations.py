@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field
 from markscheme.core import limits
 from markscheme.core.errors import MarkschemeError, Pending
 from markscheme.core.jsontext import as_text
+from markscheme.core.messages import Message
 from markscheme.core.patterns import compiled
 from markscheme.core.tasks import gather
 from markscheme.core.text import counted, listed, shorten
@@ -60,6 +61,10 @@ class CitationIntegrity(Grader):
     required: bool = Field(False, description="Fail an answer that cites nothing.")
     pattern: Pattern = None
 
+    @property
+    def is_red_line(self) -> bool:
+        return True
+
     async def grade(self, scope: Scope, subject: Subject, services: Services) -> list[Judgment]:
         evidence = _by_id(subject.attempt)
         markers = find_markers(subject.attempt.answer, evidence, self.pattern)
@@ -84,6 +89,7 @@ class CitationSupport(Judged):
     """The share of cited claims that their cited text supports."""
 
     fixed_prompt: ClassVar[str] = SYSTEM
+    calls_depend_on_answer: ClassVar[bool] = True
 
     citations: Literal["support"]
     pass_at: float | None = Field(None, ge=0, le=1, description="The share of supported claims that passes.")
@@ -177,7 +183,7 @@ async def _judge(claim: Claim, evidence: str, model: Model, sample: int, service
             entailed, reason, detail = await ask_entailment(services, model, evidence, claim.text)
             return about | {"verdict": "supported" if entailed else "unsupported", "reason": reason} | detail
         packet = as_text({"claim": claim.text, "evidence": evidence})
-        messages = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": packet}]
+        messages = [Message("system", SYSTEM), Message("user", packet)]
         request = Request(messages, temperature=0, schema=schema_for(_CHOICES, ("reason", "quote")))
         asked = await ask_judge(services, model, PROMPT, request, sample, read)
         if asked.reading.labels["verdict"] == "unknown":

@@ -8,12 +8,13 @@ from pydantic import Field, PlainSerializer, PlainValidator, model_validator
 
 from markscheme.core.errors import MarkschemeError, Pending
 from markscheme.core.jsontext import as_text
+from markscheme.core.messages import Message
 from markscheme.core.settings import Invalid, Prose
 from markscheme.core.values import Judgment, Outcome
 from markscheme.graders.asking import ENTAILMENT, Prompt, ask_entailment, ask_judge
 from markscheme.graders.base import Judged, Scope, Subject
-from markscheme.graders.checks import read_check
 from markscheme.graders.checks.base import Check
+from markscheme.graders.kinds import read_check
 from markscheme.graders.reply import read_reply, schema_for
 from markscheme.llm.model import Model
 from markscheme.llm.services import Services
@@ -47,7 +48,7 @@ PROMPT = Prompt.of("criterion-1", SYSTEM)
 def criterion_request(answer: str, rule_type: RuleType, rule_text: str) -> Request:
     """All that the judge sees. Anything more would let it make up for a badly written rule."""
     packet = {"answer": answer, "criterion": {"rule_type": rule_type, "rule_text": rule_text}}
-    messages = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": as_text(packet)}]
+    messages = [Message("system", SYSTEM), Message("user", as_text(packet))]
     return Request(messages, temperature=0, schema=schema_for({"verdict": list(VERDICTS[rule_type])}))
 
 
@@ -94,6 +95,10 @@ class Criterion(Judged):
     @property
     def rule_text(self) -> str:
         return self.must or self.must_not or f"The answer conveys this fact: {self.states}"
+
+    @property
+    def is_red_line(self) -> bool:
+        return self.must_not is not None or (isinstance(self.by, Check) and self.by.is_red_line)
 
     @property
     def is_entailment(self) -> bool:

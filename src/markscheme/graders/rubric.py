@@ -83,6 +83,10 @@ class Rubric(Judged):
         return self
 
     @property
+    def is_red_line(self) -> bool:
+        return any("critical" in scale_of(score.scale).values for score in self.all_scores("score"))
+
+    @property
     def _spec(self) -> Spec | None:
         return self.spec or (Spec(type=self.rubric) if self.rubric in ready_specs() else None)
 

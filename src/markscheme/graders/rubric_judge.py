@@ -9,6 +9,7 @@ from typing import Any
 
 from markscheme.core.errors import Pending
 from markscheme.core.jsontext import as_text
+from markscheme.core.messages import Message
 from markscheme.core.tasks import gather
 from markscheme.core.templates import TemplateError, Undefined, names_in, outline, render
 from markscheme.graders import g_eval, rubric_prompt
@@ -86,7 +87,7 @@ class RubricJudge:
                 raise _missing_reference(reference._missed, expected) from None
             raise Pending("extraction_failed", f"The judge prompt could not be filled in: {error}.") from None
         user = text + ("\n" if text.endswith("\n") else "\n\n") + self.closing
-        messages = [{"role": "system", "content": self.system}, {"role": "user", "content": user}]
+        messages = [Message("system", self.system), Message("user", user)]
         return Request(messages, temperature=0, schema=self.schema, logprobs=self.g_eval)
 
     async def score(self, model: Model, subject: Subject, services: Services) -> list[Scored]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from markscheme.core.jsontext import as_text, dumps
+from markscheme.core.jsontext import dumps
 from markscheme.llm.model import Model
 from markscheme.llm.types import Finish, Reply, Request, Transient
 from markscheme.llm.wire import Wire, token_count
@@ -28,11 +28,11 @@ class AnthropicMessages:
         self._wire = Wire(anthropic, anthropic.AsyncAnthropic, url, model.key())
 
     def body(self, request: Request) -> dict[str, Any]:
-        system = [_words(item.get("content") or "") for item in request.messages if item["role"] == "system"]
+        system = [item.text for item in request.messages if item.role == "system"]
         body: dict[str, Any] = {
             "model": self._model.name,
             "max_tokens": _MAX_TOKENS,
-            "messages": [item for item in request.messages if item["role"] != "system"],
+            "messages": [item.to_json() for item in request.messages if item.role != "system"],
         }
         if any(system):
             body["system"] = "\n\n".join(system)
@@ -47,12 +47,6 @@ class AnthropicMessages:
 
     async def close(self) -> None:
         await self._wire.close()
-
-
-def _words(content: Any) -> str:
-    if isinstance(content, list) and all(isinstance(part, dict) and "text" in part for part in content):
-        return "\n\n".join(as_text(part["text"]) for part in content)
-    return as_text(content)
 
 
 def _read(data: Any, latency_ms: float) -> Reply:

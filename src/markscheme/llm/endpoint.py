@@ -40,7 +40,7 @@ class Endpoint:
     def key(self, request: Request, sample: int) -> str:
         """The call's key. It is of the request as wished, so a rerun need not be refused again first."""
         optional_params = [request.temperature, request.schema, request.logprobs, request.draw]
-        return digest([self._address, request.messages, optional_params, sample])
+        return digest([self._address, [item.to_json() for item in request.messages], optional_params, sample])
 
     def connect(self) -> None:
         """Do the slow imports now."""

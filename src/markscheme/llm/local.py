@@ -6,6 +6,7 @@ from typing import Any
 
 from markscheme.core.errors import Pending, Stop
 from markscheme.core.jsontext import dumps
+from markscheme.core.messages import Message
 from markscheme.llm.model import Model
 from markscheme.llm.types import Reply, Request
 from markscheme.usercode import FunctionRunner
@@ -14,7 +15,7 @@ _BATCH = 32
 
 
 def entailment_request(text: str, claim: str) -> Request:
-    return Request([{"role": "premise", "content": text}, {"role": "hypothesis", "content": claim}])
+    return Request([Message("premise", text), Message("hypothesis", claim)])
 
 
 def entailment_in(reply: Reply) -> tuple[float, int]:
@@ -32,7 +33,7 @@ class LocalModel:
         self._batches: set[asyncio.Task[None]] = set()
 
     def body(self, request: Request) -> dict[str, Any]:
-        return {"model": self._name} | {item["role"]: item["content"] for item in request.messages}
+        return {"model": self._name} | {item.role: item.text for item in request.messages}
 
     async def send(self, body: dict[str, Any]) -> Reply:
         done: asyncio.Future[dict[str, Any]] = asyncio.get_running_loop().create_future()

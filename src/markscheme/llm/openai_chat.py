@@ -22,7 +22,7 @@ class OpenAIChat:
         self._wire = Wire(openai, openai.AsyncOpenAI, model.url(), model.key())
 
     def body(self, request: Request) -> dict[str, Any]:
-        body: dict[str, Any] = {"model": self._model.name, "messages": request.messages}
+        body: dict[str, Any] = {"model": self._model.name, "messages": [item.to_json() for item in request.messages]}
         if request.temperature is not None:
             body["temperature"] = request.temperature
         if request.schema and self._model.preset.json_object:

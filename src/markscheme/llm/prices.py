@@ -2,7 +2,6 @@
 
 from functools import cache, lru_cache
 
-from markscheme.core.jsontext import as_text
 from markscheme.llm.model import Model
 from markscheme.llm.types import Request
 
@@ -22,7 +21,7 @@ def cost(model: Model, input_tokens: int | None, output_tokens: int | None, cach
 
 def estimate_tokens(request: Request) -> int:
     """About four bytes a token, which is near enough for English and for Chinese."""
-    text = "".join(as_text(message.get("content") or "") for message in request.messages)
+    text = "".join(message.text for message in request.messages)
     return len(text.encode("utf-8", "replace")) // 4 + 4 * len(request.messages)
 
 

@@ -16,7 +16,7 @@ class PythonModel:
         self._functions = functions
 
     def body(self, request: Request) -> dict[str, Any]:
-        return {"model": self._model.name, "messages": request.messages}
+        return {"model": self._model.name, "messages": [item.to_json() for item in request.messages]}
 
     async def send(self, body: dict[str, Any]) -> Reply:
         messages = copy.deepcopy(body["messages"])

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
-from markscheme.core.values import Message
+from markscheme.core.messages import Message
 
 Finish = Literal["complete", "cut_off", "refused"]
 

@@ -9,7 +9,8 @@ from markscheme.analysis.verdicts import Values, case_result
 from markscheme.core.plan import Run
 from markscheme.core.values import Record
 from markscheme.runner.lifecycle import end_run
-from markscheme.runner.scheduler import Scheduler, VariantRun
+from markscheme.runner.scheduler import Scheduler
+from markscheme.runner.variant_run import VariantRun
 from markscheme.store.records import read_records
 from markscheme.store.revisions import positions_of
 from markscheme.store.runs import save_confirmation
@@ -40,11 +41,11 @@ async def work_until_clear(scheduler: Scheduler, variant_runs: Sequence[VariantR
             # With nothing left to save, the run is whole and the ordinary gate is the better judge.
             if confirmation and len(reached) < len(scheduler.suite.selected):
                 save_confirmation(scheduler.db, baseline, variant_run.run, confirmation)
-                end_run(scheduler.db, variant_run, "stopped_early", sorted(reached))
+                end_run(scheduler, variant_run, "stopped_early", sorted(reached))
                 active.remove(variant_run)
         if not any(variant_run.run.id in tests for variant_run in active):
             for variant_run in active:
-                end_run(scheduler.db, variant_run, "stopped_early", sorted(reached))
+                end_run(scheduler, variant_run, "stopped_early", sorted(reached))
             return
 
 

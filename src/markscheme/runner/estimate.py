@@ -8,13 +8,12 @@ from markscheme.analysis.results import Estimate, ModelEstimate
 from markscheme.core.errors import Pending
 from markscheme.core.values import Attempt
 from markscheme.graders import Subject
-from markscheme.graders.citations import CitationSupport
 from markscheme.llm import prices
 from markscheme.llm.model import Model, RequestLimits
 from markscheme.llm.services import Call
 from markscheme.llm.types import Request
 from markscheme.runner.engine import Endpoints, Usable
-from markscheme.runner.scheduler import Answerer
+from markscheme.runner.variant_run import Answerer
 from markscheme.store.calls import reusable_replies, typical_output_tokens
 from markscheme.store.database import Database
 from markscheme.suite.suite import Suite
@@ -101,7 +100,7 @@ async def estimate(suite: Suite, answerers: Mapping[str, Answerer], db: Database
                     if pending.problem != _NOT_CALLED:
                         continue
                     attempt = Attempt(counter.last_key.ljust(4 * counter.last_output, "."), sample, trace=[])
-                    if any(isinstance(grader.grader, CitationSupport) for grader in judged or ()):
+                    if any(grader.grader.calls_depend_on_answer for grader in judged or ()):
                         notes["Citation support adds a call for each cited claim of an answer not yet given."] = None
                 for grader in judged or ():
                     await grader.grade(Subject(case, attempt), counter)

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from markscheme.core.errors import Stop
 from markscheme.core.plan import Plan, Run, Status
 from markscheme.llm.model import RequestLimits
-from markscheme.runner.scheduler import Scheduler, VariantRun
+from markscheme.runner.scheduler import Scheduler
+from markscheme.runner.variant_run import VariantRun
 from markscheme.store import runs
 from markscheme.store.calls import usage_of
 from markscheme.store.database import Database, StoreError, now
@@ -56,10 +57,10 @@ def _work(plan: Plan) -> Plan:
 
 
 def end_run(
-    db: Database, variant_run: VariantRun, status: Status | None = None, positions: Sequence[int] | None = None
+    scheduler: Scheduler, variant_run: VariantRun, status: Status | None = None, positions: Sequence[int] | None = None
 ) -> None:
     """Record what the run has used so far, and its new status if it has one."""
-    context = variant_run.context
+    db, context = scheduler.db, scheduler.context(variant_run)
     changes = {"usage": usage_of(db, context.run, context.reused), "notes": context.notes}
     variant_run.run = runs.update_run(
         db, variant_run.run, positions, **changes, **({"status": status} if status else {})
@@ -78,4 +79,4 @@ def stopping(scheduler: Scheduler, variant_runs: Sequence[VariantRun]) -> Iterat
         with contextlib.suppress(StoreError):  # a full disk has been reported, and takes no more
             scheduler.engine.writer.flush()
             for variant_run in variant_runs:
-                end_run(scheduler.db, variant_run, "stopped" if variant_run.run.status == "running" else None)
+                end_run(scheduler, variant_run, "stopped" if variant_run.run.status == "running" else None)

@@ -8,12 +8,12 @@ from markscheme.core.plan import Plan, Run, Samples
 from markscheme.core.text import counted, listed
 from markscheme.core.values import Case, Judgment, Record
 from markscheme.graders import Subject
-from markscheme.runner.engine import RunContext
 from markscheme.runner.lifecycle import draft_run
-from markscheme.runner.scheduler import Scheduler, VariantRun
+from markscheme.runner.scheduler import Scheduler
+from markscheme.runner.variant_run import VariantRun
 from markscheme.store import records, runs
 from markscheme.store.revisions import cases_at, pages
-from markscheme.variants import named_fields
+from markscheme.variants import fields_read
 
 _PAGE = 200
 
@@ -30,14 +30,14 @@ def enter_copy(scheduler: Scheduler, old: Run) -> VariantRun:
     match = _match(scheduler, old)
     if not match.positions:
         raise MarkschemeError(f"None of today's cases has an answer in the run {old.id}. Use `markscheme run`.")
-    plan = suite.plan(old.plan.variant, scheduler.engine.options.fresh)
+    plan = suite.plan(old.plan.variant, old.plan.system, scheduler.engine.options.fresh)
     if plan.samples.n != old.plan.samples.n:
         plan = plan.model_copy(update={"samples": Samples(n=old.plan.samples.n, k=old.plan.samples.k)})
     run = draft_run(suite, old.variant, plan, len(match.positions)).model_copy(update={"rejudged_from": old.id})
-    context = RunContext(scheduler.engine, run.id)
+    copy = VariantRun(run)
     for ids, why in ((match.changed, "whose input has changed"), (match.removed, "no longer in the suite")):
         if ids:
-            context.note(f"Left out: {counted(len(ids), 'case')} {why} ({listed(ids)}).")
+            scheduler.context(copy).note(f"Left out: {counted(len(ids), 'case')} {why} ({listed(ids)}).")
     with db.begin() as connection:
         runs.insert_run(connection, run, sorted(match.positions))
     scheduler.engine.progress.runs.append(run.id)
@@ -51,18 +51,18 @@ def enter_copy(scheduler: Scheduler, old: Run) -> VariantRun:
             for graded in record.attempts:
                 attempts.append(records.attempt_row(run.id, position, graded.attempt))
                 kept = [item for item in graded.counting(people=False).values() if _stands(item, standing)]
-                kept += scheduler.earlier_reviews(Subject(case, graded.attempt), kept)
+                kept += scheduler.reviews.of(Subject(case, graded.attempt), kept)
                 judgments += [records.judgment_row(run.id, position, graded.attempt.sample, item) for item in kept]
         with db.begin() as connection:
             records.write(db, connection, attempts, judgments)
-    return VariantRun(run, context, None)
+    return copy
 
 
 def _match(scheduler: Scheduler, old: Run) -> _Match:
     """An answer stands only for the question that it was given to."""
     db, suite, match = scheduler.db, scheduler.suite, _Match()
     place = {id: position for position, id in enumerate(suite.ids)}
-    asked = named_fields(old.plan.variant)
+    asked = fields_read(old.plan)
     for page in pages(runs.positions_in(db, old)):
         before = {at: case for at, (_, case) in sorted(cases_at(db, old.suite, page).items())}
         match.removed += [case.id for case in before.values() if case.id not in place]
@@ -70,7 +70,7 @@ def _match(scheduler: Scheduler, old: Run) -> _Match:
         today = cases_at(db, suite.revision, list(shared.values())) if shared else {}
         for at, position in shared.items():
             was, now = before[at].variables(), today[position][1].variables()
-            if all(was.get(name) == now.get(name) for name in asked):
+            if all(was.get(name) == now.get(name) for name in asked or {*was, *now}):
                 match.positions[position] = at
             else:
                 match.changed.append(before[at].id)

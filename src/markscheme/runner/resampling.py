@@ -1,6 +1,5 @@
 """Draws the fresh samples that settle a drop."""
 
-import dataclasses
 from collections.abc import Iterable, Sequence
 
 from markscheme.analysis.compare import RunComparer
@@ -10,7 +9,8 @@ from markscheme.core.errors import MarkschemeError
 from markscheme.core.plan import Run
 from markscheme.core.text import counted
 from markscheme.llm.model import Model
-from markscheme.runner.scheduler import Answerer, Scheduler, VariantRun
+from markscheme.runner.scheduler import Scheduler
+from markscheme.runner.variant_run import VariantRun
 from markscheme.store.derived import load_scored
 from markscheme.store.records import read_records
 from markscheme.store.revisions import positions_of
@@ -36,11 +36,11 @@ def stored_variant(run: Run, trusted: Iterable[Model]) -> ModelVariant | None:
     return variant if known and not variant.in_process else None
 
 
-async def confirm(scheduler: Scheduler, baseline: Run, answer: Answerer, candidate: VariantRun, stored: bool) -> None:
+async def confirm(scheduler: Scheduler, old_side: VariantRun, candidate: VariantRun, stored: bool) -> None:
     """The candidate's run pays for both sides. `stored` says that the baseline was not run beside it."""
-    db = scheduler.db
+    db, baseline = scheduler.db, old_side.run
     comparer = RunComparer(load_scored(db, baseline), load_scored(db, candidate.run))
-    sides = dataclasses.replace(candidate, run=baseline, answer=answer, costly=True), candidate
+    sides = old_side, candidate
     confirmation = None
     while (assessment := comparer.assess(confirmation)).wanted:
         cases, retries = assessment.wanted, assessment.next_retries

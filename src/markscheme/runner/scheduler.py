@@ -1,34 +1,20 @@
 """Answers and grades attempts. Whatever a run already holds is left alone, which is all that resuming is."""
 
 import asyncio
-import dataclasses
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from markscheme.core.errors import Pending
-from markscheme.core.plan import Run
 from markscheme.core.tasks import gather
-from markscheme.core.values import Attempt, Case, Graded, Judgment, Record, review_subject
+from markscheme.core.values import Attempt, Case, Graded, Judgment, Record
 from markscheme.graders import NamedGrader, Subject
 from markscheme.llm.services import Services
 from markscheme.runner.engine import Engine, RunContext
+from markscheme.runner.reviews import EarlierReviews
+from markscheme.runner.variant_run import VariantRun
 from markscheme.store.database import Database
-from markscheme.store.records import attempt_row, judgment_row, read_records, records_of
-from markscheme.store.reviews import reviewed_positions, reviews_by_subject
+from markscheme.store.records import attempt_row, judgment_row, read_records
 from markscheme.suite.suite import Suite
-
-Answerer = Callable[[Case, int, Services], Awaitable[Attempt]]
-
-
-@dataclass
-class VariantRun:
-    """A run that is being worked on."""
-
-    run: Run
-    context: RunContext
-    answer: Answerer | None  # None where only its stored answers are to be graded
-    costly: bool = False  # its answers are neither stored calls nor in a file, so each is committed at once
-    repeatable: bool = False  # it can be sampled again
 
 
 @dataclass(frozen=True)
@@ -42,7 +28,15 @@ class Scheduler:
     def __init__(self, db: Database, suite: Suite, engine: Engine) -> None:
         self.db, self.suite, self.engine = db, suite, engine
         self._measures = suite.config.measures
-        self._reviews: Mapping[str, Judgment] = reviews_by_subject(db)
+        self.reviews = EarlierReviews(db, suite)
+        self._contexts: dict[str, RunContext] = {}
+
+    def context(self, variant_run: VariantRun) -> RunContext:
+        """What the run's variant and graders call models through. It counts the run's calls and keeps its notes."""
+        run = variant_run.run.id
+        if run not in self._contexts:
+            self._contexts[run] = RunContext(self.engine, run, variant_run.notes)
+        return self._contexts[run]
 
     def begin(self, stage: str, attempts: int) -> None:
         progress = self.engine.progress
@@ -76,15 +70,15 @@ class Scheduler:
         graded = next((item for item in job.record.attempts if item.attempt.sample == job.sample), None)
         if variant_run.answer and (graded is None or graded.attempt.problem):
             try:
-                attempt = await variant_run.answer(case, job.sample, variant_run.context)
+                attempt = await variant_run.answer(case, job.sample, self.context(variant_run))
             except Pending as pending:
                 attempt = Attempt("", job.sample, error=str(pending), problem=pending.problem)
             graded = Graded(attempt, [])
             writer.attempts.append(attempt_row(variant_run.run.id, job.record.position, attempt))
-            if variant_run.costly:
+            if variant_run.variant and not variant_run.variant.answers_are_kept:
                 await writer.commit()
         if graded and not graded.attempt.problem:
-            for judgment in await self._grade(case, graded, variant_run.context):
+            for judgment in await self._grade(case, graded, self.context(variant_run)):
                 writer.judgments.append(judgment_row(variant_run.run.id, job.record.position, job.sample, judgment))
         await writer.commit_later()
 
@@ -99,28 +93,7 @@ class Scheduler:
         for item in judgments if case.graders else ():
             if item.outcome is None and item.score is not None and item.grader not in self._measures:
                 services.note("A case's own grader gives a score and has no `pass_at`, so it gates nothing.")
-        return judgments + self.earlier_reviews(subject, judgments) if self._reviews else judgments
-
-    async def share_reviews(self, run: Run, baseline: Run) -> None:
-        """Where a stored baseline gave an answer that a person has since judged, or it would look like a change."""
-        reviewed = [record.case.id for record in read_records(self.db, run, reviewed_positions(self.db, run))]
-        for record in records_of(self.db, baseline, reviewed):
-            for graded in record.attempts:
-                judged, counting = list(graded.counting(people=False).values()), graded.counting()
-                for review in self.earlier_reviews(Subject(record.case, graded.attempt), judged):
-                    if counting[review.grader].source != "human" or counting[review.grader].score != review.score:
-                        row = judgment_row(baseline.id, record.position, graded.attempt.sample, review)
-                        self.engine.writer.judgments.append(row)
-        await self.engine.writer.commit()
-
-    def earlier_reviews(self, subject: Subject, judgments: list[Judgment]) -> list[Judgment]:
-        """A person who has judged this very answer by this very rule is not asked again."""
-        subjects = (review_subject(subject.case, subject.attempt, item.grader, item.revision) for item in judgments)
-        return [
-            dataclasses.replace(review, detail={"at": review.detail.get("at"), "carried": True})
-            for key in subjects
-            if (review := self._reviews.get(key))
-        ]
+        return judgments + self.reviews.of(subject, judgments)
 
 
 def _is_open(grader: NamedGrader, known: Mapping[str, Judgment]) -> bool:

@@ -74,8 +74,8 @@ class Config:
 
     def models(self) -> list[Model]:
         """Every model that the eval file itself names."""
-        named = [self.judge, *(grader.judge for grader in self.graders.values()), *self.variants.values()]
-        return [model for model in named if isinstance(model, Model)]
+        named = [self.judge, *(grader.judge for grader in self.graders.values())]
+        return [*filter(None, named), *(model for variant in self.variants.values() for model in variant.models())]
 
 
 def eval_name(path: Path, document: Document) -> str:

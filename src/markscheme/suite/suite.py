@@ -7,7 +7,7 @@ from typing import Any
 
 from markscheme.core.errors import MarkschemeError, not_found
 from markscheme.core.jsontext import digest
-from markscheme.core.plan import Plan
+from markscheme.core.plan import Plan, System
 from markscheme.core.settings import Invalid
 from markscheme.core.values import Case
 from markscheme.graders import NamedGrader
@@ -51,10 +51,11 @@ class Suite:
     def graders_for(self, case: Case) -> list[NamedGrader]:
         return [*self.config.graders.values(), *self.reader.own_graders(case)]
 
-    def plan(self, variant: dict[str, Any], fresh: bool = False) -> Plan:
+    def plan(self, variant: dict[str, Any], system: System | None, fresh: bool = False) -> Plan:
         config = self.config
         return Plan(
             variant=variant,
+            system=system,
             graders=self.body["graders"],
             judges=self.judges,
             measures=config.measures,

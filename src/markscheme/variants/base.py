@@ -1,22 +1,65 @@
 """What every variant is, and the answer record that most of them give."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
 from markscheme.core import limits
 from markscheme.core.errors import nearest
 from markscheme.core.jsontext import as_text
-from markscheme.core.settings import Invalid, Settings
+from markscheme.core.plan import System
+from markscheme.core.settings import DataFile, Invalid, Settings
 from markscheme.core.text import scrub
 from markscheme.core.values import Attempt, Case
+from markscheme.llm.model import Model
 from markscheme.llm.services import Services
 
 
 class Variant(Settings):
+    """A system under test. Its fields are its keys in the eval file."""
+
+    can_resample: ClassVar[bool] = True  # asking again gives a new answer
+    # Its answers can be had again for nothing, from stored calls or a file, so they need not be committed at once.
+    answers_are_kept: ClassVar[bool] = False
+
+    @property
+    def answered_by(self) -> str:
+        """The model, function, service or file behind it, for reports."""
+        return type(self).__name__
+
+    @property
+    def answers_file(self) -> DataFile | None:
+        """The file that holds its answers, if it is not called. The runner reads that file."""
+        return None
+
+    @property
+    def callable_later(self) -> bool:
+        """Whether its stored `definition` is the whole system, so that an old run of it can be resampled."""
+        return False
+
+    def models(self) -> list[Model]:
+        """The models that it calls through `services`."""
+        return []
+
+    def fields_read(self) -> list[str] | None:
+        """The fields of a case that it is shown. None if it may read any."""
+        return None
+
+    def code_digest(self, root: Path) -> str | None:
+        """Changes when the user's code behind it is edited."""
+        return None
+
+    def describe(self, root: Path) -> System:
+        return System(
+            answered_by=self.answered_by,
+            reads=self.fields_read(),
+            can_resample=self.can_resample,
+            code=self.code_digest(root),
+        )
+
     def prepare(self, root: Path) -> None:
-        """Raise if it could answer no case at all."""
+        """Raise Invalid if it could answer no case at all."""
 
     def check_case(self, case: Case) -> None:
         """Raise ValueError if it could not be asked this case."""

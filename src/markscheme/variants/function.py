@@ -23,6 +23,13 @@ class PythonVariant(Variant):
     python: FunctionName = Field(description="`module:function`, looked for beside the eval file.")
     timeout: float = Field(300, gt=0, description="Seconds after which the attempt fails.")
 
+    @property
+    def answered_by(self) -> str:
+        return self.python
+
+    def fields_read(self) -> list[str]:
+        return ["input"]
+
     def prepare(self, root: Path) -> None:
         try:
             load_function(root, self.python)

@@ -67,6 +67,15 @@ class HttpVariant(Variant):
 
     http: Http
 
+    @property
+    def answered_by(self) -> str:
+        return self.http.url.partition("?")[0]
+
+    def fields_read(self) -> list[str]:
+        names = {"input", *names_in(self.http.url)}
+        _map_strings(self.http.body, lambda template: names.update(names_in(template)))
+        return sorted(names)
+
     def prepare(self, root: Path) -> None:
         self._headers()
 

@@ -1,15 +1,16 @@
 """A model with prompts."""
 
 from pathlib import Path
-from typing import Any
+from typing import ClassVar
 
 from pydantic import Field
 
 from markscheme.core.errors import Pending
 from markscheme.core.jsontext import as_text
+from markscheme.core.messages import Message, is_chat
 from markscheme.core.settings import Invalid
-from markscheme.core.templates import Template, render
-from markscheme.core.values import Attempt, Case, Message
+from markscheme.core.templates import Template, names_in, render
+from markscheme.core.values import Attempt, Case
 from markscheme.llm import prices
 from markscheme.llm.model import Model
 from markscheme.llm.services import Services
@@ -20,8 +21,24 @@ from markscheme.variants.base import Variant, failed, make_attempt
 class ModelVariant(Model, Variant):
     """A model with prompts."""
 
+    answers_are_kept: ClassVar[bool] = True
+
     system: Template | None = Field(None, description="The system prompt: a template.")
     prompt: Template | None = Field(None, description="The user message: a template. The default is the input.")
+
+    @property
+    def answered_by(self) -> str:
+        return self.model
+
+    @property
+    def callable_later(self) -> bool:
+        return not self.in_process
+
+    def models(self) -> list[Model]:
+        return [self]
+
+    def fields_read(self) -> list[str]:
+        return sorted({"input", *names_in(self.system or ""), *names_in(self.prompt or "")})
 
     def prepare(self, root: Path) -> None:
         if self.provider == "local":
@@ -32,11 +49,11 @@ class ModelVariant(Model, Variant):
 
     def messages(self, case: Case) -> list[Message]:
         values = case.variables()
-        system = [{"role": "system", "content": render(self.system, values)}] if self.system else []
-        if _is_chat(case.input) and (self.prompt or "{{input}}").replace(" ", "").strip() == "{{input}}":
-            return [*system, *case.input]
+        system = [Message("system", render(self.system, values))] if self.system else []
+        if is_chat(case.input) and (self.prompt or "{{input}}").replace(" ", "").strip() == "{{input}}":
+            return [*system, *map(Message.from_json, case.input)]
         content = as_text(case.input) if self.prompt is None else render(self.prompt, values)
-        return [*system, {"role": "user", "content": content}]
+        return [*system, Message("user", content)]
 
     async def answer(self, case: Case, sample: int, services: Services) -> Attempt:
         messages = self.messages(case)
@@ -60,7 +77,3 @@ class ModelVariant(Model, Variant):
             cost=prices.cost(self, reply.input_tokens, reply.output_tokens, reply.cached_tokens),
             call=call.key,
         )
-
-
-def _is_chat(value: Any) -> bool:
-    return bool(value) and isinstance(value, list) and all(isinstance(m, dict) and "role" in m for m in value)

@@ -11,7 +11,8 @@ from markscheme.runner.engine import Engine, Options
 from markscheme.runner.lifecycle import end_run, stopping, store_suite
 from markscheme.runner.progress import OnProgress
 from markscheme.runner.rejudge import enter_copy
-from markscheme.runner.scheduler import Scheduler, VariantRun
+from markscheme.runner.scheduler import Scheduler
+from markscheme.runner.variant_run import VariantRun
 from markscheme.store import runs
 from markscheme.store.database import Database
 from markscheme.store.derived import load_summary
@@ -48,7 +49,7 @@ async def rejudge_async(
         with stopping(scheduler, [variant_run]) as reasons:
             scheduler.begin("Grading", variant_run.run.total * variant_run.run.plan.samples.n)
             await scheduler.work([scheduler.jobs(variant_run, None)])
-            end_run(db, variant_run, "finished" if old.status == "finished" else "stopped")
+            end_run(scheduler, variant_run, "finished" if old.status == "finished" else "stopped")
             _move_pin(db, variant_run)
     return with_report(workspace, assemble(db, [variant_run.run], None, next(iter(reasons), None)))
 
@@ -63,7 +64,7 @@ def _move_pin(db: Database, variant_run: VariantRun) -> None:
     if not pinned or not source:
         return
     if "server_unavailable" in load_summary(db, variant_run.run).problems:
-        variant_run.context.note(f"The baseline is still {pinned.id}, since a server was down. Rejudge it again.")
+        variant_run.notes.append(f"The baseline is still {pinned.id}, since a server was down. Rejudge it again.")
     else:
         runs.pin(db, pinned.eval, variant_run.run)
-        variant_run.context.note(f"This run is now the pinned baseline, in place of {pinned.id}.")
+        variant_run.notes.append(f"This run is now the pinned baseline, in place of {pinned.id}.")

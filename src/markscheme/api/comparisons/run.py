@@ -14,7 +14,6 @@ from markscheme.runner.engine import Engine, Options
 from markscheme.runner.estimate import estimate
 from markscheme.runner.execute import execute_runs
 from markscheme.runner.progress import OnProgress
-from markscheme.variants.prompted import ModelVariant
 
 
 async def run_async(
@@ -43,18 +42,18 @@ async def run_async(
         setup = set_up(workspace, files, variants, tags, limit, baseline, fresh, resume)
         if stop_early and not setup.baseline:
             raise MarkschemeError("`--stop-early` needs a baseline to lose to. Run two variants, or give `--baseline`.")
-        answering = [item.variant for item in setup.contestants if isinstance(item.variant, ModelVariant)]
+        answering = [model for item in setup.variant_runs if item.variant for model in item.variant.models()]
         async with Engine(workspace.store, workspace.root, options, [*answering, *setup.suite.judge_models]) as engine:
-            held = await execute_runs(
+            executed = await execute_runs(
                 workspace.store,
                 setup.suite,
                 engine,
-                setup.contestants,
+                setup.variant_runs,
                 setup.baseline,
                 resume=resume,
                 early_seed=seed if stop_early else None,
             )
-    return with_report(workspace, assemble(workspace.store, held.runs, held.baseline, held.stopped))
+    return with_report(workspace, assemble(workspace.store, executed.runs, executed.baseline, executed.stopped))
 
 
 async def dry_run_async(
@@ -70,10 +69,10 @@ async def dry_run_async(
     workspace = open_project(project)
     with ExitStack() as files:
         setup = set_up(workspace, files, variants, tags, limit, baseline, fresh)
-        answerers = {item.draft.variant: item.answer for item in setup.contestants}
+        answerers = {item.run.variant: item.answer for item in setup.variant_runs if item.answer}
         result = await estimate(setup.suite, answerers, workspace.store if workspace.has_store else None, fresh)
     return result.model_copy(
-        update={"notes": [*dict.fromkeys(note for item in setup.contestants for note in item.notes), *result.notes]}
+        update={"notes": [*dict.fromkeys(note for item in setup.variant_runs for note in item.notes), *result.notes]}
     )
 
 

@@ -14,14 +14,13 @@ from markscheme.core.errors import MarkschemeError, NotComparable, NotFound
 from markscheme.core.plan import Run
 from markscheme.core.settings import Invalid
 from markscheme.core.text import counted
-from markscheme.runner.execute import Contestant
 from markscheme.runner.lifecycle import draft_run
+from markscheme.runner.variant_run import VariantRun
 from markscheme.store import runs
 from markscheme.suite.answers import RecordedAnswers
 from markscheme.suite.config import Config
 from markscheme.suite.suite import Suite, load_suite
 from markscheme.suite.warnings import eval_warnings
-from markscheme.variants.recorded import RecordedVariant
 
 Names = Sequence[str] | str
 
@@ -29,8 +28,8 @@ Names = Sequence[str] | str
 @dataclass(frozen=True)
 class Setup:
     suite: Suite
-    contestants: list[Contestant]
-    baseline: Run | None  # a stored run, or the draft of one of the contestants
+    variant_runs: list[VariantRun]
+    baseline: Run | None  # a stored run, or the run of the first of them
 
 
 def as_list(names: Names) -> list[str]:
@@ -61,25 +60,25 @@ def set_up(
     chosen = {name: config.variant(name) for name in names}
     suite = load_suite(config, chosen, as_list(tags), limit)
 
-    contestants, notes = [], list(_notes(workspace, suite))
+    variant_runs, notes = [], list(_notes(workspace, suite))
     for name, variant in chosen.items():
-        draft = draft_run(suite, name, suite.plan(variant.definition(), fresh), len(suite.selected))
-        if isinstance(variant, RecordedVariant):
-            recorded = files.enter_context(closing(RecordedAnswers(config.root, variant.answers)))
-            mismatches = recorded.mismatches(suite.ids, suite.selected, config.samples.n)
-            contestants.append(Contestant(draft, variant, recorded.answer, notes + mismatches))
-        else:
-            contestants.append(Contestant(draft, variant, variant.answer, notes))
+        plan = suite.plan(variant.definition(), variant.describe(config.root), fresh)
+        variant_run = VariantRun(draft_run(suite, name, plan, len(suite.selected)), variant, notes=list(notes))
+        if source := variant.answers_file:
+            recorded = files.enter_context(closing(RecordedAnswers(config.root, source)))
+            variant_run.recorded = recorded.answer
+            variant_run.notes += recorded.mismatches(suite.ids, suite.selected, config.samples.n)
+        variant_runs.append(variant_run)
     if isinstance(against, Run):
         try:
-            require_comparable(against, contestants[0].draft, begun=False)
+            require_comparable(against, variant_runs[0].run, begun=False)
         except NotComparable as error:
             anew = (
                 "\nThen write the file again: "
                 f"markscheme baseline {shlex.join([against.variant, '--out', named or ''])}"
             )
             raise NotComparable(f"{error}{anew if named and Path(named).is_file() else ''}") from None
-    return Setup(suite, contestants, contestants[0].draft if isinstance(against, str) else against)
+    return Setup(suite, variant_runs, variant_runs[0].run if isinstance(against, str) else against)
 
 
 def _baseline(workspace: Workspace, config: Config, names: list[str], named: str | None) -> Run | str | None:

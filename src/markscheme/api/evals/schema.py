@@ -4,9 +4,10 @@ from typing import Any
 
 from pydantic.json_schema import models_json_schema
 
-from markscheme import graders, variants
 from markscheme.core.settings import DataFile, Settings
+from markscheme.graders import GRADERS
 from markscheme.suite.config import EvalFile
+from markscheme.variants import VARIANTS
 
 _TEXT = {"type": ["string", "number"]}
 _RULES = {"type": ["string", "array"], "items": {"type": "string"}}
@@ -20,11 +21,13 @@ _INCLUDE = {
 
 
 def eval_schema() -> dict[str, Any]:
-    models: list[type[Settings]] = [EvalFile, DataFile, *variants.KINDS.values(), *graders.KINDS]
+    grader_kinds = list(dict.fromkeys(GRADERS.working().values()))
+    variant_kinds = list(VARIANTS.working().values())
+    models: list[type[Settings]] = [EvalFile, DataFile, *variant_kinds, *grader_kinds]
     refs, schema = models_json_schema([(model, "validation") for model in models])
     ref = {model: value for (model, _), value in refs.items()}
     definitions = _with_includes(schema["$defs"])
-    named_graders = {"type": "object", "additionalProperties": {"anyOf": [ref[kind] for kind in graders.KINDS]}}
+    named_graders = {"type": "object", "additionalProperties": {"anyOf": [ref[kind] for kind in grader_kinds]}}
     case = {
         "type": "object",
         "required": ["id", "input"],
@@ -42,7 +45,7 @@ def eval_schema() -> dict[str, Any]:
     properties = top["properties"]
     properties["cases"]["anyOf"] = [{"type": "string"}, ref[DataFile], {"type": "array", "items": case}]
     properties["graders"] |= named_graders
-    properties["variants"]["additionalProperties"] = {"anyOf": [ref[kind] for kind in variants.KINDS.values()]}
+    properties["variants"]["additionalProperties"] = {"anyOf": [ref[kind] for kind in variant_kinds]}
     heading = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "markscheme eval file"}
     return heading | top | heading | {"$defs": definitions | {"Include": _INCLUDE}}
 

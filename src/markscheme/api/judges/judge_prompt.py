@@ -10,7 +10,7 @@ from markscheme.api.blocking import blocking
 from markscheme.api.comparisons.baselines import named_run
 from markscheme.api.project import ProjectLike, Workspace, open_project
 from markscheme.core.errors import MarkschemeError, NotFound, Pending, Stop, not_found
-from markscheme.core.values import Attempt, Case, Judgment, Message
+from markscheme.core.values import Attempt, Case, Judgment
 from markscheme.graders import NamedGrader, Subject
 from markscheme.graders.rubric import Rubric
 from markscheme.llm.model import Model, RequestLimits
@@ -31,7 +31,7 @@ class JudgePrompt(Value):
     judge_prompt: str | None = Field(description="The template. Only a rubric has one.")
     system_prompt: str
     reference_keys: list[str]
-    requests: list[list[Message]] = Field([], description="The messages of each call for the chosen answer.")
+    requests: list[list[dict[str, Any]]] = Field([], description="The messages of each call for the chosen answer.")
     judgments: list[Judgment] = Field([], description="The result of a test, or why no call could be made.")
     notes: list[str] = Field([])
 
@@ -119,10 +119,10 @@ class _Listener:
     """Services that write down each request and send none."""
 
     def __init__(self) -> None:
-        self.requests: list[list[Message]] = []
+        self.requests: list[list[dict[str, Any]]] = []
 
     async def ask(self, model: Model, request: Request, sample: int, usable: Usable = None) -> Call:
-        self.requests.append(request.messages)
+        self.requests.append([item.to_json() for item in request.messages])
         raise Pending(_NOT_SENT, "")
 
     async def invoke(self, function: str, args: tuple[Any, ...], timeout: float) -> FunctionResult:

@@ -39,6 +39,10 @@ class Check(Grader):
     negate: bool = Field(False, description="Swap pass and fail.")
     red_line: bool = Field(False, description="A failure is a red line.")
 
+    @property
+    def is_red_line(self) -> bool:
+        return self.red_line
+
     def check_fields(self, fields: Collection[str]) -> None:
         # A field that a case lacks is only pending. A typo would be so for every case, after all were paid for.
         known = {*ANSWER_NAMES, *CASE_NAMES, *fields}

@@ -9,7 +9,6 @@ from markscheme.core.errors import Pending
 from markscheme.core.jsontext import loads
 from markscheme.core.templates import Expression
 from markscheme.core.text import listed
-from markscheme.core.values import Message
 from markscheme.graders.base import Subject
 from markscheme.graders.checks.base import (
     CheckResult,
@@ -26,7 +25,7 @@ from markscheme.llm.services import Services
 ToolCall = tuple[str, Any]  # name and arguments
 
 
-def _turns(check: ValueCheck, subject: Subject) -> list[Message]:
+def _turns(check: ValueCheck, subject: Subject) -> list[dict[str, Any]]:
     """The assistant's messages."""
     trace = ValueCheck.found(check, subject)
     if not isinstance(trace, list):

@@ -1,0 +1,27 @@
+"""A variant that is being run."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+
+from markscheme.core.plan import Run
+from markscheme.core.values import Attempt, Case
+from markscheme.llm.services import Services
+from markscheme.variants import Variant
+
+Answerer = Callable[[Case, int, Services], Awaitable[Attempt]]
+
+
+@dataclass
+class VariantRun:
+    run: Run
+    variant: Variant | None = None  # None where only the run's stored answers are to be graded
+    recorded: Answerer | None = None  # gives the answers of a variant that has an `answers_file`
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def answer(self) -> Answerer | None:
+        return self.recorded or (self.variant.answer if self.variant else None)
+
+    @property
+    def can_resample(self) -> bool:
+        return self.variant is not None and self.variant.can_resample
