@@ -5,9 +5,11 @@ from functools import cache
 
 import numpy as np
 
-from markscheme.analysis.compare import RunComparer
-from markscheme.analysis.confirm import Confirmation
-from markscheme.analysis.results import Comparison
+from markscheme.analysis.compare import comparison
+from markscheme.analysis.confirm import USUAL_RESAMPLES
+from markscheme.analysis.gate import RunComparer
+from markscheme.analysis.resamples import BaselineSource, Confirmation
+from markscheme.analysis.results import Verdict
 from markscheme.analysis.score_table import FAIL, PASS, Column, Floats, ScoredRun, ScoreTable
 from markscheme.analysis.sequential import EarlyStop
 from markscheme.core.plan import Gate, MetricSpec, Plan, Run, Samples
@@ -15,6 +17,7 @@ from markscheme.core.plan import Gate, MetricSpec, Plan, Run, Samples
 Random = np.random.Generator
 Systems = tuple[Floats, Floats]  # each case's chance of passing a check, under the baseline and the candidate
 
+SPARES = 4
 # How often a check follows the luck of the whole answer, and not its own.
 _SHARED_LUCK = 0.7
 # The runner acts on an early stop only once in this many cases.
@@ -23,6 +26,12 @@ _STRIDE = 40
 
 def unchanged(random: Random, cases: int) -> Systems:
     chances = random.beta(4, 1, cases)
+    return chances, chances.copy()
+
+
+def unchanged_agent(random: Random, cases: int) -> Systems:
+    """As noisy as GPT-4o on tau-bench's airline tasks: this Beta has its pass^1 of 0.42 and its pass^4 of 0.20."""
+    chances = random.beta(0.53, 0.73, cases)
     return chances, chances.copy()
 
 
@@ -45,10 +54,9 @@ def lowered(random: Random, cases: int, drop: float = 0.1) -> Systems:
 
 
 @cache
-def plan_of(checks: int, confirm: bool = True) -> Plan:
+def plan_of(checks: int) -> Plan:
     measures = {f"check{number}": MetricSpec() for number in range(checks)}
-    gate = Gate(tolerance=0.02, confirm=confirm)
-    return Plan(variant={}, graders={}, judges={}, measures=measures, samples=Samples(), gate=gate)
+    return Plan(variant={}, graders={}, judges={}, measures=measures, samples=Samples(), gate=Gate(tolerance=0.02))
 
 
 def answers(random: Random, chances: Floats, checks: int, samples: int) -> dict[str, Floats]:
@@ -59,57 +67,56 @@ def answers(random: Random, chances: Floats, checks: int, samples: int) -> dict[
     return {"pass_rate": passed.min(axis=0), **dict(zip(plan_of(checks).measures, passed, strict=True))}
 
 
-def scored_run(variant: str, values: dict[str, Floats], plan: Plan) -> ScoredRun:
+def scored_run(variant: str, values: dict[str, Floats], plan: Plan, tags: int = 0) -> ScoredRun:
+    """Of the first sample of each case."""
     passes = values["pass_rate"][:, 0].astype(np.int64)
-    rows, everywhere = np.arange(len(passes)), np.ones(len(passes), bool)
-    table = ScoreTable(
-        ids=[str(row) for row in range(len(rows))],
-        positions=rows,
-        revisions=np.zeros(len(rows), "S24"),
-        clusters=rows,
-        verdicts=np.where(passes, PASS, FAIL),
-        passes=passes,
-        fails=1 - passes,
-        columns={name: Column(column[:, 0], everywhere, everywhere) for name, column in values.items()},
-    )
+    table, everywhere = ScoreTable.blank(len(passes)), np.ones(len(passes), bool)
+    table.ids = [str(row) for row in range(len(passes))]
+    table.verdicts, table.passes, table.fails = np.where(passes, PASS, FAIL), passes, 1 - passes
+    table.columns = {name: Column(column[:, 0], everywhere, everywhere) for name, column in values.items()}
+    table.tags = {str(tag): rows for tag, rows in enumerate(np.array_split(table.positions, tags))} if tags else {}
     run = Run(
-        id=variant, eval="", variant=variant, suite="", created_at="", status="finished", total=len(rows), plan=plan
+        id=variant, eval="", variant=variant, suite="", created_at="", status="finished", total=len(table), plan=plan
     )
     return ScoredRun(run, table)
 
 
 @dataclass(frozen=True)
 class Trial:
-    comparison: Comparison
-    plain: Comparison  # of the same two runs, with `confirm: false`
-    extra: float  # fresh samples drawn, per case of the suite and per variant
+    verdict: Verdict
+    plain: Verdict  # of the same two runs by the threshold alone, which is what 0.1.0 gave against a baseline file
+    extra: float  # resamples drawn, per case of the suite and per side that is called
 
 
-def gate(random: Random, systems: Systems, checks: int = 1) -> Trial:
-    """Runs both variants once, then draws whatever fresh samples the gate asks for, as the runner does."""
-    first = [answers(random, chances, checks, 1) for chances in systems]
-    comparer, plain = (
-        RunComparer(scored_run("old", first[0], plan), scored_run("new", first[1], plan))
-        for plan in (plan_of(checks), plan_of(checks, confirm=False))
-    )
-    confirmation, drawn = None, {}
-    while (assessment := comparer.assess(confirmation)).wanted:
-        cases, retries = assessment.wanted, assessment.next_retries
-        more = retries - (confirmation.retries if confirmation else 0)  # a later look keeps the earlier samples
-        for side, chances in enumerate(systems):
-            for name, values in answers(random, chances[[int(case) for case in cases]], checks, more).items():
-                for case, samples in zip(cases, values.tolist(), strict=True):
-                    drawn.setdefault(case, {}).setdefault(name, ([], []))[side].extend(samples)
-        confirmation = Confirmation(retries=retries, fresh=drawn)
-    extra = confirmation.retries * len(drawn) / len(systems[0]) if confirmation else 0.0
-    return Trial(comparer.result(confirmation), plain.result(), extra)
+def gate(random: Random, systems: Systems, checks: int = 1, source: BaselineSource = "live", tags: int = 0) -> Trial:
+    """Runs both variants once, then draws whatever resamples the gate asks for, as the runner does."""
+    old, new = (answers(random, chances, checks, 1 + USUAL_RESAMPLES) for chances in systems)
+    comparer = RunComparer(*(scored_run(*side, plan_of(checks), tags) for side in (("old", old), ("new", new))))
+    of_the_baseline = {"spares": SPARES, "none": 0}.get(source, USUAL_RESAMPLES)
+    confirmation, drawn = Confirmation(source=source), {}
+    while (wanted := comparer.assess(confirmation).wanted) and max(wanted.values()) <= USUAL_RESAMPLES:
+        drawn = drawn | {case: max(count, drawn.get(case, 0)) for case, count in wanted.items()}
+        fresh = {
+            case: {
+                name: (
+                    old[name][int(case), 1 : 1 + min(count, of_the_baseline)].tolist(),
+                    new[name][int(case), 1 : 1 + count].tolist(),
+                )
+                for name in new
+            }
+            for case, count in drawn.items()
+        }
+        confirmation = Confirmation(source=source, resamples=max(drawn.values()), drawn=drawn, fresh=fresh)
+    past = any(pair.drop > pair.tolerance(comparer.plan.gate) + 1e-9 for pair in comparer.core.values())
+    verdict = comparison(comparer, confirmation).verdict
+    return Trial(verdict, "regressed" if past else "ok", sum(drawn.values()) / len(systems[0]))
 
 
 def stated_drop(random: Random, cases: int) -> Systems:
     """Spreads over every case the smallest drop that a comparison of this suite says it could have found."""
     chances, _ = unchanged(random, cases)
     old, new = (scored_run(side, answers(random, chances, 1, 1), plan_of(1)) for side in ("old", "new"))
-    drop = RunComparer(old, new).result().detectable_drop["pass_rate"]
+    drop = comparison(RunComparer(old, new)).detectable_drop["pass_rate"]
     return chances, chances * max(0, 1 - drop / chances.mean())
 
 

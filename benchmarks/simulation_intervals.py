@@ -57,10 +57,11 @@ def coverage(
         # The loss falls on whole cases or groups, which is the harder kind for an interval.
         spared = (random.random(cases) >= 0.1)[units]
         before, same, worse = (low + span * draw(random, each) for each in (chances, chances, chances * spared))
+        groups = rows if clusters is None else clusters
         held += [
             _holds(mean_interval(before, measure, clusters), low + span * rate),
-            _holds(Paired("", measure, rows, before, same, clusters, cases).ci, 0),
-            _holds(Paired("", measure, rows, before, worse, clusters, cases).ci, -0.1 * rate * span),
+            _holds(Paired("", measure, rows, before, same, groups, rows, rows).ci, 0),
+            _holds(Paired("", measure, rows, before, worse, groups, rows, rows).ci, -0.1 * rate * span),
         ]
     mean, no_change, drop = (held / trials).tolist()
     return mean, no_change, drop

@@ -36,35 +36,64 @@ class Row:
     def __str__(self) -> str:
         bounds = ((">=", self.least), ("<=", self.most))
         target = "".join(f"{sign} {bound:{self.form}}" for sign, bound in bounds if bound is not None)
-        line = f"{self.situation:<44}{self.measured:<32}{self.value:>7{self.form}}  {target}"
+        line = f"{self.situation:<44}{self.measured:<34}{self.value:>7{self.form}}  {target}"
         return f"{line}  MISSED" if self.missed else line.rstrip()
 
 
-def _verdicts(situation: str, runs: list[sim.Trial], **target: float) -> Iterator[Row]:
-    yield Row(situation, "regressed", np.mean([run.comparison.verdict == "regressed" for run in runs]), **target)
-    yield Row(situation, "regressed by the plain threshold", np.mean([run.plain.verdict != "ok" for run in runs]))
+BASELINES = {"live": "Live", "spares": "4 spares", "none": "No spares"}
+
+
+def _share(runs: list[sim.Trial], verdict: str) -> float:
+    return np.mean([run.verdict == verdict for run in runs])
+
+
+def _extra(situation: str, runs: list[sim.Trial], most: float) -> Row:
+    return Row(situation, "extra samples a case and side", np.mean([run.extra for run in runs]), most=most, form=".2f")
+
+
+def _no_change(situation: str, runs: list[sim.Trial], source: str, checks: int = 1) -> Iterator[Row]:
+    plain_ok = np.mean([run.plain == "ok" for run in runs])
+    yield Row(situation, "regressed", _share(runs, "regressed"), most=0.05 if source == "none" else 0.03)
+    yield Row(situation, "ok", _share(runs, "ok"), least={"live": 0.93, "spares": 0.9, "none": plain_ok - 0.02}[source])
+    yield _extra(situation, runs, 1.5 if checks == 1 else 3.5)
+    if source == "none":
+        yield Row(situation, "ok by the threshold, as in 0.1.0", plain_ok)
 
 
 def false_alarms(random: sim.Random, trials: int) -> Iterator[Row]:
-    for checks, cases in product((1, 5), (16, 50, 200)):
-        runs = [sim.gate(random, sim.unchanged(random, cases), checks) for _ in range(trials)]
-        situation = f"No change, {cases} cases" + (", 5 correlated metrics" if checks > 1 else "")
-        yield from _verdicts(situation, runs, most=0.05)
-        yield Row(situation, "ok", np.mean([run.comparison.verdict == "ok" for run in runs]), least=0.9)
+    for source, checks, cases in product(BASELINES, (1, 5), (16, 50, 200)):
+        runs = [sim.gate(random, sim.unchanged(random, cases), checks, source) for _ in range(trials)]
+        situation = f"{BASELINES[source]}: no change, {cases} cases" + (", 5 metrics" if checks > 1 else "")
+        yield from _no_change(situation, runs, source, checks)
+
+
+def agents_and_tags(random: sim.Random, trials: int) -> Iterator[Row]:
+    for source, name in BASELINES.items():
+        runs = [sim.gate(random, sim.unchanged_agent(random, 50), source=source) for _ in range(trials)]
+        yield from _no_change(f"{name}: no change, an agent, 50 cases", runs, source)
+    runs = [sim.gate(random, sim.unchanged(random, 200), tags=10) for _ in range(trials)]
+    yield from _no_change("Live: no change, 200 cases, 10 tags", runs, "live")
     runs = [sim.gate(random, sim.three_traded(random, 16)) for _ in range(trials)]
-    yield from _verdicts("3 of 16 cases break and 3 are fixed", runs)
+    yield Row("Live: 3 of 16 break and 3 are fixed", "regressed", _share(runs, "regressed"), most=0.05)
+    yield Row("Live: 3 of 16 break and 3 are fixed", "ok", _share(runs, "ok"))
 
 
 def real_drops(random: sim.Random, trials: int) -> Iterator[Row]:
-    runs = [sim.gate(random, sim.three_broken(random, 16)) for _ in range(3 * trials)]
-    situation = "3 of 16 cases fall from 0.95 to 0.05"
-    yield from _verdicts(situation, runs, least=0.8)
-    yield Row(situation, "extra samples a case and variant", np.mean([run.extra for run in runs]), most=3, form=".2f")
-    runs = [sim.gate(random, sim.lowered(random, 200)) for _ in range(trials)]
-    yield from _verdicts("A 10-point drop over 200 cases", runs, least=0.9)
+    for source, checks in product(BASELINES, (1, 5)):
+        runs = [sim.gate(random, sim.three_broken(random, 16), checks, source) for _ in range(2 * trials)]
+        situation = f"{BASELINES[source]}: 3 of 16 break" + (", 5 metrics" if checks > 1 else "")
+        yield Row(situation, "regressed", _share(runs, "regressed"), least={"live": 0.93, "spares": 0.85}.get(source))
+        yield Row(situation, "ok", _share(runs, "ok"), most=0.15 if source == "none" else None)
+        if (source, checks) == ("live", 1):
+            yield _extra(situation, runs, 3)
+    for source, name in BASELINES.items():
+        runs = [sim.gate(random, sim.lowered(random, 200), source=source) for _ in range(trials)]
+        situation = f"{name}: a 10-point drop, 200 cases"
+        yield Row(situation, "regressed", _share(runs, "regressed"), least=0.9 if source == "live" else None)
+        yield Row(situation, "ok", _share(runs, "ok"), most=0.05 if source == "none" else None)
     for cases in (16, 200):
         runs = [sim.gate(random, sim.stated_drop(random, cases)) for _ in range(trials)]
-        yield from _verdicts(f"The smallest detectable drop, {cases} cases", runs, least=0.8)
+        yield Row(f"Live: the stated smallest drop, {cases} cases", "regressed", _share(runs, "regressed"), least=0.8)
 
 
 def early_stops(random: sim.Random, trials: int) -> Iterator[Row]:
@@ -108,7 +137,7 @@ def corrections(random: sim.Random, trials: int) -> Iterator[Row]:
         yield Row(situation, "narrower than the labels alone", saved, least=0.15)
 
 
-PARTS = (false_alarms, real_drops, early_stops, coverages, corrections)
+PARTS = (false_alarms, agents_and_tags, real_drops, early_stops, coverages, corrections)
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -118,7 +147,7 @@ def main(arguments: list[str] | None = None) -> int:
     options = parser.parse_args(arguments)
     if options.trials < 2 or options.seed < 0:
         parser.error("--trials must be at least 2, and --seed at least 0")
-    print(f"{'Situation':<44}{'Measured':<32}{'Result':>7}  Target")
+    print(f"{'Situation':<44}{'Measured':<34}{'Result':>7}  Target")
     missed = 0
     for part in PARTS:
         for row in part(np.random.default_rng(options.seed), options.trials):

@@ -1,11 +1,13 @@
 """Runs written as text: a letter for each sample, `P` pass, `F` fail, `X` a red line crossed, `?` pending."""
 
-from markscheme.analysis.compare import RunComparer
-from markscheme.analysis.confirm import Confirmation
+from markscheme.analysis.compare import comparison
+from markscheme.analysis.gate import RunComparer
+from markscheme.analysis.resamples import Confirmation
 from markscheme.analysis.score_table import ScoredRun, build_table
 from markscheme.analysis.verdicts import attempt_values
 from markscheme.core.plan import Gate, MetricSpec, Plan, Run, Samples
 from markscheme.core.values import Attempt, Case, Graded, Judgment, Record
+from markscheme.reports.sentences import described
 
 
 def plan_with(n=1, k=None, measures=None, **gate):
@@ -60,22 +62,34 @@ def comparer(old, new, plan=None, details=None):
     return RunComparer(scored_run(old, plan, details, "old"), scored_run(new, plan, details))
 
 
-def confirmation(match, old, new, cases, retries):
-    """Fresh samples, which go round and round the samples given for each case."""
+def result(match, learned=None):
+    return described(comparison(match, learned))
 
-    def values(side, case, name):
+
+def compared(old, new, plan=None, details=None):
+    """The comparison where nothing can be sampled again."""
+    return result(comparer(old, new, plan, details))
+
+
+def confirmation(match, old, new, wanted, source="live"):
+    """Resamples, which go round and round the samples given for each case."""
+
+    def values(side, case, name, count):
         samples = side[int(case[1:])]
-        drawn = [graded(samples[at % len(samples)]) for at in range(retries)]
-        found = [attempt_values(Case(case, ""), each, match.plan).get(name) for each in drawn]
-        return [value for value in found if value is not None]
+        drawn = [graded(samples[at % len(samples)]) for at in range(count)]
+        return [attempt_values(Case(case, ""), each, match.plan).get(name) for each in drawn]
 
-    fresh = {case: {name: (values(old, case, name), values(new, case, name)) for name in match.core} for case in cases}
-    return Confirmation(retries=retries, fresh=fresh)
+    most = {"none": 0, "spares": 4}.get(source, 1000)
+    fresh = {
+        case: {name: (values(old, case, name, min(most, count)), values(new, case, name, count)) for name in match.core}
+        for case, count in wanted.items()
+    }
+    return Confirmation(source=source, resamples=max(wanted.values()), drawn=wanted, fresh=fresh)
 
 
-def settled(old, new, plan=None, again=None):
-    """The comparison after every retry that it asks for. Without `again`, both variants are deterministic."""
-    match, learned = comparer(old, new, plan), None
-    while (assessment := match.assess(learned)).wanted:
-        learned = confirmation(match, *(again or (old, new)), assessment.wanted, assessment.next_retries)
-    return match.result(learned)
+def confirmed(old, new, plan=None, again=None, source="live", details=None):
+    """The comparison after the resamples of one command. Without `again`, both variants are deterministic."""
+    match, learned, drawn = comparer(old, new, plan, details), Confirmation(source=source), {}
+    while (wanted := match.assess(learned).wanted) and max(wanted.values()) <= 20 and drawn != drawn | wanted:
+        learned = confirmation(match, *(again or (old, new)), drawn := drawn | wanted, source)
+    return result(match, learned)

@@ -118,7 +118,11 @@ def test_swapping_the_sides_or_turning_the_scale_mirrors_the_interval():
 
 
 def test_a_deltas_interval_leaves_out_zero_only_where_the_exact_test_does():
-    pairs = [Paired("", STARS, np.arange(len(old)), old, new, groups, len(old)) for old, new, groups in samples()]
+    pairs = [
+        Paired("", STARS, rows, old, new, rows if groups is None else groups, rows, rows)
+        for old, new, groups in samples()
+        for rows in [np.arange(len(old))]
+    ]
     clear = [pair for pair in pairs if not pair.ci[0] <= 0 <= pair.ci[1]]
     assert clear
     assert all(pair.p < 0.05 for pair in clear)

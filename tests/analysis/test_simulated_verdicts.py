@@ -6,11 +6,23 @@ import pytest
 from benchmarks import simulation, simulation_intervals, verdicts
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("part", verdicts.PARTS, ids=lambda part: part.__name__)
 def test_every_target_holds(part):
     rows = list(part(np.random.default_rng(1), 200))
     assert any(row.least or row.most for row in rows)
     assert [str(row) for row in rows if row.missed] == []
+
+
+@pytest.mark.parametrize("source", ["live", "spares", "none"])
+def test_the_gate_tells_an_unchanged_system_from_a_broken_one(source):
+    random = np.random.default_rng(1)
+    same, broken = (
+        [simulation.gate(random, systems(random, 16), source=source).verdict for _ in range(100)]
+        for systems in (simulation.unchanged, simulation.three_broken)
+    )
+    assert same.count("regressed") <= (5 if source == "none" else 3)
+    assert broken.count("ok") <= (7 if source == "live" else 15)
 
 
 def test_a_figure_on_the_wrong_side_of_its_target_is_a_miss():
@@ -22,7 +34,7 @@ def test_a_figure_on_the_wrong_side_of_its_target_is_a_miss():
 def test_the_plain_threshold_often_calls_an_unchanged_system_regressed():
     random = np.random.default_rng(2)
     runs = [simulation.gate(random, simulation.unchanged(random, 16)) for _ in range(200)]
-    assert 0.3 < np.mean([run.plain.verdict == "regressed" for run in runs]) < 0.5
+    assert 0.3 < np.mean([run.plain == "regressed" for run in runs]) < 0.5
 
 
 def test_the_corrected_interval_holds_where_the_labels_have_few_fails():

@@ -1,4 +1,4 @@
-"""Were two runs marked to the same standard? If not, a difference between them says nothing of the variants."""
+"""Were two runs graded in the same way? If not, a difference between them says nothing of the variants."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -10,12 +10,23 @@ from markscheme.core.plan import Plan, Run
 Methods = Mapping[str, list[str]]
 
 
-def require_comparable(
-    baseline: Run, candidate: Run, methods: tuple[Methods, Methods] = ({}, {}), begun: bool = True
-) -> None:
-    """Unless the candidate has `begun`, it is only a plan, and its id names nothing."""
+# What 0.1.0 did not record of a judge. Its absence from such a run is no difference.
+_RECORDED_SINCE = ("server", "code")
+
+
+def require_same_samples(baseline: Run, today: Plan) -> None:
+    """Any other difference can be removed by grading the baseline again."""
+    if (old := baseline.plan.samples.n) != today.samples.n:
+        raise NotComparable(
+            f"{baseline.variant} ({baseline.id}) is not comparable with a run of today's eval: one has {old} "
+            f"samples of each case, the other {today.samples.n}.\n"
+            f"Run the baseline again with today's samples: markscheme run --variant {baseline.variant}"
+        )
+
+
+def require_comparable(baseline: Run, candidate: Run, methods: tuple[Methods, Methods] = ({}, {})) -> None:
     old, new = baseline.plan, candidate.plan
-    differences = list(_grading_differences(old, new))
+    differences = list(grading_differences(old, new))
     reweighted = [
         f"`{name}` was weighted by {' and '.join(was)}, then by {' and '.join(now)}"
         for name in sorted(methods[0].keys() & methods[1].keys())
@@ -33,11 +44,11 @@ def require_comparable(
         fix += " --fresh" if reweighted else ""  # or its stored replies would be weighted the same way again
     if differences:
         lines = "".join(f"\n  - {difference}" for difference in differences)
-        other = f"{candidate.variant} ({candidate.id})" if begun else "a run of today's eval file"
+        other = f"{candidate.variant} ({candidate.id})"
         raise NotComparable(f"{baseline.variant} ({baseline.id}) and {other} are not comparable:{lines}\n{fix}")
 
 
-def _grading_differences(old: Plan, new: Plan) -> Iterator[str]:
+def grading_differences(old: Plan, new: Plan) -> Iterator[str]:
     for name in {**old.graders, **new.graders}:
         if name not in new.graders or name not in old.graders:
             yield f"the grader `{name}` was {'added' if name in new.graders else 'removed'}"
@@ -48,7 +59,9 @@ def _grading_differences(old: Plan, new: Plan) -> Iterator[str]:
             yield f"the check `{function}` was edited"
     for name in old.judges:
         if name in new.judges and old.graders.get(name) == new.graders.get(name):
-            yield from _judge_differences(name, old.judges[name], new.judges[name])
+            unknown = () if old.checks > 1 and new.checks > 1 else _RECORDED_SINCE
+            was, now = ({k: v for k, v in plan.judges[name].items() if k not in unknown} for plan in (old, new))
+            yield from _judge_differences(name, was, now)
     if old.samples.n == new.samples.n and old.samples.needed != new.samples.needed:
         yield f"a case needed {old.samples.needed} passes, then {new.samples.needed}"
 
@@ -57,6 +70,8 @@ def _judge_differences(name: str, old: Mapping[str, Any], new: Mapping[str, Any]
     for key in {**old, **new}:
         if key == "prompt" and old.get(key) != new.get(key) and old["model"] == new["model"]:
             yield f"the judge prompt of `{name}` changed (the `task` is part of a rubric's)"
-        elif key != "prompt" and old.get(key) != new.get(key):
+        elif key in _RECORDED_SINCE and old.get(key) != new.get(key) and old["model"] == new["model"]:
+            yield f"the {key} of the judge of `{name}` changed"
+        elif key not in ("prompt", *_RECORDED_SINCE) and old.get(key) != new.get(key):
             was, now = (as_text(side.get(key, "unset")) for side in (old, new))
             yield f"the judge's `{key}` for `{name}` was {was}, then {now}"

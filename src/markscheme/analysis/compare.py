@@ -1,190 +1,245 @@
-"""The comparison of two runs, and the gate's verdict on it."""
+"""The comparison of two runs as a result: its figures, its verdict and the reasons for it."""
 
-from functools import cached_property
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from markscheme.analysis import explain
-from markscheme.analysis.comparable import require_comparable
-from markscheme.analysis.confirm import Assessment, Confirmation, assess, worse_again
-from markscheme.analysis.coverage import Coverage, Side, at_best, coverage, doubts_about, is_skewed
-from markscheme.analysis.pairing import Paired, Pairing
-from markscheme.analysis.results import Change, Comparison, Retries, TagChange, verdict_of
-from markscheme.analysis.score_table import FAIL, PASS, Flags, ScoredRun
+from markscheme.analysis import unseen
+from markscheme.analysis.confirm import Decision, Suspect
+from markscheme.analysis.coverage import Coverage, coverage, unfinished_or_broken
+from markscheme.analysis.gate import Assessment, RunComparer
+from markscheme.analysis.pairing import Paired
+from markscheme.analysis.resamples import Confirmation
+from markscheme.analysis.results import (
+    REGRESSED,
+    Change,
+    Comparison,
+    Reason,
+    Retries,
+    TagChange,
+    inconclusive,
+    noted,
+    regressed,
+    verdict_of,
+)
+from markscheme.analysis.score_table import FAIL, PASS, Flags
 from markscheme.analysis.significance import detectable_drop, holm
-from markscheme.analysis.summary import missed_bounds, pending_causes
+from markscheme.analysis.summary import accepted_losses, changes_since, pending_causes, undecided_bounds
 
-_REGRESSED = ("confirmed", "reproduced", "threshold")
+# Of several drops, the summary gives the one with the most evidence.
+_EVIDENCE = ("reproduced", "confirmed", "threshold")
 
 
-class RunComparer:
-    """Two runs side by side. The runner asks it what to sample again; `result` is the comparison."""
+def comparison(comparer: RunComparer, confirmation: Confirmation | None = None) -> Comparison:
+    """Its `summary` and `findings` are empty; `reports` words them from its `reasons`."""
+    old, new, pairing, gate = comparer.baseline, comparer.candidate, comparer.pairing, comparer.plan.gate
+    assessment, moves, covered = (
+        comparer.assess(confirmation),
+        _moves(comparer),
+        coverage(comparer.plan, *comparer.sides),
+    )
+    changes = {name: _change(comparer, pair, assessment) for name, pair in comparer.pairs.items()}
+    detectable = {
+        name: detectable_drop(pair.differences, span, pair.clusters, gate.allows(name, span))
+        for name, pair in comparer.core.items()
+        if (span := pair.measure.span) and pair.is_a_mean
+    }
+    reasons = list(_failures(comparer, assessment, confirmation, moves["newly_failing"]))
+    reasons += _open_questions(comparer, assessment, confirmation, changes, covered)
+    if not reasons:
+        reasons += _all_clear(comparer, assessment, detectable)
+    reasons += _notes(comparer, assessment)
 
-    def __init__(self, baseline: ScoredRun, candidate: ScoredRun) -> None:
-        require_comparable(baseline.run, candidate.run, (baseline.table.methods, candidate.table.methods))
-        self.baseline, self.candidate, self.plan = baseline, candidate, candidate.run.plan
-        self.pairing = Pairing(baseline.table, candidate.table)
-        pairs = {name: self.pairing.metric(name, measure) for name, measure in self.plan.metrics.items()}
-        self.pairs = {name: pair for name, pair in pairs.items() if pair}
-        self.core = {name: self.pairs[name] for name in self.plan.core if name in self.pairs}
+    retries, tags = None, _tags(comparer, assessment)
+    if confirmation and confirmation.fresh:
+        broke = (case for _, decision in assessment.decisions for case in decision.broke)
+        retries = Retries(each=confirmation.resamples, cases=list(confirmation.fresh), broke=list(dict.fromkeys(broke)))
+    return Comparison(
+        baseline=old.run.variant,
+        candidate=new.run.variant,
+        baseline_run=old.run.id,
+        candidate_run=new.run.id,
+        verdict=verdict_of(reasons),
+        reasons=reasons,
+        paired=len(pairing.rows),
+        coverage=covered.share,
+        metrics=changes,
+        tags=tags,
+        worst_tag=tags[0].tag if tags and tags[0].worse else None,
+        detectable_drop=detectable,
+        retries=retries,
+        new_red_lines=assessment.red_lines.new,
+        accepted=gate.accept,
+        **moves,
+        **unseen.cases_left_out(pairing, comparer.edits),
+    )
 
-    def assess(self, confirmation: Confirmation | None) -> Assessment:
-        gated = {name: pair for name, pair in self.core.items() if name not in self._skewed}
-        assessment = assess(gated, self.candidate.table.ids, self.plan.gate, confirmation, bool(self._breaches))
-        assessment.standings.update(dict.fromkeys(self._skewed, "unclear"))
-        return assessment
 
-    def result(self, confirmation: Confirmation | None = None) -> Comparison:
-        assessment = self.assess(confirmation)
-        changes = {name: self._change(pair, assessment) for name, pair in self.pairs.items()}
-        moves, covered, gate = self._moves(), coverage(self.plan, *self._sides), self.plan.gate
-        drops = [self.core[name] for name, change in changes.items() if change.regressed]
-        lead = next((pair for pair in drops if changes[pair.name].standing != "threshold"), next(iter(drops), None))
-        again, retries = {}, None
-        if confirmation and assessment.retry_p:
-            again = worse_again(lead, self.candidate.table.ids, confirmation) if lead else {}
-            retries = Retries(each=confirmation.retries, cases=list(confirmation.fresh), broke=list(again))
-        detectable = {
-            name: detectable_drop(pair.differences, span, pair.clusters, gate.allows(name, span))
-            for name, pair in self.core.items()
-            if (span := pair.measure.span)
-        }
+def _change(comparer: RunComparer, pair: Paired, assessment: Assessment) -> Change:
+    standing, decision = comparer.standing(pair.name, assessment), assessment.of(pair.name)
+    return Change(
+        baseline=pair.values[0],
+        candidate=pair.values[1],
+        delta=pair.delta,
+        ci=pair.ci,
+        p=pair.p,
+        regressed=standing in REGRESSED,
+        standing=standing,
+        direction=pair.measure.direction,
+        tolerance=pair.tolerance(comparer.plan.gate) if pair.name in comparer.core else None,
+        scored=len(pair.rows),
+        total=pair.total,
+        retry_p=decision.p if decision else None,
+    )
 
-        failures = list(self._breaches)
-        if lead:
-            broke = len(moves["newly_failing"]) if "pass_rate" in changes and changes["pass_rate"].regressed else 0
-            failures += explain.drop(lead, changes[lead.name], broke, again, confirmation, gate)
-        doubts = explain.unclear(changes, confirmation) + self._doubts(covered)
-        verdict = verdict_of(failures, doubts)
-        sentences = [*failures, *doubts]
-        if verdict == "ok":
-            sentences = explain.all_clear(self.core, changes, retries, detectable, self.pairing)
-        sentences += explain.stuck(self.core) + explain.left_out(self.pairing, self.baseline.run.id)
-        sentences += [cause for side in (self.baseline, self.candidate) for cause in self._pending(side)]
 
-        tags = self._tags()
-        return Comparison(
-            baseline=self.baseline.run.variant,
-            candidate=self.candidate.run.variant,
-            baseline_run=self.baseline.run.id,
-            candidate_run=self.candidate.run.id,
-            verdict=verdict,
-            summary=sentences[0],
-            findings=sentences[1:],
-            paired=len(self.pairing.rows),
-            coverage=covered.share,
-            metrics=changes,
-            tags=tags,
-            worst_tag=tags[0].tag if tags and tags[0].worse else None,
-            detectable_drop=detectable,
-            retries=retries,
-            new_red_lines=self._new_red_lines,
-            added=self.pairing.added,
-            removed=self.pairing.removed,
-            edited=self.pairing.edited,
-            **moves,
+def _moved(pair: Paired, tag: str | None = None) -> dict[str, object]:
+    return {"metric": pair.name, "tag": tag, "delta": pair.delta, "range": [pair.measure.low, pair.measure.high]}
+
+
+def _about(suspect: Suspect, decision: Decision) -> dict[str, object]:
+    facts = {"resamples": decision.resamples, "resampled": len(suspect.cases), "resample_p": decision.p}
+    return _moved(suspect.pair, suspect.tag) | facts | {"p": suspect.pair.p, "tolerance": suspect.tolerance}
+
+
+def _failures(
+    comparer: RunComparer, assessment: Assessment, confirmation: Confirmation | None, newly_failing: list[str]
+) -> Iterator[Reason]:
+    if assessment.red_lines.new:
+        yield regressed("new_red_lines", cases=assessment.red_lines.new)
+    yield from comparer.missed_bounds
+    drops = [item for item in assessment.decisions if item[1].standing in REGRESSED]
+    first_by_tag: dict[str | None, tuple[Suspect, Decision]] = {}
+    for item in sorted(drops, key=lambda item: (item[0].tag is not None, _EVIDENCE.index(item[1].standing))):
+        first_by_tag.setdefault(item[0].tag, item)
+    gate, rate = comparer.plan.gate, assessment.of("pass_rate")
+    lost = sum(case not in gate.accept for case in newly_failing) if rate and rate.standing in REGRESSED else 0
+    for tag, (suspect, decision) in first_by_tag.items():
+        about = _about(suspect, decision) | {"newly_failing": 0 if tag else lost}
+        if confirmation and confirmation.stopped_on and tag is None:
+            yield regressed("stopped_early", cases=confirmation.stopped_after, **about)
+        elif decision.standing != "threshold" or decision.cause:
+            yield regressed(decision.cause or decision.standing, broke=decision.broke, **about)
+        else:
+            why = "confirm_off" if not gate.confirm else "reviewed" if decision.wanted and confirmation else None
+            yield regressed("threshold", why=why if confirmation is None or confirmation.fresh else None, **about)
+        if tag is None:
+            return  # the tags' table says where
+
+
+def _open_questions(
+    comparer: RunComparer,
+    assessment: Assessment,
+    confirmation: Confirmation | None,
+    changes: Mapping[str, Change],
+    covered: Coverage,
+) -> Iterator[Reason]:
+    pairing, plan, old, new = comparer.pairing, comparer.plan, comparer.baseline, comparer.candidate
+    if not len(pairing.rows):
+        yield inconclusive("nothing_in_common")
+        return
+    if confirmation and confirmation.unfinished and assessment.wanted:
+        yield inconclusive("resampling_unfinished")
+    elif confirmation and (unclear := [item for item in assessment.decisions if item[1].standing == "unclear"]):
+        about = _about(*unclear[0]) | {"source": confirmation.source, "variant": old.run.variant}
+        yield inconclusive(unclear[0][1].cause or "unclear", **about)
+    yield from unfinished_or_broken(new)
+    yield from unfinished_or_broken(old)
+    yield from (shortfall := covered.shortfall(plan))
+    yield from unseen.uncompared(pairing, comparer.edits, plan, old.run.id)
+    if not comparer.core and not shortfall:
+        yield inconclusive("no_metric")
+    if not (failing := [name for name, change in changes.items() if change.regressed]) and not shortfall:
+        standings = {name: change.standing for name, change in changes.items()}
+        pending = unseen.newly_pending(pairing, comparer.gated_rows, comparer.core, standings, plan)
+        yield from [*pending, *undecided_bounds(new.table, plan)][:1]
+        yield from unseen.newly_empty(pairing, comparer.gated_rows, plan)
+    yield from unseen.reviewed_on_one_side(pairing, comparer.core, failing, plan, new.run.id)
+
+
+def _all_clear(comparer: RunComparer, assessment: Assessment, detectable: Mapping[str, float]) -> Iterator[Reason]:
+    core, paired = comparer.core, len(comparer.pairing.rows)
+    by_standing = {decision.standing: (suspect, decision) for suspect, decision in reversed(assessment.decisions)}
+    if traded := by_standing.get("traded"):
+        yield noted("traded", broke=list(traded[1].broke), fixed=traded[1].fixed, **_about(*traded))
+    elif noise := by_standing.get("noise"):
+        yield noted("noise", **_about(*noise))
+    else:
+        yield noted(
+            "no_drop", paired=paired, cases=len(comparer.candidate.table), accepted=len(comparer.plan.gate.accept)
         )
+    for pair in [pair for pair in core.values() if pair.drop < 0 and pair.p < 0.05 / len(core)][:1]:
+        yield noted("gain", **_moved(pair))
+    for name, size in list(detectable.items())[:1]:
+        yield noted("detectable_drop", **_moved(core[name]) | {"delta": size, "cases": paired})
 
-    def _pending(self, side: ScoredRun) -> list[str]:
-        role = "baseline" if side is self.baseline else "candidate"
-        return pending_causes(side.table, f" of the {role}")
 
-    def _change(self, pair: Paired, assessment: Assessment) -> Change:
-        standing = assessment.standings.get(pair.name, "shown")
-        return Change(
-            baseline=float(pair.before.mean()),
-            candidate=float(pair.after.mean()),
+def _notes(comparer: RunComparer, assessment: Assessment) -> Iterator[Reason]:
+    pairing, old = comparer.pairing, comparer.baseline
+    if assessment.red_lines.not_new:
+        yield noted("red_line_not_new", cases=assessment.red_lines.not_new)
+    yield from accepted_losses(comparer.plan)
+    yield from changes_since(comparer.plan)
+    if worst := [name for name, pair in comparer.core.items() if _always_the_worst(pair)]:
+        yield noted("always_the_worst", metrics=worst)
+    for kind, cases in unseen.cases_left_out(pairing, comparer.edits).items():
+        if cases:
+            yield noted("left_out", kind=kind, cases=cases)
+    if comparer.edits.graded:
+        yield noted("rejudge_to_compare", cases=len(comparer.edits.graded), run=old.run.id)
+    if old.run.plan.checks != comparer.plan.checks:
+        yield noted("checks_changed", run=min(old.run, comparer.candidate.run, key=lambda run: run.plan.checks).id)
+    yield from pending_causes(old.table, "baseline")
+    yield from pending_causes(comparer.candidate.table, "candidate")
+
+
+def _always_the_worst(pair: Paired) -> bool:
+    """A mistyped check fails alike on both sides, and so never regresses."""
+    worst = pair.measure.low if pair.sign > 0 else pair.measure.high
+    return bool(
+        pair.measure.span and len(pair.rows) > 1 and (pair.before == worst).all() and (pair.after == worst).all()
+    )
+
+
+def _moves(comparer: RunComparer) -> dict[str, list[str]]:
+    rows, old, new = comparer.pairing.rows, comparer.baseline.table, comparer.candidate.table
+    partners = comparer.pairing.partners[rows]
+    was, now = old.verdicts[partners], new.verdicts[rows]
+    lost: Flags = np.zeros(len(new), bool)
+    lost[rows] = (new.fails[rows] > old.fails[partners]) & (new.passes[rows] < old.passes[partners])
+    for pair in (comparer.pairs[name] for name in comparer.core):
+        if span := pair.measure.span:
+            fell = pair.sign * (pair.before - pair.after) > comparer.plan.gate.allows(pair.name, span) + 1e-9
+            lost[pair.rows[fell]] = True
+    failing, passing = (was == PASS) & (now == FAIL), (was == FAIL) & (now == PASS)
+    return {
+        "newly_failing": new.names(rows[failing]),
+        "newly_passing": new.names(rows[passing]),
+        "worse": new.names(rows[lost[rows] & ~failing & ~passing]),
+    }
+
+
+def _tags(comparer: RunComparer, assessment: Assessment) -> list[TagChange]:
+    if not (lead := comparer.lead):
+        return []
+    parts = {tag: lead.part(rows) for tag, rows in comparer.candidate.table.tags.items()}
+    pairs = {tag: pair for tag, pair in parts.items() if pair}
+    failing = {suspect.tag for suspect, decision in assessment.decisions if decision.standing in REGRESSED}
+    failing |= {reason.data["tag"] for reason in comparer.missed_bounds}
+    changes = [
+        TagChange(
+            tag=tag,
+            cases=len(pair.rows),
+            metric=lead.name,
+            baseline=pair.values[0],
+            candidate=pair.values[1],
             delta=pair.delta,
             ci=pair.ci,
             p=pair.p,
-            regressed=standing in _REGRESSED,
-            standing=standing,
-            direction=pair.measure.direction,
-            tolerance=pair.tolerance(self.plan.gate) if pair.name in self.core else None,
-            scored=len(pair.rows),
-            total=pair.total,
-            retry_p=assessment.retry_p.get(pair.name),
+            p_holm=adjusted,
+            worse=lead.sign * pair.delta < -1e-9,
+            regressed=tag in failing,
         )
-
-    @cached_property
-    def _breaches(self) -> list[str]:
-        """Failures that no amount of sampling could excuse."""
-        crossed = [explain.red_lines(self._new_red_lines)] if self._new_red_lines else []
-        return crossed + missed_bounds(self.candidate.table, self.plan)
-
-    @cached_property
-    def _new_red_lines(self) -> list[str]:
-        rows, old = self.pairing.rows, self.baseline.table.red_lines
-        newly = np.zeros(len(rows), bool)
-        for name, crossed in self.candidate.table.red_lines.items():
-            newly |= crossed[rows] & ~old[name][self.pairing.partners[rows]] if name in old else crossed[rows]
-        return self.candidate.table.names(rows[newly])
-
-    def _moves(self) -> dict[str, list[str]]:
-        rows, old, new = self.pairing.rows, self.baseline.table, self.candidate.table
-        partners = self.pairing.partners[rows]
-        was, now = old.verdicts[partners], new.verdicts[rows]
-        lost: Flags = np.zeros(len(new), bool)
-        lost[rows] = (new.fails[rows] > old.fails[partners]) & (new.passes[rows] < old.passes[partners])
-        for pair in self.core.values():
-            if span := pair.measure.span:
-                fell = pair.sign * (pair.before - pair.after) > self.plan.gate.allows(pair.name, span) + 1e-9
-                lost[pair.rows[fell]] = True
-        failing, passing = (was == PASS) & (now == FAIL), (was == FAIL) & (now == PASS)
-        return {
-            "newly_failing": new.names(rows[failing]),
-            "newly_passing": new.names(rows[passing]),
-            "worse": new.names(rows[lost[rows] & ~failing & ~passing]),
-        }
-
-    def _doubts(self, covered: Coverage) -> list[str]:
-        pairing = self.pairing
-        if not len(pairing.rows):
-            return ["The two runs have no unedited case in common."]
-        doubts = covered.doubts(self.plan) + doubts_about(self.baseline) + doubts_about(self.candidate)
-        # As many added as removed are most likely the same cases under new ids.
-        if len(pairing.edited) + min(len(pairing.added), len(pairing.removed)) > len(pairing.rows):
-            doubts.append(f"Most cases were edited since the baseline, and only {len(pairing.rows):,} can be compared.")
-        return doubts or ([] if self.core else ["No grader gives a metric to compare. Give scores a `pass_at`."])
-
-    @cached_property
-    def _skewed(self) -> list[str]:
-        """Rates whose drop would be gone if the pending cases went the candidate's way."""
-        names = []
-        for name, pair in self.core.items():
-            if is_skewed(name, len(pair.rows), pair.total, self.plan):
-                old, new = (table.column(name, rows) for table, rows in self._sides)
-                allowed = self.plan.gate.allows(name, 1) + 1e-9
-                names += [name] if at_best(old, 0) - at_best(new, 1) <= allowed < pair.drop else []
-        return names
-
-    @property
-    def _sides(self) -> tuple[Side, Side]:
-        rows = self.pairing.rows
-        return (self.baseline.table, self.pairing.partners[rows]), (self.candidate.table, rows)
-
-    def _tags(self) -> list[TagChange]:
-        """By `pass_rate`; where no grader decides, by the metric that fell most."""
-        ranked = sorted(self.core.values(), key=lambda pair: -pair.drop / (pair.measure.span or np.inf))
-        if not (lead := self.core.get("pass_rate") or next(iter(ranked), None)):
-            return []
-        found = {
-            tag: self.pairing.metric(lead.name, lead.measure, rows) for tag, rows in self.candidate.table.tags.items()
-        }
-        pairs = {tag: pair for tag, pair in found.items() if pair}
-        changes = [
-            TagChange(
-                tag=tag,
-                cases=len(pair.rows),
-                metric=lead.name,
-                baseline=float(pair.before.mean()),
-                candidate=float(pair.after.mean()),
-                delta=pair.delta,
-                ci=pair.ci,
-                p=pair.p,
-                p_holm=adjusted,
-                worse=lead.sign * pair.delta < -1e-9,
-            )
-            for (tag, pair), adjusted in zip(pairs.items(), holm([pair.p for pair in pairs.values()]), strict=True)
-        ]
-        return sorted(changes, key=lambda change: (round(lead.sign * change.delta, 9), -change.cases, change.tag))
+        for (tag, pair), adjusted in zip(pairs.items(), holm([pair.p for pair in pairs.values()]), strict=True)
+    ]
+    return sorted(changes, key=lambda tag: (not tag.regressed, round(lead.sign * tag.delta, 9), -tag.cases, tag.tag))

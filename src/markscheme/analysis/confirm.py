@@ -1,149 +1,201 @@
-"""Is a drop real? First the paired test; then fresh samples of just the cases that changed.
+"""Is a drop real? The cases that changed are sampled again, and only those resamples are tested.
 
-Half of the 5% chance of a false alarm goes to each step. The changed cases were picked for having
-changed, so their first results prove nothing; their fresh samples know nothing of that choice.
+The cases were chosen because they changed, so their first results prove nothing. Their resamples do not depend on
+that choice. docs/statistics.md gives the method.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-
-import numpy as np
+from functools import cached_property
+from statistics import fmean
 
 from markscheme.analysis.pairing import Paired
-from markscheme.analysis.results import Standing, Value
+from markscheme.analysis.resamples import Confirmation
+from markscheme.analysis.results import Standing
+from markscheme.analysis.score_table import Flags
 from markscheme.analysis.significance import Stratum, discoveries, net_p, stratified_p
-from markscheme.core.plan import Gate
 
 
 @dataclass(frozen=True)
 class Look:
-    retries: int  # fresh samples of each case so far, on each side
+    resamples: int  # of each case so far, on each side
     real_at: float  # the drop is real at or under this p
-    gone_over: float  # and noise above this one
+    noise_above: float
 
 
-LOOKS = (Look(5, 0.01, 0.5), Look(10, 0.015, 0.08))
+# One command makes the first three looks. Each further one is made by running again.
+LOOKS = (
+    Look(5, 0.004, 0.18),
+    Look(10, 0.006, 0.1),
+    Look(20, 0.01, 0.05),
+    Look(40, 0.004, 0.05),
+    Look(80, 0.002, 0.05),
+    Look(160, 0.002, 0.05),
+)
+USUAL_RESAMPLES = LOOKS[2].resamples
 _ENOUGH_SCORED = 0.8
-# The part of each look's chance of error that goes to finding losses among gains. See `_retry_p`.
-_MIXED_SHARE = 0.05
+_GAINS_AT = 0.1  # the cases that got better did so for real
+_NET_LOSS_AT = 0.01  # and the real losses are larger all the same
+_SAME_EVERY_TIME = LOOKS[1].resamples  # a system that repeats its results this often is taken to be deterministic
 
 
-class Confirmation(Value):
-    """What was learned about a drop beyond the runs' own results. Stored, so a later `compare` agrees."""
+@dataclass(frozen=True)
+class _Unit:
+    """One case, or the cases that share one model reply."""
 
-    retries: int = 0
-    fresh: dict[str, dict[str, tuple[list[float], list[float]]]] = {}  # noqa: RUF012 - by case, then metric
-    stopped_on: str | None = None  # the metric on which `--stop-early` ended the run
-    stopped_after: int | None = None
-    begun: bool = False  # retries were started, and none has been counted yet
-    stored_baseline: bool = False  # the baseline's first results are from an earlier run
+    cases: list[str]
+    before: float  # turned so that higher is better, as are the resamples
+    after: float
 
-
-@dataclass
-class Assessment:
-    standings: dict[str, Standing]
-    retry_p: dict[str, float] = field(default_factory=dict)
-    wanted: list[str] = field(default_factory=list)  # cases that more fresh samples should be drawn of
-    next_retries: int = 0
+    @property
+    def fell(self) -> bool:
+        return self.after < self.before
 
 
-def assess(
-    core: Mapping[str, Paired], ids: list[str], gate: Gate, confirmation: Confirmation | None, decided: bool
-) -> Assessment:
-    """`decided` says that the verdict is `regressed` already, so no more samples are worth paying for."""
-    past = {
-        name: pair
-        for name, pair in core.items()
-        if (tolerance := pair.tolerance(gate)) is not None and pair.drop > tolerance + 1e-9
-    }
-    standings: dict[str, Standing] = {name: "threshold" if name in past else "within" for name in core}
-    level = 0.05 / _chances(core.values()) if past else 0.0
-    standings.update({name: "confirmed" for name, pair in past.items() if pair.p < level})
-    if confirmation and confirmation.stopped_on and confirmation.stopped_on in core:
-        standings[confirmation.stopped_on] = "confirmed"
-    if not past or not gate.confirm or decided or "confirmed" in standings.values():
-        return Assessment(standings)
+@dataclass(frozen=True)
+class Suspect:
+    """A metric, of the whole suite or of one tag, that may have dropped."""
 
-    changed = {name: _changes(pair, ids) for name, pair in past.items()}
-    wanted = list(dict.fromkeys(case for cases in changed.values() for case in cases))
-    look = next((look for look in LOOKS if confirmation and look.retries == confirmation.retries), None)
-    if confirmation and confirmation.begun:
-        return Assessment(standings | dict.fromkeys(past, "unclear"))
-    # A review since then may have changed cases that were never sampled again.
-    if confirmation is None or look is None or not confirmation.fresh.keys() >= set(wanted):
-        return Assessment(standings, wanted=wanted, next_retries=LOOKS[0].retries)
+    pair: Paired
+    tolerance: float
+    chosen: Flags  # the cases to sample again
+    ids: list[str]  # of the candidate's rows
+    tag: str | None = None
+    past: bool = True  # the first results alone fail the gate's threshold
 
-    assessment = Assessment(standings)
-    fresh = {name: [_stratum(confirmation, case, pair) for case in changed[name]] for name, pair in past.items()}
-    # Counted on the fresh samples: metrics that moved alike at first may part ways in them.
-    tests = len({repr((changed[name], strata)) for name, strata in fresh.items()})
-    for name, strata in fresh.items():
-        p = assessment.retry_p[name] = _retry_p(strata, changed[name].values())
-        scored = sum(min(len(old), len(new)) for old, new in strata) / (len(strata) * look.retries)
-        if p <= look.real_at / tests:
-            standings[name] = "reproduced"
-        elif confirmation.stored_baseline and _drifted(past[name], strata):
-            standings[name] = "threshold"
+    @cached_property
+    def units(self) -> list[_Unit]:
+        pair, by_reply = self.pair, dict[int, list[int]]()
+        for index in self.chosen.nonzero()[0].tolist():
+            by_reply.setdefault(int(pair.replies[index]), []).append(index)
+        before, after = (pair.sign * pair.before).tolist(), (pair.sign * pair.after).tolist()
+        return [
+            _Unit(
+                [self.ids[pair.rows[index]] for index in indexes],
+                sum(before[index] for index in indexes),
+                sum(after[index] for index in indexes),
+            )
+            for indexes in by_reply.values()
+        ]
+
+    @cached_property
+    def cases(self) -> list[str]:
+        return [case for unit in self.units for case in unit.cases]
+
+    def strata(self, confirmation: Confirmation, count: int) -> list[Stratum]:
+        """Each unit's first `count` resamples, without those that were not scored."""
+        metric, sign = self.pair.resampled_as, self.pair.sign
+
+        def values(unit: _Unit, side: int) -> list[float]:
+            lists = [confirmation.fresh[case].get(metric, ([], []))[side][:count] for case in unit.cases]
+            if len(lists) == 1:
+                return [sign * value for value in lists[0] if value is not None]
+            return [sign * sum(filter(None, sample)) for sample in zip(*lists, strict=False) if None not in sample]
+
+        return [(values(unit, 0), values(unit, 1)) for unit in self.units]
+
+
+@dataclass(frozen=True)
+class Decision:
+    standing: Standing
+    resamples: int = 0  # that it rests on
+    p: float | None = None
+    wanted: int = 0  # the resamples of each case that would take it further
+    broke: dict[str, int] = field(default_factory=dict)  # cases that were worse again, and in how many resamples
+    fixed: list[str] = field(default_factory=list)
+    cause: str | None = None  # why the standing is not the test's: "model_changed" or "no_spares"
+
+
+def decide(suspects: Sequence[Suspect], confirmation: Confirmation | None) -> list[Decision]:
+    """The chance of a false alarm is divided among the suspects. Those with the same results count once."""
+    if confirmation is None:
+        return [_untested(suspect) for suspect in suspects]
+    first = LOOKS[0].resamples
+    sampled = [suspect for suspect in suspects if _fewest(suspect, confirmation) >= first]
+    tests = len({repr((suspect.cases, suspect.strata(confirmation, first))) for suspect in sampled})
+    return [_decide(suspect, confirmation, tests) for suspect in suspects]
+
+
+def _untested(suspect: Suspect, wanted: int = 0) -> Decision:
+    return Decision("threshold" if suspect.past else "within", wanted=wanted)
+
+
+def _fewest(suspect: Suspect, confirmation: Confirmation) -> int:
+    return min(map(confirmation.count, suspect.cases), default=0)
+
+
+def _decide(suspect: Suspect, confirmation: Confirmation, tests: int) -> Decision:
+    drawn, decision = _fewest(suspect, confirmation), None
+    for look in LOOKS:
+        if drawn < look.resamples:
+            if decision is None:
+                return _untested(suspect, look.resamples)
+            return Decision("unclear", decision.resamples, decision.p, look.resamples)
+        strata = suspect.strata(confirmation, look.resamples)
+        if confirmation.source == "none":
+            decision = _by_the_candidate_alone(suspect, strata, look)
         else:
-            gone = p > (look.gone_over / tests if look is LOOKS[-1] else look.gone_over)
-            standings[name] = "noise" if gone and scored >= _ENOUGH_SCORED else "unclear"
-    if {"reproduced", "threshold"} & set(standings.values()):
-        standings.update({name: "threshold" for name in past if standings[name] == "unclear"})
-    elif "unclear" in standings.values() and look is not LOOKS[-1]:
-        assessment.wanted, assessment.next_retries = wanted, LOOKS[LOOKS.index(look) + 1].retries
-    return assessment
+            decision = _by_both_sides(suspect, strata, look, tests, confirmation.baseline_is_earlier)
+        if decision.standing != "unclear" or decision.cause:
+            break
+    assert decision
+    return decision
 
 
-def worse_again(pair: Paired, ids: list[str], confirmation: Confirmation) -> dict[str, int]:
-    """The cases that got worse and whose own fresh samples are worse too, with how many of the candidate's were."""
-    cases = [case for case, worse in _changes(pair, ids).items() if worse]
-    strata = [_stratum(confirmation, case, pair) for case in cases]
-    found = discoveries([stratified_p([stratum]) for stratum in strata], rate=0.1)
-    return {
-        cases[index]: sum(value < sum(strata[index][0]) / len(strata[index][0]) for value in strata[index][1])
-        for index in found
-    }
+def _by_the_candidate_alone(suspect: Suspect, strata: Sequence[Stratum], look: Look) -> Decision:
+    """If the candidate's results vary, the baseline's one result may have been luck, and nothing can show it."""
+    pairs = list(zip(suspect.units, strata, strict=True))
+    if any(abs(value - unit.after) > 1e-9 for unit, (_, new) in pairs for value in new):
+        return Decision("unclear" if suspect.past else "within", look.resamples, cause="no_spares")
+    if min(len(new) for _, new in strata) < _ENOUGH_SCORED * _SAME_EVERY_TIME:
+        return Decision("unclear", look.resamples)
+    broke = {case: len(new) for unit, (_, new) in pairs if unit.fell for case in unit.cases}
+    return Decision("reproduced", look.resamples, broke=broke)
 
 
-def _changes(pair: Paired, ids: list[str]) -> dict[str, bool]:
-    """The cases that changed, each with whether it got worse."""
-    worse = (pair.sign * pair.differences < 0)[pair.moved]
-    return dict(zip((ids[row] for row in pair.changed().tolist()), worse.tolist(), strict=True))
+def _by_both_sides(suspect: Suspect, strata: Sequence[Stratum], look: Look, tests: int, earlier: bool) -> Decision:
+    units, level = suspect.units, look.real_at / tests
+    losses = [stratum for unit, stratum in zip(units, strata, strict=True) if unit.fell]
+    gains = [(new, old) for unit, (old, new) in zip(units, strata, strict=True) if not unit.fell]
+    # The permutation test takes real gains for noise, and the changed cases may hold more of the real losses than of
+    # the real gains by chance. With real gains, the losses must be real and must add up to more.
+    mixed = stratified_p(gains) <= _GAINS_AT
+    if not suspect.pair.is_a_mean:  # its gains and losses have different weights, so they cannot be added up
+        p, real = (p := stratified_p(losses)), p <= level
+    elif mixed:
+        p = max(net := net_p(strata), lost := stratified_p(losses))
+        real = lost <= level and net <= _NET_LOSS_AT
+    else:
+        p, real = (p := stratified_p(strata)), p <= level
+
+    drop = sum(fmean(old) - fmean(new) for old, new in strata if old and new) / len(suspect.pair.rows)
+    matters = suspect.past or drop > suspect.tolerance + 1e-9
+    if real and matters:
+        return Decision("reproduced", look.resamples, p, broke=_worse_again(units, strata))
+    if earlier and suspect.past and _stayed_down(units, strata):
+        return Decision("threshold", look.resamples, p, cause="model_changed")
+    scored = sum(len(new) for old, new in strata if old) / (len(strata) * look.resamples)
+    if scored < _ENOUGH_SCORED or (matters and p <= look.noise_above / tests**0.5):
+        return Decision("unclear", look.resamples, p)
+    if mixed and (broke := _worse_again(units, strata)):
+        reverse = [_Unit(unit.cases, unit.after, unit.before) for unit in units]
+        if fixed := _worse_again(reverse, [(new, old) for old, new in strata]):
+            return Decision("traded", look.resamples, p, broke=broke, fixed=list(fixed))
+    return Decision("noise" if suspect.past else "within", look.resamples, p)
 
 
-def _drifted(pair: Paired, strata: Sequence[Stratum]) -> bool:
-    """Most cases that fell never got up again, on either side. That is a changed model, not noise."""
-    first = zip(strata, (pair.sign * pair.before)[pair.moved], (pair.sign * pair.after)[pair.moved], strict=True)
-    stayed = [bool(old and new) and max(*old, *new) <= now for (old, new), was, now in first if now < was]
+def _worse_again(units: Sequence[_Unit], strata: Sequence[Stratum]) -> dict[str, int]:
+    """The cases that fell and whose own resamples are worse too, with how many of the candidate's were."""
+    fell = [(unit, stratum) for unit, stratum in zip(units, strata, strict=True) if unit.fell]
+    found = (fell[index] for index in discoveries([stratified_p([stratum]) for _, stratum in fell], rate=0.1))
+    return {case: sum(value < fmean(old) for value in new) for unit, (old, new) in found for case in unit.cases}
+
+
+def _stayed_down(units: Sequence[_Unit], strata: Sequence[Stratum]) -> bool:
+    """Most cases that fell never recovered, on either side. That is a changed model, not noise."""
+    stayed = [
+        bool(old and new) and max(*old, *new) <= unit.after
+        for unit, (old, new) in zip(units, strata, strict=True)
+        if unit.fell
+    ]
     return 2 * sum(stayed) > len(stayed)
-
-
-def _retry_p(strata: Sequence[Stratum], worse: Iterable[bool]) -> float:
-    """The better of two ways to show the drop, each paying for its share of the chance of error.
-
-    The plain test takes real gains for noise, so it cannot confirm three cases broken for good beside two fixed.
-    The second way can: each case moves again as it first did, and the moves add up to a loss.
-    """
-    as_before = [(old, new) if fell else (new, old) for (old, new), fell in zip(strata, worse, strict=True)]
-    mixed = max(stratified_p(as_before) / _MIXED_SHARE, net_p(strata))
-    return min(1.0, stratified_p(strata) / (1 - _MIXED_SHARE), mixed)
-
-
-def _stratum(confirmation: Confirmation, case: str, pair: Paired) -> Stratum:
-    """Turned so that higher is better. Case-level rates are retried as the passes of single attempts."""
-    old, new = confirmation.fresh[case].get("pass_rate" if pair.name == "pass^k" else pair.name, ([], []))
-    return [pair.sign * value for value in old], [pair.sign * value for value in new]
-
-
-def _chances(pairs: Iterable[Paired]) -> int:
-    """How many ways the paired test has to err.
-
-    Metrics that move alike on every case, as `pass_rate` and a lone check do, are one. One that never moves is
-    none, and one that may move neither way is two.
-    """
-    ways = set()
-    for pair in pairs:
-        if len(moves := pair.differences[pair.moved]):
-            for sign in (1, -1) if pair.measure.direction == "shown" else (pair.sign,):
-                ways.add((pair.changed().tobytes(), (sign * moves / np.abs(moves).max()).tobytes()))
-    return max(1, len(ways))

@@ -1,13 +1,12 @@
-"""Was enough scored to say that all is well? Each reason why not is a doubt, which makes a verdict inconclusive."""
+"""Was enough scored to say that all is well? If not, the verdict is inconclusive."""
 
 from dataclasses import dataclass
 
-from markscheme.analysis.figures import percent
+from markscheme.analysis.results import Reason, inconclusive
 from markscheme.analysis.score_table import PENDING, Column, Ints, ScoredRun, ScoreTable
 from markscheme.core.plan import Plan
-from markscheme.core.text import counted
 
-Side = tuple[ScoreTable, Ints]  # a run's sheet, and its rows for the cases in question
+Side = tuple[ScoreTable, Ints]  # a run's table, and its rows for the cases in question
 
 
 @dataclass(frozen=True)
@@ -22,14 +21,11 @@ class Coverage:
     def share(self) -> float:
         return self.scored / self.total if self.total else 0.0
 
-    def doubts(self, plan: Plan) -> list[str]:
-        if self.share >= plan.gate.min_coverage:
+    def shortfall(self, plan: Plan) -> list[Reason]:
+        needed = plan.gate.coverage_needed
+        if self.share >= needed:
             return []
-        if self.metric and not self.total:
-            return [f"{self.metric} is gated, but was not measured."]
-        what = f"{self.metric} was scored on" if self.metric else "There is a verdict for"
-        part = f"{self.scored:,} of {counted(self.total, 'case')} ({percent(self.share)})"
-        return [f"{what} only {part}; the gate needs {percent(plan.gate.min_coverage)}."]
+        return [inconclusive("coverage", metric=self.metric, scored=self.scored, total=self.total, needed=needed)]
 
 
 def coverage(plan: Plan, *sides: Side) -> Coverage:
@@ -40,7 +36,7 @@ def coverage(plan: Plan, *sides: Side) -> Coverage:
         columns = [table.column(name, rows) for table, rows in sides]
         first, last = columns[0], columns[-1]
         scored, shared = int((first.scored & last.scored).sum()), int((first.applies & last.applies).sum())
-        # Citation support does not apply to an answer that cites nothing. A few such are no cause for doubt.
+        # Citation support does not apply to an answer that cites nothing. A few such do not matter.
         most = max(int(column.applies.sum()) for column in columns)
         total = shared if 2 * shared >= most else most
         # Where no grader decides, pass_rate seems to apply to the pending cases alone.
@@ -49,21 +45,26 @@ def coverage(plan: Plan, *sides: Side) -> Coverage:
     return min(found, key=lambda item: item.share)
 
 
-def doubts_about(scored_run: ScoredRun) -> list[str]:
+def unfinished_or_broken(scored_run: ScoredRun) -> list[Reason]:
     """What a count of cases cannot show."""
-    run, table = scored_run.run, scored_run.table
+    run, table, plan = scored_run.run, scored_run.table, scored_run.run.plan
     if run.status in ("running", "stopped"):
-        return [f"The run {run.id} of {run.variant} is not finished (use `markscheme run --resume`)."]
+        return [inconclusive("unfinished", run=run.id, variant=run.variant)]
+    drawn = len(table) * plan.samples.n
+    if 2 * (errors := int(table.errors.sum())) > drawn:
+        return [inconclusive("mostly_errors", count=errors, drawn=drawn, variant=run.variant)]
+    if 2 * (empty := int(table.empty.sum())) > drawn and "error_rate" not in plan.gate.metrics:
+        return [inconclusive("mostly_empty", count=empty, drawn=drawn, variant=run.variant)]
     # With a low k, one sample decides a case, while the others may hide a red line.
-    decided, drawn = int(table.passes.sum() + table.fails.sum()), len(table) * run.plan.samples.n
-    if run.plan.samples.n > 1 and decided < drawn * min(0.5, run.plan.gate.min_coverage):
-        return [f"Only {decided:,} of the {drawn:,} samples of {run.variant} have a verdict."]
+    decided = int(table.passes.sum() + table.fails.sum())
+    if plan.samples.n > 1 and decided < drawn * min(0.5, plan.gate.coverage_needed):
+        return [inconclusive("few_samples_decided", decided=decided, drawn=drawn, variant=run.variant)]
     return []
 
 
 def is_skewed(name: str, scored: int, total: int, plan: Plan) -> bool:
     """One failed check decides a case, but a pass needs every judgment. So an outage leaves mostly failures."""
-    return name in ("pass_rate", "pass^k") and scored < plan.gate.min_coverage * total
+    return name in ("pass_rate", "pass^k") and scored < plan.gate.coverage_needed * total
 
 
 def at_best(column: Column, unscored: float) -> float:

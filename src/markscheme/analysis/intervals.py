@@ -6,6 +6,7 @@ forms are written here on `scipy.special` and the tests hold them to SciPy's val
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -62,6 +63,7 @@ def is_binary(values: Floats, measure: MetricSpec) -> bool:
     return bool(((values == measure.low) | (values == measure.high)).all())
 
 
+@lru_cache(1024)
 def tango(gained: int, lost: int, total: int) -> Interval:
     """Tango's score interval for the difference of two paired rates."""
 

@@ -1,14 +1,15 @@
 """Lines two runs up case by case."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from markscheme.analysis.intervals import difference_interval
-from markscheme.analysis.score_table import Flags, Floats, Ints, ScoreTable
+from markscheme.analysis.score_table import Flags, Floats, Ints, ScoreTable, joined, shared_clusters
 from markscheme.analysis.significance import paired_p
-from markscheme.analysis.summary import clusters_of
 from markscheme.core.plan import Gate, MetricSpec
 
 
@@ -18,11 +19,27 @@ class Paired:
 
     name: str
     measure: MetricSpec
-    rows: Ints  # of the candidate's sheet
+    rows: Ints  # of the candidate's table, ascending
     before: Floats
     after: Floats
-    clusters: Ints | None
-    total: int
+    groups: Ints  # equal for cases that are not independent: they share a `group` or a model reply
+    replies: Ints  # equal for cases that share a model reply
+    applicable: Ints  # the rows that the metric applies to on both sides, scored or not
+
+    is_a_mean = True
+
+    @property
+    def total(self) -> int:
+        return len(self.applicable)
+
+    @property
+    def resampled_as(self) -> str:
+        """The metric of single attempts that stands for it in resamples."""
+        return self.measure.per_attempt or self.name
+
+    @cached_property
+    def clusters(self) -> Ints | None:
+        return shared_clusters(self.groups, self.rows)
 
     @cached_property
     def differences(self) -> Floats:
@@ -31,6 +48,11 @@ class Paired:
     @cached_property
     def moved(self) -> Flags:
         return np.abs(self.differences) > 1e-12
+
+    @cached_property
+    def values(self) -> tuple[float, float]:
+        """The metric of the baseline and of the candidate."""
+        return float(self.before.mean()), float(self.after.mean())
 
     @cached_property
     def delta(self) -> float:
@@ -53,55 +75,89 @@ class Paired:
     @cached_property
     def ci(self) -> tuple[float, float]:
         """Reaches zero wherever the exact test cannot rule zero out, so it never claims more than the test."""
-        low, high = difference_interval(self.before, self.after, self.measure, self.clusters)
+        low, high = self._interval()
         return (low, high) if self.p < 0.05 else (min(low, 0.0), max(high, 0.0))
+
+    def _interval(self) -> tuple[float, float]:
+        return difference_interval(self.before, self.after, self.measure, self.clusters)
 
     def tolerance(self, gate: Gate) -> float | None:
         rule = gate.metrics.get(self.name)
         if self.measure.direction == "shown" and (rule is None or rule.tolerance is None):
             return None
         # With no upper end there is no range, so the baseline's own value stands in for it.
-        return gate.allows(self.name, self.measure.span or abs(float(self.before.mean())))
+        return gate.allows(self.name, self.measure.span or abs(self.values[0]))
 
-    def changed(self) -> Ints:
-        return self.rows[self.moved]
+    def part(self, rows: Ints) -> "Paired | None":
+        """Over those of its cases that are among these rows of the candidate."""
+        if not len(at := _indexes(self.rows, rows)):
+            return None
+        applicable = self.applicable[_indexes(self.applicable, rows)]
+        before, after, groups, replies = self.before[at], self.after[at], self.groups[at], self.replies[at]
+        return Paired(self.name, self.measure, self.rows[at], before, after, groups, replies, applicable)
+
+    def without_changes_in(self, rows: Ints) -> Self:
+        """As if the candidate had the baseline's results in these rows."""
+        if not len(at := _indexes(self.rows, rows)):
+            return self
+        after = self.after.copy()
+        after[at] = self.before[at]
+        return replace(self, after=after)
+
+
+def _indexes(ascending: Ints, rows: Ints) -> Ints:
+    """The places in `ascending` of those of `rows` that it holds."""
+    at = np.searchsorted(ascending, rows)
+    inside = at < len(ascending)
+    found: Ints = at[inside][ascending[at[inside]] == rows[inside]]
+    return found
 
 
 class Pairing:
-    def __init__(self, baseline: ScoreTable, candidate: ScoreTable) -> None:
+    def __init__(self, baseline: ScoreTable, candidate: ScoreTable, edited: Collection[str] | None = None) -> None:
+        """`edited` are the cases to leave out. The default is every case that differs in anything."""
         self.baseline, self.candidate = baseline, candidate
         self.added: list[str] = []
         self.removed: list[str] = []
         self.edited: list[str] = []
         self.rows: Ints = np.arange(len(candidate))
-        self.partners: Ints = self.rows  # for each of the candidate's rows, the baseline's, or -1
+        self.same_id: Ints = self.rows  # for each of the candidate's rows, the baseline's, or -1
+        self.partners: Ints = self.rows  # the same, with -1 for an edited case too
         if baseline.revisions.tobytes() != candidate.revisions.tobytes():  # a case's revision covers its id
-            self._line_up()
+            self._line_up(edited)
 
-    def _line_up(self) -> None:
+    def _line_up(self, edited: Collection[str] | None) -> None:
         baseline, candidate = self.baseline, self.candidate
         row_of = {case: row for row, case in enumerate(baseline.ids)}
-        partners = np.array([row_of.get(case, -1) for case in candidate.ids], dtype=np.int64)
-        shared = np.flatnonzero(partners >= 0)
-        unedited = baseline.revisions[partners[shared]] == candidate.revisions[shared]
+        self.same_id = np.array([row_of.get(case, -1) for case in candidate.ids], dtype=np.int64)
+        shared = np.flatnonzero(self.same_id >= 0)
+        unedited = baseline.revisions[self.same_id[shared]] == candidate.revisions[shared]
+        if edited is not None:
+            unedited = ~np.isin(shared, candidate.rows_of(edited))
         gone = np.ones(len(baseline), bool)
-        gone[partners[shared]] = False
+        gone[self.same_id[shared]] = False
 
-        self.added = candidate.names(np.flatnonzero(partners < 0))
+        self.added = candidate.names(np.flatnonzero(self.same_id < 0))
         self.removed = baseline.names(np.flatnonzero(gone))
         self.edited = candidate.names(shared[~unedited])
-        partners[shared[~unedited]] = -1
-        self.partners, self.rows = partners, shared[unedited]
+        self.partners, self.rows = self.same_id.copy(), shared[unedited]
+        self.partners[shared[~unedited]] = -1
 
-    def metric(self, name: str, measure: MetricSpec, rows: Ints | None = None) -> Paired | None:
-        """Over all paired cases, or those among these rows of the candidate."""
+    @cached_property
+    def _dependence(self) -> tuple[Ints, Ints]:
+        """For each of the candidate's rows: its cluster, and the cases with which it shares a reply on either side."""
+        on_the_baseline = np.where(self.partners >= 0, self.baseline.replies[self.partners], -1)
+        replies = joined(self.candidate.replies, on_the_baseline)
+        return joined(self.candidate.clusters, replies), replies
+
+    def metric(self, name: str, measure: MetricSpec) -> Paired | None:
         old, new = self.baseline.columns.get(name), self.candidate.columns.get(name)
         if old is None or new is None:
             return None
-        rows = self.rows if rows is None else rows[self.partners[rows] >= 0]
-        partners = self.partners[rows]
-        total = int((old.applies[partners] & new.applies[rows]).sum())
-        if not len(rows := rows[old.scored[partners] & new.scored[rows]]):
+        partners = self.partners[self.rows]
+        applicable = self.rows[old.applies[partners] & new.applies[self.rows]]
+        if not len(rows := self.rows[old.scored[partners] & new.scored[self.rows]]):
             return None
+        clusters, replies = self._dependence
         before, after = old.values[self.partners[rows]], new.values[rows]
-        return Paired(name, measure, rows, before, after, clusters_of(self.candidate, rows), total)
+        return Paired(name, measure, rows, before, after, clusters[rows], replies[rows], applicable)

@@ -1,6 +1,7 @@
 """The one result object behind every report, and behind `--json`."""
 
-from typing import Literal
+from collections.abc import Iterable
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, computed_field
 
@@ -9,20 +10,44 @@ from markscheme.core.values import Outcome
 
 Verdict = Literal["ok", "regressed", "inconclusive"]
 # Why a metric's change counts or does not:
-#   shown: it is not a core metric.           within: no worse than its tolerance.
-#   confirmed: a test on the run shows it.    reproduced: fresh samples show it again.
-#   threshold: past tolerance, no more.      noise: fresh samples do not show it.
-#   unclear: fresh samples do not settle it, or pending cases could undo it.
-Standing = Literal["shown", "within", "confirmed", "reproduced", "threshold", "noise", "unclear"]
+#   shown: it is not a core metric.          within: no worse than its tolerance.
+#   confirmed: the paired test shows it.     reproduced: resamples show it.
+#   threshold: past tolerance, not tested.   noise: resamples do not show it.
+#   traded: real losses, as many real gains. accepted: past tolerance only through `gate.accept`'s cases.
+#   unclear: resamples do not decide it, or pending cases could undo it.
+Standing = Literal["shown", "within", "confirmed", "reproduced", "threshold", "noise", "traded", "accepted", "unclear"]
+REGRESSED: tuple[Standing, ...] = ("confirmed", "reproduced", "threshold")
 EXIT_CODES: dict[Verdict, int] = {"ok": 0, "regressed": 1, "inconclusive": 3}
-
-
-def verdict_of(failed: object, doubted: object) -> Verdict:
-    return "regressed" if failed else "inconclusive" if doubted else "ok"
 
 
 class Value(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Reason(Value):
+    """One thing that a verdict rests on, or that a reader should know."""
+
+    code: str
+    verdict: Verdict = Field(description="The verdict that it leads to. `ok` for one that only informs.")
+    data: dict[str, Any]
+
+
+def regressed(code: str, **data: object) -> Reason:
+    return Reason(code=code, verdict="regressed", data=data)
+
+
+def inconclusive(code: str, **data: object) -> Reason:
+    return Reason(code=code, verdict="inconclusive", data=data)
+
+
+def noted(code: str, **data: object) -> Reason:
+    return Reason(code=code, verdict="ok", data=data)
+
+
+def verdict_of(items: Iterable["Reason | Comparison | RunResult"]) -> Verdict:
+    """The worst of their verdicts."""
+    verdicts = {item.verdict for item in items}
+    return "regressed" if "regressed" in verdicts else "inconclusive" if "inconclusive" in verdicts else "ok"
 
 
 class Metric(Value):
@@ -50,8 +75,9 @@ class RunResult(Value):
     suite: str
     samples: int
     verdict: Verdict = Field(description="The verdict of this run gated alone.")
-    summary: str
-    findings: list[str]
+    summary: str = ""
+    findings: list[str] = Field([])
+    reasons: list[Reason]
     coverage: float
     cases: dict[Outcome, int]
     metrics: dict[str, Metric]
@@ -89,12 +115,13 @@ class TagChange(Value):
     p: float
     p_holm: float
     worse: bool
+    regressed: bool = Field(description="It fails the gate, on this metric or another.")
 
 
 class Retries(Value):
-    """The fresh samples that were drawn to settle a drop."""
+    """The resamples that were drawn to confirm a drop."""
 
-    each: int = Field(description="Fresh samples of each changed case, on each side.")
+    each: int = Field(description="The most resamples of a changed case, on one side.")
     cases: list[str]
     broke: list[str] = Field(description="The cases that were worse again.")
 
@@ -105,8 +132,9 @@ class Comparison(Value):
     baseline_run: str
     candidate_run: str
     verdict: Verdict
-    summary: str = Field(description="The reason for the verdict, in one plain sentence.")
-    findings: list[str] = Field(description="Whatever else a reader should know.")
+    summary: str = Field("", description="The reason for the verdict, in one plain sentence.")
+    findings: list[str] = Field([], description="Whatever else a reader should know.")
+    reasons: list[Reason] = Field(description="What `summary` and `findings` say, as codes with data.")
     paired: int
     coverage: float
     metrics: dict[str, Change]
@@ -122,7 +150,8 @@ class Comparison(Value):
     new_red_lines: list[str]
     added: list[str]
     removed: list[str]
-    edited: list[str]
+    edited: list[str] = Field(description="Cases left out, as a field that the variant or a grader reads has changed.")
+    accepted: dict[str, str] = Field(description="The cases of `gate.accept`, with their reasons.")
 
 
 class Statistic(Value):
@@ -152,6 +181,7 @@ class Excerpt(Value):
     baseline_answer: str | None
     stability: str | None = Field(description="Passes of samples, as in `8/10 → 0/10`, where there are repeats.")
     reasons: list[tuple[str, str]] = Field(description="Each grader at fault, and what it said.")
+    traceback: str | None = Field(None, description="Of the exception that the variant raised.")
 
 
 class Result(Value):
@@ -168,8 +198,7 @@ class Result(Value):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def verdict(self) -> Verdict:
-        verdicts = {item.verdict for item in self.gated}
-        return "inconclusive" if self.stopped else verdict_of("regressed" in verdicts, "inconclusive" in verdicts)
+        return "inconclusive" if self.stopped else verdict_of(self.gated)
 
     @property
     def gated(self) -> list[Comparison] | list[RunResult]:

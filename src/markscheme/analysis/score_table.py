@@ -2,14 +2,14 @@
 
 import io
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from markscheme.analysis.verdicts import CaseResult, case_result
+from markscheme.analysis.verdicts import CaseResult, Values, case_result
 from markscheme.core.plan import Plan, Run
 from markscheme.core.values import Outcome, Record
 
@@ -30,20 +30,40 @@ class Column:
     applies: Flags
 
 
+@dataclass(frozen=True)
+class Reviewed:
+    """What people changed about one case."""
+
+    graders: frozenset[str]
+    judged: Values  # its values as the checks and judges left them
+
+
 @dataclass
 class ScoreTable:
     ids: list[str]
     positions: Ints  # in the suite, ascending
     revisions: NDArray[np.bytes_]
-    clusters: Ints  # the row of the first case in the same group
+    clusters: Ints  # the first row of the cases that share its `group` or its model reply
+    replies: Ints  # the first row of the cases that share its model reply
     verdicts: Ints  # indexes into OUTCOMES
-    passes: Ints
+    passes: Ints  # this and the next three count samples
     fails: Ints
+    errors: Ints
+    empty: Ints
+    unchecked: Flags  # a red line is pending
     tags: dict[str, Ints] = field(default_factory=dict)  # rows
     columns: dict[str, Column] = field(default_factory=dict)
-    red_lines: dict[str, Flags] = field(default_factory=dict)  # by grader
+    red_lines: dict[str, Ints] = field(default_factory=dict)  # by grader, the samples that crossed it
     problems: dict[str, Flags] = field(default_factory=dict)
     methods: dict[str, list[str]] = field(default_factory=dict)  # how each G-Eval grader was weighted
+    reviewed: dict[int, Reviewed] = field(default_factory=dict)  # by row; not stored
+
+    @classmethod
+    def blank(cls, total: int) -> "ScoreTable":
+        rows, counts = np.arange(total), [np.zeros(total, np.int64) for _ in range(5)]
+        revisions, flags = np.zeros(total, "S24"), np.zeros(total, bool)
+        verdicts, passes, fails, errors, empty = counts
+        return cls([], rows, revisions, rows.copy(), rows.copy(), verdicts, passes, fails, errors, empty, flags)
 
     def __len__(self) -> int:
         return len(self.verdicts)
@@ -51,6 +71,7 @@ class ScoreTable:
     def put(self, row: int, result: CaseResult) -> None:
         self.verdicts[row] = OUTCOMES.index(result.verdict)
         self.passes[row], self.fails[row] = result.passes, result.fails
+        self.errors[row], self.empty[row], self.unchecked[row] = result.errors, result.empty, result.unchecked
         for name, value in result.values.items():
             if name not in self.columns:
                 self.columns[name] = Column(np.zeros(len(self)), self._flags(), self._flags())
@@ -58,20 +79,25 @@ class ScoreTable:
             column.applies[row] = True
             if value is not None:
                 column.values[row], column.scored[row] = value, True
-        for table, names in ((self.red_lines, result.red_lines), (self.problems, result.problems)):
-            for name in names:
-                if name not in table:
-                    table[name] = self._flags()
-                table[name][row] = True
+        for name, count in result.red_lines.items():
+            if name not in self.red_lines:
+                self.red_lines[name] = np.zeros(len(self), np.int64)
+            self.red_lines[name][row] = count
+        for name in result.problems:
+            if name not in self.problems:
+                self.problems[name] = self._flags()
+            self.problems[name][row] = True
 
     def review(self, records: Iterable[Record], plan: Plan) -> None:
         """Work these cases out again, with people's judgments counted."""
         for record in records:
             row = self.row_of(record.position)
+            graders = (item.grader for graded in record.attempts for item in graded.history if item.source == "human")
+            self.reviewed[row] = Reviewed(frozenset(graders), case_result(record, plan, people=False).values)
             for column in self.columns.values():
                 column.applies[row] = column.scored[row] = False
-            for flags in (*self.red_lines.values(), *self.problems.values()):
-                flags[row] = False
+            for marks in (*self.red_lines.values(), *self.problems.values()):
+                marks[row] = 0
             self.put(row, case_result(record, plan))
 
     def _flags(self) -> Flags:
@@ -84,6 +110,11 @@ class ScoreTable:
 
     def row_of(self, position: int) -> int:
         return int(np.searchsorted(self.positions, position))
+
+    def rows_of(self, cases: Collection[str]) -> Ints:
+        """The rows of those of these cases that it holds."""
+        wanted = set(cases)
+        return np.array([row for row, case in enumerate(self.ids) if case in wanted] if wanted else [], np.int64)
 
     def crossed(self) -> Flags:
         """The cases that crossed any red line."""
@@ -98,7 +129,8 @@ class ScoreTable:
         sizes = {tag: len(rows) for tag, rows in self.tags.items()}
         out = io.BytesIO()
         out.write(json.dumps([self.ids, self.methods, sizes, names]).encode() + b"\n")
-        arrays: list[Any] = [self.positions, self.revisions, self.clusters, self.verdicts, self.passes, self.fails]
+        arrays: list[Any] = [self.positions, self.revisions, self.clusters, self.replies, self.verdicts]
+        arrays += [self.passes, self.fails, self.errors, self.empty, self.unchecked]
         arrays.append(np.concatenate([np.zeros(0, np.int64), *self.tags.values()]))
         arrays += [part for column in self.columns.values() for part in (column.values, column.scored, column.applies)]
         for array in (*arrays, *self.red_lines.values(), *self.problems.values()):
@@ -113,7 +145,8 @@ class ScoreTable:
         def read() -> Any:
             return np.load(source, allow_pickle=False)
 
-        table = cls(ids, read(), read(), read(), read(), read(), read(), methods=methods)
+        table = cls(ids, *(read() for _ in range(10)))
+        table.methods = methods
         table.tags = dict(zip(sizes, np.split(read(), np.cumsum(list(sizes.values()), dtype=int)), strict=False))
         table.columns = {name: Column(read(), read(), read()) for name in names["columns"]}
         table.red_lines = {name: read() for name in names["red_lines"]}
@@ -123,19 +156,16 @@ class ScoreTable:
 
 @dataclass(frozen=True)
 class ScoredRun:
-    """A run with its sheet."""
+    """A run with its score table."""
 
     run: Run
     table: ScoreTable
 
 
 def build_table(records: Iterable[Record], total: int, plan: Plan) -> ScoreTable:
-    """The sheet as the checks and judges left it. `ScoreTable.review` lays people's judgments over it."""
-
-    def ints() -> Ints:
-        return np.zeros(total, np.int64)
-
-    table = ScoreTable([], ints(), np.zeros(total, "S24"), np.arange(total), ints(), ints(), ints())
+    """The table as the checks and judges left it. `ScoreTable.review` lays people's judgments over it."""
+    table = ScoreTable.blank(total)
+    calls: dict[str, int] = {}
     tags: dict[str, list[int]] = {}
     groups: dict[str, int] = {}
     methods: dict[str, set[str]] = {}
@@ -145,6 +175,8 @@ def build_table(records: Iterable[Record], total: int, plan: Plan) -> ScoreTable
         table.positions[row], table.revisions[row] = record.position, record.revision
         if case.group is not None:
             table.clusters[row] = groups.setdefault(case.group, row)
+        if record.attempts and (call := record.attempts[0].attempt.call):
+            table.replies[row] = calls.setdefault(call, row)
         for tag in case.tags:
             tags.setdefault(tag, []).append(row)
         for graded in record.attempts:
@@ -152,6 +184,26 @@ def build_table(records: Iterable[Record], total: int, plan: Plan) -> ScoreTable
                 if judgment.method:
                     methods.setdefault(judgment.grader, set()).add(judgment.method)
         table.put(row, case_result(record, plan, people=False))
+    table.clusters = joined(table.clusters, table.replies)
     table.tags = {tag: np.array(rows) for tag, rows in tags.items()}
     table.methods = {name: sorted(used) for name, used in methods.items()}
     return table
+
+
+def joined(first: Ints, second: Ints) -> Ints:
+    """Labels rows that share a label in either array, by the first such row. A negative label is shared with none."""
+    if shared_clusters(second[second >= 0], np.flatnonzero(second >= 0)) is None:
+        return first
+    from scipy.sparse import coo_array, csgraph
+
+    total, known = len(first), np.flatnonzero(second >= 0)
+    ends = np.concatenate([np.arange(total), known]), np.concatenate([first, total + second[known]])
+    size = total + int(second.max()) + 1
+    _, labels = csgraph.connected_components(coo_array((np.ones(len(ends[0])), ends), (size, size)), directed=False)
+    _, starts, codes = np.unique(labels[:total], return_index=True, return_inverse=True)
+    return starts[codes].astype(np.int64)
+
+
+def shared_clusters(clusters: Ints, rows: Ints) -> Ints | None:
+    """The clusters of these rows, or None where every row stands alone."""
+    return None if (clusters == rows).all() or len(np.unique(clusters)) == len(rows) else clusters

@@ -10,13 +10,13 @@ import numpy as np
 from markscheme.analysis.intervals import by_cluster
 from markscheme.analysis.score_table import Floats, Ints
 
-Stratum = tuple[Sequence[float], Sequence[float]]  # one case's fresh values: baseline, candidate
+Stratum = tuple[Sequence[float], Sequence[float]]  # one case's resamples: baseline, candidate
 
 # Values are put on a grid of at most this many steps, so that every outcome can be counted.
 _GRID = 120
 # Past this many distinct outcomes the normal curve is as good, and much quicker.
 _MOST_OUTCOMES = 20_000
-# Standard errors past the tolerance. Such a drop shows 19 times in 20, which leaves room for the retries to miss it.
+# Standard errors past the tolerance. Such a drop shows 19 times in 20, which leaves room for the resamples to miss it.
 _CLEAR_BY = 1.645
 
 
@@ -52,28 +52,34 @@ def stratified_p(strata: Sequence[Stratum]) -> float:
     strata = [(old, new) for old, new in strata if old and new and _varies([*old, *new])]
     if not strata:
         return 1.0
-    pools = [np.array([*old, *new]) - min([*old, *new]) for old, new in strata]
-    pools_on_grid = np.split(_on_grid(np.concatenate(pools)), np.cumsum([len(pool) for pool in pools])[:-1])
-    draws = [(pool, len(new)) for pool, (_, new) in zip(pools_on_grid, strata, strict=True)]
-    observed = sum(int(pool[-count:].sum()) for pool, count in draws)
-    if sum(int(pool.max()) * count for pool, count in draws) > _MOST_OUTCOMES:
-        mean = sum(count * pool.mean() for pool, count in draws)
-        variance = sum(count * (len(pool) - count) / (len(pool) - 1) * pool.var() for pool, count in draws)
+    pools = [[value - low for value in (*old, *new)] for old, new in strata for low in [min(*old, *new)]]
+    distinct = sorted({value for pool in pools for value in pool})
+    steps = dict(zip(distinct, _on_grid(np.array(distinct)).tolist(), strict=True))
+    draws = [([steps[value] for value in pool], len(new)) for pool, (_, new) in zip(pools, strata, strict=True)]
+    observed = sum(sum(pool[-count:]) for pool, count in draws)
+    if sum(max(pool) * count for pool, count in draws) > _MOST_OUTCOMES:
+        mean = sum(count * fmean(pool) for pool, count in draws)
+        variance = sum(
+            count * (len(pool) - count) / (len(pool) - 1) * _squares(pool) / len(pool) for pool, count in draws
+        )
         return _normal_tail(observed, mean, variance)
     chances = np.ones(1)
     for pool, count in draws:
-        chances = np.convolve(chances, _subset_sums(tuple(sorted(pool.tolist())), count))[: observed + 1]
+        chances = np.convolve(chances, _subset_sums(tuple(sorted(pool)), count))[: observed + 1]
     return min(1.0, float(chances.sum()))
 
 
 def net_p(strata: Sequence[Stratum]) -> float:
-    """One-sided z test that the cases' changes add up to a loss, given how much each side varies by itself.
+    """One-sided z test that the changes add up to a loss, where some cases really changed in each direction.
 
-    It is not exact, so it never confirms a drop alone.
+    The variance has two parts: how much each side varies by itself, and the chance that a case which changed this
+    much showed no change at first, and so was not sampled again. It is not exact, so it never confirms a drop alone.
     """
-    strata = [(old, new) for old, new in strata if len(old) > 1 and len(new) > 1]
-    net = sum(fmean(new) - fmean(old) for old, new in strata)
-    variance = sum(_squares(side) / (len(side) * (len(side) - 1)) for stratum in strata for side in stratum)
+    net = variance = 0.0
+    for old, new in ((old, new) for old, new in strata if len(old) > 1 and len(new) > 1):
+        change, ties = fmean(new) - fmean(old), sum(map(new.count, old)) / (len(old) * len(new))
+        net += change
+        variance += sum(_squares(side) / (len(side) * (len(side) - 1)) for side in (old, new)) + change**2 * ties
     if net > -1e-12:
         return 1.0
     return math.erfc(-net / math.sqrt(2 * variance)) / 2 if variance else 0.0
@@ -104,6 +110,8 @@ def _on_grid(values: Floats) -> Ints:
     if not len(values):
         return np.zeros(0, np.int64)
     shares = np.abs(values) / np.abs(values).max()
+    if ((shares == 0) | (shares == 1)).all():
+        return np.sign(values).astype(np.int64)
     multiples = np.outer(np.arange(1, _GRID + 1), np.unique(shares.round(12))[-_GRID - 1 :])
     fits = np.flatnonzero(np.abs(multiples - np.rint(multiples)).max(axis=1) < 1e-9)
     steps = np.rint(shares * (fits[0] + 1 if len(fits) else _GRID))

@@ -1,29 +1,19 @@
 """One run's metrics, and its verdict where it is gated alone."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from markscheme.analysis.coverage import at_best, coverage, doubts_about, is_skewed
-from markscheme.analysis.figures import figure
+from markscheme.analysis.coverage import at_best, coverage, is_skewed, unfinished_or_broken
 from markscheme.analysis.intervals import mean_interval
-from markscheme.analysis.results import Metric, RunResult, TagResult, verdict_of
-from markscheme.analysis.score_table import OUTCOMES, Ints, ScoredRun, ScoreTable
-from markscheme.core.plan import Plan
-from markscheme.core.text import counted, listed
-
-_AGAIN = "(run or `rejudge` again to ask for just those)"
-_ADVICE = {
-    "needs_review": "for a person to decide (run `markscheme review`)",
-    "not_run": "as not run yet (use `markscheme run --resume`)",
-    "server_unavailable": f"as a server gave no usable reply {_AGAIN}",
-    "unreadable_reply": f"as the judge's reply could not be read {_AGAIN}",
-    "judge_unsure": "as the judge could not tell (see `markscheme review`)",
-    "no_recorded_answer": "with no recorded answer",
-}
+from markscheme.analysis.results import Metric, Reason, RunResult, TagResult, inconclusive, noted, regressed, verdict_of
+from markscheme.analysis.score_table import OUTCOMES, Ints, ScoredRun, ScoreTable, shared_clusters
+from markscheme.core.plan import MetricGate, Plan
 
 
 def summarise(scored_run: ScoredRun) -> RunResult:
+    """Its `summary` and `findings` are empty; `reports` words them from its `reasons`."""
     run, table, plan = scored_run.run, scored_run.table, scored_run.run.plan
     metrics = measure(table, plan, np.arange(len(table)))
     covered = coverage(plan, (table, np.arange(len(table))))
@@ -31,18 +21,14 @@ def summarise(scored_run: ScoredRun) -> RunResult:
     flaky = np.flatnonzero((table.passes > 0) & (table.fails > 0)).tolist()
     cases = {outcome: int((table.verdicts == code).sum()) for code, outcome in enumerate(OUTCOMES)}
 
-    failures = missed_bounds(table, plan)
-    if len(crossed):
-        failures.append(f"{counted(len(crossed), 'case')} crossed a red line: {listed(table.names(crossed))}.")
-    doubts = covered.doubts(plan) + doubts_about(scored_run)
-    tally = f"{cases['pass']:,} of {counted(len(table), 'case')} passed."
-    graded = f"{counted(len(table) - cases['pending'], 'case')} scored; no grader decides pass or fail."
-    sentences = [
-        *failures,
-        *doubts,
-        tally if "pass_rate" in metrics or not cases["pass"] else graded,
-        *pending_causes(table),
-    ]
+    reasons = missed_bounds(table, plan)
+    if failing := [case for case in table.names(crossed) if case not in plan.gate.accept]:
+        reasons.append(regressed("red_lines", cases=failing))
+    reasons += unfinished_or_broken(scored_run) + covered.shortfall(plan)
+    reasons = reasons or list(_undecided(table, plan))[:1]
+    passed = cases["pass"] if "pass_rate" in metrics or not cases["pass"] else None
+    reasons.append(noted("tally", passed=passed, scored=len(table) - cases["pending"], cases=len(table)))
+    reasons += [*accepted_losses(plan), *changes_since(plan), *pending_causes(table)]
     return RunResult(
         id=run.id,
         variant=run.variant,
@@ -52,9 +38,8 @@ def summarise(scored_run: ScoredRun) -> RunResult:
         created_at=run.created_at,
         suite=run.suite,
         samples=plan.samples.n,
-        verdict=verdict_of(failures, doubts),
-        summary=sentences[0],
-        findings=sentences[1:],
+        verdict=verdict_of(reasons),
+        reasons=reasons,
         coverage=covered.share,
         cases=cases,
         metrics=metrics,
@@ -88,31 +73,76 @@ def measure(table: ScoreTable, plan: Plan, rows: Ints, core_only: bool = False) 
 
 def clusters_of(table: ScoreTable, rows: Ints) -> Ints | None:
     """None where every one of these cases stands alone."""
-    clusters = table.clusters[rows]
-    return None if (clusters == rows).all() or len(np.unique(clusters)) == len(rows) else clusters
+    return shared_clusters(table.clusters[rows], rows)
 
 
-def missed_bounds(table: ScoreTable, plan: Plan) -> list[str]:
-    missed = []
+def _bounds(table: ScoreTable, plan: Plan) -> Iterator[tuple[str, str | None, MetricGate, Ints]]:
+    """Each `min` or `max`: its metric, its tag, and the rows that it applies to."""
+    gated = np.ones(len(table), bool)
+    gated[table.rows_of(plan.gate.accept)] = False
     for name, rule in plan.gate.metrics.items():
-        column = table.columns.get(name)
-        if column is None or not column.scored.any():
+        yield name, None, rule, np.flatnonzero(gated)
+    lead = next((name for name in plan.core if name in table.columns and table.columns[name].scored.any()), "")
+    for tag, tag_rule in plan.gate.tag_rules.items():
+        if (rows := table.tags.get(tag)) is not None:
+            yield lead, tag, MetricGate(min=tag_rule.min), rows[gated[rows]]
+
+
+def missed_bounds(table: ScoreTable, plan: Plan) -> list[Reason]:
+    missed = []
+    for name, tag, rule, rows in _bounds(table, plan):
+        if not (column := table.column(name, rows)).scored.any():
             continue
         value = float(column.values[column.scored].mean())
         skewed = is_skewed(name, int(column.scored.sum()), int(column.applies.sum()), plan)
         if rule.min is not None and (at_best(column, 1) if skewed else value) < rule.min - 1e-9:
-            missed.append(f"{name} is {figure(name, value)}, under its minimum of {rule.min:g}.")
+            missed.append(regressed("under_min", metric=name, tag=tag, value=value, bound=rule.min))
         if rule.max is not None and value > rule.max + 1e-9:
-            missed.append(f"{name} is {figure(name, value)}, over its maximum of {rule.max:g}.")
+            missed.append(regressed("over_max", metric=name, tag=tag, value=value, bound=rule.max))
     return missed
 
 
-def pending_causes(table: ScoreTable, whose: str = "") -> list[str]:
-    return [
-        f"{counted(count, 'case')}{whose} {'is' if count == 1 else 'are'} pending, "
-        f"{_ADVICE.get(problem, f'with {problem}')}."
-        for problem, count in _problems(table).items()
-    ]
+def undecided_bounds(table: ScoreTable, plan: Plan) -> Iterator[Reason]:
+    """A `min` that would be missed if the pending cases had the lowest value."""
+    for name, tag, rule, rows in _bounds(table, plan):
+        column = table.column(name, rows)
+        pending = column.applies & ~column.scored
+        # A tag may be all pending while the suite's coverage is high enough.
+        counts = plan.gate.min_coverage is None or (tag and not column.scored.any())
+        if (
+            rule.min is not None
+            and counts
+            and pending.any()
+            and at_best(column, plan.metrics[name].low) < rule.min - 1e-9
+        ):
+            yield inconclusive("newly_pending", metric=name, cases=table.names(rows[pending]))
+
+
+def _undecided(table: ScoreTable, plan: Plan) -> Iterator[Reason]:
+    if plan.gate.min_coverage is None and table.unchecked.any():
+        yield inconclusive("red_line_unchecked", cases=table.names(np.flatnonzero(table.unchecked)))
+    yield from undecided_bounds(table, plan)
+
+
+def changes_since(plan: Plan) -> Iterator[Reason]:
+    """A pull request must not pass quietly by weakening the eval."""
+    if not (since := plan.since):
+        return
+    for kind, cases in (("deleted", since.deleted), ("edited", since.edited), ("added", since.added)):
+        if cases:
+            yield noted("cases_since", ref=since.ref, kind=kind, cases=cases)
+    for grader, kind in since.graders.items():
+        yield noted("grader_since", ref=since.ref, grader=grader, kind=kind)
+    for setting, (was, now) in since.settings.items():
+        yield noted("setting_since", ref=since.ref, setting=setting, was=was, now=now)
+
+
+def accepted_losses(plan: Plan) -> list[Reason]:
+    return [noted("accepted", case=case, reason=reason) for case, reason in plan.gate.accept.items()]
+
+
+def pending_causes(table: ScoreTable, side: str | None = None) -> list[Reason]:
+    return [noted("pending", problem=problem, cases=count, side=side) for problem, count in _problems(table).items()]
 
 
 def _problems(table: ScoreTable) -> dict[str, int]:

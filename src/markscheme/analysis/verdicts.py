@@ -16,9 +16,12 @@ class CaseResult:
     verdict: Outcome
     passes: int
     fails: int
-    red_lines: list[str]
+    red_lines: Mapping[str, int]  # how many samples crossed each
     problems: list[str]
     values: Values
+    errors: int  # samples on which the variant failed
+    empty: int  # samples with no answer and no tool call, errors included
+    unchecked: bool  # a red line is pending
 
 
 def attempt_verdict(attempt: Attempt, judgments: Collection[Judgment]) -> Outcome:
@@ -28,6 +31,10 @@ def attempt_verdict(attempt: Attempt, judgments: Collection[Judgment]) -> Outcom
     if "fail" in outcomes or attempt.error:
         return "fail"
     return "pending" if "pending" in outcomes or not judgments else "pass"
+
+
+def is_empty(attempt: Attempt) -> bool:
+    return not (attempt.answer.strip() or attempt.trace)
 
 
 def case_verdict(passes: int, fails: int, crossed_red_line: bool, plan: Plan) -> Outcome:
@@ -65,7 +72,7 @@ def _values(case: Case, graded: Graded, judgments: Mapping[str, Judgment], plan:
     if replied:
         values["judge_parse_fail_rate"] = replied.count("unreadable_reply") / len(replied)
     answered = not attempt.problem
-    failed = attempt.error or attempt.completeness == "partial" or not (attempt.answer.strip() or attempt.trace)
+    failed = attempt.error or attempt.completeness == "partial" or is_empty(attempt)
     values["error_rate"] = float(bool(failed)) if answered else None
     values["avg_length"] = len(attempt.answer) if answered else None
     values["avg_latency_ms"] = attempt.latency_ms
@@ -87,12 +94,19 @@ def case_result(record: Record, plan: Plan, people: bool = True) -> CaseResult:
     per_attempt = [_unscored(record.case, plan)] if len(record.attempts) < samples.n else []
     problems = ["not_run"] * len(per_attempt)
     passes = fails = 0
-    red_lines: list[str] = []
+    red_lines: dict[str, int] = {}
+    errors, empty, unchecked = 0, 0, False
     for graded in record.attempts:
         judgments = graded.counting(people)
         verdict = attempt_verdict(graded.attempt, judgments.values())
         passes, fails = passes + (verdict == "pass"), fails + (verdict == "fail")
-        red_lines += [name for name, judgment in judgments.items() if judgment.red_line]
+        for name, judgment in judgments.items():
+            if judgment.red_line:
+                red_lines[name] = red_lines.get(name, 0) + 1
+            elif judgment.outcome == "pending" and name in plan.red_lines:
+                unchecked = True
+        if not graded.attempt.problem:
+            errors, empty = errors + bool(graded.attempt.error), empty + is_empty(graded.attempt)
         if not judgments:
             problems.append(graded.attempt.problem or "not_run")
         problems += [j.problem or "" for j in judgments.values() if j.outcome == "pending"]
@@ -105,7 +119,7 @@ def case_result(record: Record, plan: Plan, people: bool = True) -> CaseResult:
         if samples.n > 1:
             known = passes + fails == samples.n
             values["pass^k"] = comb(passes, samples.needed) / comb(samples.n, samples.needed) if known else None
-    return CaseResult(verdict, passes, fails, sorted(set(red_lines)), sorted(set(problems)), values)
+    return CaseResult(verdict, passes, fails, red_lines, sorted(set(problems)), values, errors, empty, unchecked)
 
 
 def _averaged(per_attempt: list[Values]) -> Values:

@@ -28,6 +28,10 @@ def run(
             metavar="RUN", help="A run, variant or file. The default is the pinned run, else the first variant."
         ),
     ] = None,
+    save_baseline: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write this run of one variant to a baseline file.")
+    ] = None,
+    spares: Annotated[int, typer.Option(metavar="N", help="Spare samples of each case for --save-baseline.")] = 4,
     concurrency: Concurrency = 8,
     fresh: Fresh = False,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with the latest run of the same work.")] = False,
@@ -47,6 +51,7 @@ def run(
         raise markscheme.MarkschemeError("Name the eval file once: as EVAL or with --eval.")
     project = markscheme.Project(file or eval, db)
     chosen: dict[str, Any] = {"variants": variant or (), "tags": tag or (), "limit": limit, "baseline": baseline}
+    chosen |= {"save_baseline": save_baseline, "spares": spares}
     if dry_run:
         from markscheme.reports.listings import show_estimate
 

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from markscheme.core import limits
-from markscheme.core.settings import Settings
+from markscheme.core.settings import Prose, Settings
 
 Direction = Literal["higher", "lower", "shown"]
 Status = Literal["running", "stopped", "stopped_early", "finished"]
@@ -32,11 +32,36 @@ class MetricGate(Settings):
     max: float | None = Field(None, description="The run fails above this value.")
 
 
+class TagGate(Settings):
+    tolerance: float | None = Field(None, ge=0, description="The drop in the tag's `pass_rate` that is allowed.")
+    min: float | None = Field(None, description="The run fails if the tag's `pass_rate` is below this.")
+
+
 class Gate(Settings):
     tolerance: float = Field(0.02, ge=0, le=1, description="The drop allowed, as a share of a metric's range.")
     metrics: dict[str, MetricGate] = Field({}, description="Rules for single metrics, which become core.")
-    min_coverage: float = Field(0.95, ge=0, le=1, description="With less scored, the verdict is inconclusive.")
-    confirm: bool = Field(True, description="Settle a drop that may be noise by sampling again.")
+    tags: dict[str, TagGate] | bool = Field(
+        True, description="Rules for single tags. `false` stops tags from affecting the verdict."
+    )
+    accept: dict[str, Prose] = Field(
+        {}, description="`{CASE_ID: REASON}`: losses that you have chosen. They are listed, and do not fail the gate."
+    )
+    min_coverage: float | None = Field(
+        None,
+        ge=0,
+        le=1,
+        description="With less scored, the verdict is inconclusive. If it is not set, 0.95 is needed, "
+        "and pending cases must not be able to hide a regression.",
+    )
+    confirm: bool = Field(True, description="Confirm a drop by sampling the changed cases again.")
+
+    @property
+    def coverage_needed(self) -> float:
+        return 0.95 if self.min_coverage is None else self.min_coverage
+
+    @property
+    def tag_rules(self) -> dict[str, TagGate]:
+        return self.tags if isinstance(self.tags, dict) else {}
 
     def allows(self, metric: str, span: float) -> float:
         """The drop allowed in a metric of this range, in its own unit."""
@@ -50,6 +75,7 @@ class MetricSpec(Settings):
     low: float = 0
     high: float | None = 1
     direction: Direction = "higher"
+    per_attempt: str | None = None  # for a metric of whole cases: the one that stands for it in a single attempt
 
     @property
     def span(self) -> float | None:
@@ -59,7 +85,7 @@ class MetricSpec(Settings):
 BUILT_IN = {
     "pass_rate": MetricSpec(),
     "criteria_met": MetricSpec(),
-    "pass^k": MetricSpec(),
+    "pass^k": MetricSpec(per_attempt="pass_rate"),
     "error_rate": MetricSpec(direction="lower"),
     "judge_parse_fail_rate": MetricSpec(direction="lower"),
     "avg_length": MetricSpec(high=None, direction="shown"),
@@ -78,6 +104,18 @@ class System(Settings):
     code: str | None = None  # a digest of the user's code behind it
 
 
+class EvalChanges(Settings):
+    """How the eval differs from what it was at a git revision. Both sides are run under today's."""
+
+    ref: str
+    cases: int  # how many it had then
+    added: list[str] = Field([])  # this and the next two hold ids of cases
+    deleted: list[str] = Field([])
+    edited: list[str] = Field([])
+    graders: dict[str, Literal["added", "removed", "edited"]] = Field({})
+    settings: dict[str, tuple[Any, Any]] = Field({})  # then and now, by path, as in `gate.tolerance`; None is unset
+
+
 class Plan(Settings):
     variant: dict[str, Any]  # its settings, with every `{file: ...}` read and no secret
     system: System | None = None  # None in runs of 0.1.0
@@ -88,6 +126,11 @@ class Plan(Settings):
     gate: Gate
     fresh: bool = False
     code: dict[str, str] = Field({})  # a digest of each function behind the cases' own `python` checks
+    checks: int = 1  # the version of the built-in checks
+    red_lines: list[str] = Field([])  # the judgments that can cross one
+    regraded: bool = False  # `run` made it from a stored baseline that was graded differently
+    spares: int = 0  # further samples of each case, drawn so that the run can serve as a baseline
+    since: EvalChanges | None = None  # for a run that is compared with a git revision
 
     @property
     def metrics(self) -> dict[str, MetricSpec]:

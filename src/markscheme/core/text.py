@@ -5,6 +5,7 @@ import re
 # Scripts written without spaces between words: kana and Han.
 CJK = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0002fa1f"
 
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _WORD = rf"(?=\w)[{CJK}]|[^\W{CJK}]+(?:(?:['’-]|(?<=\d)[.,](?=\d))[^\W{CJK}]+)*"
 
@@ -12,6 +13,11 @@ _WORD = rf"(?=\w)[{CJK}]|[^\W{CJK}]+(?:(?:['’-]|(?<=\d)[.,](?=\d))[^\W{CJK}]+)
 def scrub(text: str) -> str:
     """Replace NUL and lone surrogates, which databases and UTF-8 cannot hold."""
     return _UNSTORABLE.sub("\ufffd", text)
+
+
+def without_surrogates(text: str) -> str:
+    """Replace lone surrogates, which UTF-8 cannot hold."""
+    return _SURROGATE.sub("\ufffd", text)
 
 
 def count_words(text: str) -> int:

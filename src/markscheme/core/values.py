@@ -75,6 +75,7 @@ class Attempt:
     error: str | None = None  # the product failed: this fails the attempt
     problem: str | None = None  # there is no answer, and `error` says why: this leaves it pending
     call: str | None = None  # the key of the model call that gave the answer
+    traceback: str | None = None  # of the user's exception, where that is the `error`
 
     @cached_property
     def output(self) -> Any:

@@ -123,7 +123,12 @@ def _excerpt(excerpt: Excerpt) -> Iterator[str]:
     yield f"#### {escape(excerpt.case)} ({about})"
     yield "\n".join(f"- {escape(grader)}: {escape(reason)}" for grader, reason in excerpt.reasons)
     tags = f" ({escape(listed(excerpt.tags))})" if excerpt.tags else ""
-    texts = {f"Input{tags}": excerpt.input, "The baseline's answer": excerpt.baseline_answer, "Answer": excerpt.answer}
+    texts = {
+        f"Input{tags}": excerpt.input,
+        "The baseline's answer": excerpt.baseline_answer,
+        "Answer": excerpt.answer,
+        "Traceback": excerpt.traceback,
+    }
     for label, content in texts.items():
         if content is not None:
             fence = "`" * max(3, 1 + max(map(len, re.findall("`+", content)), default=0))

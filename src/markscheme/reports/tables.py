@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from markscheme.analysis.figures import dollars, figure, p_value
-from markscheme.analysis.results import Change, Comparison, Corrected, Result, RunResult
+from markscheme.analysis.figures import dollars, figure
+from markscheme.analysis.results import Change, Comparison, Corrected, Result, RunResult, TagChange
 from markscheme.core.plan import Usage
 from markscheme.core.text import counted, listed
 
 Tone = Literal["plain", "good", "bad", "doubt", "quiet"]
 TONES: dict[str, Tone] = {"ok": "good", "regressed": "bad", "inconclusive": "doubt"}
+_STANDINGS = {"noise": "likely noise", "traded": "cases traded", "accepted": "loss accepted", "unclear": "cannot tell"}
 
 
 @dataclass(frozen=True)
@@ -46,15 +47,26 @@ def sides(comparison: Comparison) -> tuple[str, str]:
 
 
 def standing(change: Change) -> tuple[str, Tone]:
-    """One word for a metric's change. Only a gain that chance cannot explain is called better."""
+    """A metric's change in plain words. Only a gain that chance cannot explain is called better."""
     if change.regressed:
         return "regressed", "bad"
-    if change.standing in ("noise", "unclear"):
-        return change.standing, "doubt"
+    if change.standing in _STANDINGS:
+        return _STANDINGS[change.standing], "doubt"
     if change.standing == "shown":
         return "", "quiet"
     gained = change.direction != "shown" and (change.delta > 0) == (change.direction == "higher")
     return ("better", "good") if gained and change.p < 0.05 else ("", "plain")
+
+
+def tag_standing(tag: TagChange) -> tuple[str, Tone]:
+    if tag.regressed:
+        return "regressed", "bad"
+    if not tag.worse:
+        return "", "plain"
+    if tag.p_holm < 0.05:
+        return "probably worse", "doubt"
+    # Under six cases, the test could not show even the loss of all.
+    return "too few cases to tell" if tag.cases < 6 else "could be chance", "plain"
 
 
 def findings(item: Comparison | RunResult) -> list[str]:
@@ -102,15 +114,15 @@ def metrics_table(run: RunResult) -> Table:
 
 
 def tag_changes_table(comparison: Comparison, most: int, only_worse: bool = True) -> Table:
-    tags = [tag for tag in comparison.tags if tag.worse or not only_worse][:most]
+    tags = [tag for tag in comparison.tags if tag.worse or tag.regressed or not only_worse][:most]
     rows = []
     for tag in tags:
         name = tag.metric
         values = [figure(name, tag.baseline), figure(name, tag.candidate), figure(name, tag.delta, True)]
-        cells = [tag.tag, f"{tag.cases:,}", *values, interval(name, tag.ci, True), p_value(tag.p_holm)]
-        rows.append(TableRow(cells, "bad" if tag.worse and tag.p_holm < 0.05 else "plain"))
+        words, tone = tag_standing(tag)
+        rows.append(TableRow([tag.tag, f"{tag.cases:,}", *values, interval(name, tag.ci, True), words], tone))
     heading = f"tag, by {tags[0].metric}" if tags else "tag"
-    return Table([heading, "cases", *sides(comparison), "change", "95% interval", "Holm"], "lrrrrrr", rows)
+    return Table([heading, "cases", *sides(comparison), "change", "95% interval", ""], "lrrrrrl", rows)
 
 
 def tags_table(run: RunResult, most: int) -> Table:

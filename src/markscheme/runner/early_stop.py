@@ -1,9 +1,9 @@
-"""`--stop-early`: work in a shuffled order, and stop a candidate once it has plainly regressed."""
+"""`--stop-early`: work in a shuffled order, and stop a candidate once it has clearly regressed."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from markscheme.analysis.confirm import Confirmation
+from markscheme.analysis.resamples import Confirmation
 from markscheme.analysis.sequential import EarlyStop, shuffle_key
 from markscheme.analysis.verdicts import Values, case_result
 from markscheme.core.plan import Run
@@ -38,7 +38,7 @@ async def work_until_clear(scheduler: Scheduler, variant_runs: Sequence[VariantR
             confirmation = _look(
                 tests[variant_run.run.id], units, before, _results(scheduler, variant_run.run, positions), seen
             )
-            # With nothing left to save, the run is whole and the ordinary gate is the better judge.
+            # With nothing left to save, the run is whole and the ordinary gate is more exact.
             if confirmation and len(reached) < len(scheduler.suite.selected):
                 save_confirmation(scheduler.db, baseline, variant_run.run, confirmation)
                 end_run(scheduler, variant_run, "stopped_early", sorted(reached))
@@ -68,7 +68,11 @@ def _results(scheduler: Scheduler, run: Run, positions: list[int]) -> dict[int, 
     """By position in today's suite; a stored baseline's suite may be in another order."""
     today = {scheduler.suite.ids[position]: position for position in positions}
     records = read_records(scheduler.db, run, positions_of(scheduler.db, run.suite, today).values(), brief=True)
-    return {today[record.case.id]: (record.revision, _fair_values(record, run)) for record in records}
+    accepted = scheduler.suite.config.gate.accept
+    return {
+        today[record.case.id]: (record.revision, {} if record.case.id in accepted else _fair_values(record, run))
+        for record in records
+    }
 
 
 def _fair_values(record: Record, run: Run) -> Values:

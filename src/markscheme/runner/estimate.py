@@ -87,8 +87,10 @@ class _Counter:
         pass
 
 
-async def estimate(suite: Suite, answerers: Mapping[str, Answerer], db: Database | None, fresh: bool) -> Estimate:
-    counter, selected, n = _Counter(suite, db, fresh), set(suite.selected), suite.config.samples.n
+async def estimate(
+    suite: Suite, answerers: Mapping[str, Answerer], db: Database | None, fresh: bool, spares: int = 0
+) -> Estimate:
+    counter, selected, n = _Counter(suite, db, fresh), set(suite.selected), suite.config.samples.n + spares
     notes: dict[str, None] = {}
     for position, case in enumerate(suite.cases()):
         judged = [grader for grader in suite.graders_for(case) if grader.judge] if position in selected else None
@@ -105,7 +107,7 @@ async def estimate(suite: Suite, answerers: Mapping[str, Answerer], db: Database
                 for grader in judged or ():
                     await grader.grade(Subject(case, attempt), counter)
     if suite.config.gate.confirm and len(answerers) > 1:
-        notes["Settling a drop may add up to 10 samples of each changed case, on both sides."] = None
+        notes["Confirming a drop may add up to 20 samples of each changed case, on both sides."] = None
     models = [
         ModelEstimate(
             model=name,

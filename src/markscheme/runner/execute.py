@@ -1,4 +1,4 @@
-"""One `run` from start to end: enter the variants, do the work, and settle any drop."""
+"""One `run` from start to end: store the runs, answer and grade, and confirm any drop."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from markscheme.core.plan import Run
 from markscheme.runner.early_stop import work_until_clear
 from markscheme.runner.engine import Engine
-from markscheme.runner.lifecycle import end_run, resumable, stopping, store_suite
-from markscheme.runner.resampling import confirm, stored_variant
+from markscheme.runner.lifecycle import end_run, ending, resumable, stopping, store_suite
+from markscheme.runner.rejudge import grade_copy, regraded_baseline
+from markscheme.runner.resampling import confirm, draw_spares, stored_variant
 from markscheme.runner.scheduler import Scheduler
 from markscheme.runner.variant_run import VariantRun
 from markscheme.store import runs
@@ -36,29 +37,35 @@ async def execute_runs(
     store_suite(db, suite)
     scheduler = Scheduler(db, suite, engine)
     own = variant_runs[0] if baseline is variant_runs[0].run else None
-    _start(scheduler, variant_runs, baseline, resume)
-
-    def against() -> Run | None:
-        return own.run if own else baseline
+    candidates = [item for item in variant_runs if item is not own]
+    against = own
+    if baseline and not own:
+        against = regraded_baseline(scheduler, baseline, variant_runs[0].run) or VariantRun(baseline)
+    _start(scheduler, variant_runs, against.run if against else None, resume)
 
     with stopping(scheduler, variant_runs) as reasons:
+        if against and not own and against.run.status == "running":
+            with ending(scheduler, [against]):
+                await grade_copy(scheduler, against, "Grading the baseline again")
         scheduler.begin("Running", len(suite.selected) * suite.config.samples.n * len(variant_runs))
-        if early_seed is not None and (old := against()):
-            await work_until_clear(scheduler, variant_runs, old, early_seed)
+        if early_seed is not None and against:
+            await work_until_clear(scheduler, variant_runs, against.run, early_seed)
         else:
             await scheduler.work([scheduler.jobs(variant_run, suite.selected) for variant_run in variant_runs])
         for variant_run in variant_runs:
             if variant_run.run.status == "running":
+                await draw_spares(scheduler, variant_run)
                 end_run(scheduler, variant_run, "finished")
-            if baseline and not own:
-                scheduler.reviews.share(variant_run.run, baseline)
-        if (old := against()) and (
-            other := own or VariantRun(old, stored_variant(old, suite.config.models()))
-        ).can_resample:
-            for variant_run in variant_runs:
-                if variant_run is not own and variant_run.can_resample and variant_run.run.status == "finished":
-                    await confirm(scheduler, other, variant_run, stored=own is None)
-    return ExecutedRuns([variant_run.run for variant_run in variant_runs], against(), next(iter(reasons), None))
+            if against and not own:
+                scheduler.reviews.share(variant_run.run, against.run)
+        if against and not own:  # only now, since grading it again must not call it
+            against.variant = stored_variant(against.run, suite.config.models())
+        for candidate in candidates:
+            if against and candidate.can_resample and candidate.run.status == "finished":
+                await confirm(scheduler, against, candidate, stored=own is None)
+    return ExecutedRuns(
+        [item.run for item in variant_runs], against.run if against else None, next(iter(reasons), None)
+    )
 
 
 def _start(scheduler: Scheduler, variant_runs: Sequence[VariantRun], baseline: Run | None, resume: bool) -> None:

@@ -69,12 +69,20 @@ def end_run(
 
 @contextlib.contextmanager
 def stopping(scheduler: Scheduler, variant_runs: Sequence[VariantRun]) -> Iterator[list[str]]:
-    """However the work ends, keep what was done and mark unfinished runs. Yields a list for a Stop's reason."""
+    """As `ending`, and a Stop ends the work quietly. Yields a list for its reason."""
     reasons: list[str] = []
+    with ending(scheduler, variant_runs):
+        try:
+            yield reasons
+        except (Stop, StoreError) as stop:
+            reasons.append(str(stop))
+
+
+@contextlib.contextmanager
+def ending(scheduler: Scheduler, variant_runs: Sequence[VariantRun]) -> Iterator[None]:
+    """However the work ends, keep what was done and mark unfinished runs."""
     try:
-        yield reasons
-    except (Stop, StoreError) as stop:
-        reasons.append(str(stop))
+        yield
     finally:
         with contextlib.suppress(StoreError):  # a full disk has been reported, and takes no more
             scheduler.engine.writer.flush()

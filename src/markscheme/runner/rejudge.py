@@ -2,17 +2,22 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 
+from markscheme.analysis.comparable import grading_differences
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.plan import Plan, Run, Samples
 from markscheme.core.text import counted, listed
 from markscheme.core.values import Case, Judgment, Record
 from markscheme.graders import Subject
-from markscheme.runner.lifecycle import draft_run
+from markscheme.runner.lifecycle import draft_run, end_run
 from markscheme.runner.scheduler import Scheduler
 from markscheme.runner.variant_run import VariantRun
 from markscheme.store import records, runs
+from markscheme.store.derived import load_summary
+from markscheme.store.reviews import count_reviews
 from markscheme.store.revisions import cases_at, pages
+from markscheme.store.suite_edits import suite_edits
 from markscheme.variants import fields_read
 
 _PAGE = 200
@@ -25,26 +30,73 @@ class _Match:
     removed: list[str] = field(default_factory=list)
 
 
-def enter_copy(scheduler: Scheduler, old: Run) -> VariantRun:
-    db, suite = scheduler.db, scheduler.suite
+def copy_for_rejudging(scheduler: Scheduler, old: Run) -> VariantRun:
     match = _match(scheduler, old)
     if not match.positions:
         raise MarkschemeError(f"None of today's cases has an answer in the run {old.id}. Use `markscheme run`.")
-    plan = suite.plan(old.plan.variant, old.plan.system, scheduler.engine.options.fresh)
-    if plan.samples.n != old.plan.samples.n:
-        plan = plan.model_copy(update={"samples": Samples(n=old.plan.samples.n, k=old.plan.samples.k)})
-    run = draft_run(suite, old.variant, plan, len(match.positions)).model_copy(update={"rejudged_from": old.id})
-    copy = VariantRun(run)
+    copy = _copy(scheduler, old, match, _draft(scheduler, old, match, scheduler.engine.options.fresh))
     for ids, why in ((match.changed, "whose input has changed"), (match.removed, "no longer in the suite")):
         if ids:
             scheduler.context(copy).note(f"Left out: {counted(len(ids), 'case')} {why} ({listed(ids)}).")
+    return copy
+
+
+def regraded_baseline(scheduler: Scheduler, baseline: Run, candidate: Run) -> VariantRun | None:
+    """A copy of a stored baseline under today's graders, if it was graded differently. It may still need grading."""
+    db, changes = scheduler.db, list(grading_differences(baseline.plan, candidate.plan))
+    if baseline.plan.checks != candidate.plan.checks:
+        changes.append("markscheme's own checks have changed")
+    if edited := suite_edits(db, baseline, candidate).graded:
+        changes.append(f"what the graders read of {counted(len(edited), 'case')} has changed")
+    if not changes or not (match := _match(scheduler, baseline)).positions:
+        return None
+    draft = _draft(scheduler, baseline, match, fresh=False)
+    # Dated with its source, so that it is never taken for the variant's latest run in place of a newer one.
+    created_at = (datetime.fromisoformat(baseline.created_at) + timedelta(microseconds=1)).isoformat(
+        "T", "microseconds"
+    )
+    draft = draft.model_copy(
+        update={"created_at": created_at, "plan": draft.plan.model_copy(update={"regraded": True})}
+    )
+    for run in runs.copies_of(db, baseline):
+        if (run.suite, run.plan) == (draft.suite, draft.plan) and _is_current(scheduler, run, baseline):
+            return VariantRun(run)
+    copy = _copy(scheduler, baseline, match, draft)
+    scheduler.context(copy).note(f"The baseline's stored answers were graded again, as {listed(changes, 3)}.")
+    return copy
+
+
+def _is_current(scheduler: Scheduler, copy: Run, source: Run) -> bool:
+    db = scheduler.db
+    if copy.status != "finished" or count_reviews(db, source) > count_reviews(db, copy):
+        return False
+    return not load_summary(db, copy).problems.keys() & {"server_unavailable", "unreadable_reply", "check_failed"}
+
+
+async def grade_copy(scheduler: Scheduler, copy: VariantRun, stage: str, finished: bool = True) -> None:
+    """`finished` says that its source was."""
+    plan = copy.run.plan
+    scheduler.begin(stage, copy.run.total * (plan.samples.n + plan.spares))
+    await scheduler.work([scheduler.jobs(copy, None), *([scheduler.jobs(copy, None, plan.spares)] * bool(plan.spares))])
+    end_run(scheduler, copy, "finished" if finished else "stopped")
+
+
+def _draft(scheduler: Scheduler, old: Run, match: _Match, fresh: bool) -> Run:
+    plan = scheduler.suite.plan(old.plan.variant, old.plan.system, fresh).model_copy(update={"spares": old.plan.spares})
+    if plan.samples.n != old.plan.samples.n:
+        plan = plan.model_copy(update={"samples": Samples(n=old.plan.samples.n, k=old.plan.samples.k)})
+    run = draft_run(scheduler.suite, old.variant, plan, len(match.positions))
+    return run.model_copy(update={"rejudged_from": old.id})
+
+
+def _copy(scheduler: Scheduler, old: Run, match: _Match, run: Run) -> VariantRun:
+    db, plan = scheduler.db, run.plan
     with db.begin() as connection:
         runs.insert_run(connection, run, sorted(match.positions))
     scheduler.engine.progress.runs.append(run.id)
-
     for page in pages(sorted(match.positions), _PAGE):
         today, attempts, judgments = cases_at(db, run.suite, page), [], []
-        stored = records.read_records(db, old, [match.positions[at] for at in page])
+        stored = records.with_spares(db, old, [match.positions[at] for at in page])
         for position, record in zip(page, stored, strict=True):
             case = today[position][1]
             standing = set() if plan.fresh else set(_unchanged(scheduler, old.plan, plan, record, case))
@@ -55,7 +107,7 @@ def enter_copy(scheduler: Scheduler, old: Run) -> VariantRun:
                 judgments += [records.judgment_row(run.id, position, graded.attempt.sample, item) for item in kept]
         with db.begin() as connection:
             records.write(db, connection, attempts, judgments)
-    return copy
+    return VariantRun(run)
 
 
 def _match(scheduler: Scheduler, old: Run) -> _Match:
@@ -70,7 +122,7 @@ def _match(scheduler: Scheduler, old: Run) -> _Match:
         today = cases_at(db, suite.revision, list(shared.values())) if shared else {}
         for at, position in shared.items():
             was, now = before[at].variables(), today[position][1].variables()
-            if all(was.get(name) == now.get(name) for name in asked or {*was, *now}):
+            if all(was.get(name) == now.get(name) for name in asked or {*was, *now} - {"tags", "group"}):
                 match.positions[position] = at
             else:
                 match.changed.append(before[at].id)
@@ -96,5 +148,6 @@ def _own_judges(plan: Plan) -> Mapping[str, object]:
 
 
 def _stands(judgment: Judgment, standing: set[str]) -> bool:
-    """Checks cost nothing, so they are always worked out again."""
-    return judgment.grader in standing and judgment.source == "model" and judgment.problem is None
+    """Checks cost nothing, so they are always worked out again. A red line stands only if a majority found it."""
+    unconfirmed = judgment.red_line and "opinions" not in judgment.detail
+    return judgment.grader in standing and judgment.source == "model" and judgment.problem is None and not unconfirmed

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from markscheme.core.errors import Pending
 from markscheme.core.tasks import gather
@@ -11,6 +12,7 @@ from markscheme.graders import NamedGrader, Subject
 from markscheme.llm.services import Services
 from markscheme.runner.engine import Engine, RunContext
 from markscheme.runner.reviews import EarlierReviews
+from markscheme.runner.second_opinions import grade_by_majority
 from markscheme.runner.variant_run import VariantRun
 from markscheme.store.database import Database
 from markscheme.store.records import attempt_row, judgment_row, read_records
@@ -30,6 +32,7 @@ class Scheduler:
         self._measures = suite.config.measures
         self.reviews = EarlierReviews(db, suite)
         self._contexts: dict[str, RunContext] = {}
+        self._answered = 0
 
     def context(self, variant_run: VariantRun) -> RunContext:
         """What the run's variant and graders call models through. It counts the run's calls and keeps its notes."""
@@ -38,20 +41,29 @@ class Scheduler:
             self._contexts[run] = RunContext(self.engine, run, variant_run.notes)
         return self._contexts[run]
 
+    def charge(self, variant_run: VariantRun, to: VariantRun) -> None:
+        """Count one run's further calls with another's, since a stored run's usage is final."""
+        self._contexts[variant_run.run.id] = self.context(to)
+
+    @property
+    def new_answers(self) -> int:
+        """Grows whenever something is called, and not when a stored answer or call is reused."""
+        return self._answered + self.engine.progress.calls
+
     def begin(self, stage: str, attempts: int) -> None:
         progress = self.engine.progress
         progress.stage, progress.done, progress.total = stage, 0, attempts
         self.engine.report(at_once=True)
 
-    def jobs(self, variant_run: VariantRun, positions: Iterable[int] | None, retries: int = 0) -> Iterator[Job]:
+    def jobs(self, variant_run: VariantRun, positions: Iterable[int] | None, resamples: int = 0) -> Iterator[Job]:
         n = variant_run.run.plan.samples.n
-        samples = range(n + 1, n + retries + 1) if retries else range(1, n + 1)
-        for record in read_records(self.db, variant_run.run, positions, retries=bool(retries), brief=True):
+        samples = range(n + 1, n + resamples + 1) if resamples else range(1, n + 1)
+        for record in read_records(self.db, variant_run.run, positions, resamples=bool(resamples), brief=True):
             yield from (Job(variant_run, record, sample) for sample in samples)
 
     async def work(self, streams: Sequence[Iterator[Job]]) -> None:
         """Takes from the streams in turn, so that a slow hour slows every variant alike."""
-        queue = (job for jobs in zip(*streams, strict=True) for job in jobs)
+        queue = (job for jobs in zip_longest(*streams) for job in jobs if job)
 
         async def worker() -> None:
             for job in queue:
@@ -76,6 +88,7 @@ class Scheduler:
             graded = Graded(attempt, [])
             writer.attempts.append(attempt_row(variant_run.run.id, job.record.position, attempt))
             if variant_run.variant and not variant_run.variant.answers_are_kept:
+                self._answered += 1
                 await writer.commit()
         if graded and not graded.attempt.problem:
             for judgment in await self._grade(case, graded, self.context(variant_run)):
@@ -85,7 +98,7 @@ class Scheduler:
     async def _grade(self, case: Case, graded: Graded, services: Services) -> list[Judgment]:
         subject, known = Subject(case, graded.attempt), graded.counting()
         due = [grader for grader in self.suite.graders_for(case) if not known or _is_open(grader, known)]
-        judged = [grader.grade(subject, services) for grader in due if grader.judge]
+        judged = [grade_by_majority(grader, subject, services) for grader in due if grader.judge]
         by_judges = iter(await gather(judged) if judged else [])
         judgments = []
         for grader in due:

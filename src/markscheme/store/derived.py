@@ -1,4 +1,4 @@
-"""Sheets, summaries and comparisons: worked out from stored rows once, and again when those change."""
+"""Score tables, summaries and comparisons: worked out from stored rows once, and again when those change."""
 
 import contextlib
 from collections.abc import Callable, Sequence
@@ -9,7 +9,8 @@ from weakref import WeakKeyDictionary
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
-from markscheme.analysis.compare import RunComparer
+from markscheme.analysis.compare import comparison
+from markscheme.analysis.gate import RunComparer
 from markscheme.analysis.results import Comparison, RunResult
 from markscheme.analysis.score_table import ScoredRun, ScoreTable, build_table
 from markscheme.analysis.summary import summarise
@@ -22,20 +23,21 @@ from markscheme.store.records import read_records
 from markscheme.store.reviews import Draw, count_reviews, reviewed_positions
 from markscheme.store.runs import load_confirmation
 from markscheme.store.schema import cache, runs
+from markscheme.store.suite_edits import suite_edits
 
 T = TypeVar("T")
-Labels = dict[str, dict[int, float]]  # people's values, by metric, then row of the sheet
+Labels = dict[str, dict[int, float]]  # people's values, by metric, then row of the table
 
-# Raise it with any change to what analysis computes or says, or stores will go on showing the old result.
-_ANALYSIS = 3
+# Raise it with any change to what analysis computes, or stores will go on showing the old result.
+_ANALYSIS = 4
 
 
-_HELD: WeakKeyDictionary[Database, Recent[ScoreTable]] = WeakKeyDictionary()
+_IN_MEMORY: WeakKeyDictionary[Database, Recent[ScoreTable]] = WeakKeyDictionary()
 
 
 def keep_tables_in_memory(db: Database) -> None:
-    """From now on keep this store's latest sheets in memory. They are then shared, and must not be changed."""
-    _HELD.setdefault(db, Recent(8))
+    """From now on keep this store's latest score tables in memory. They are then shared, and must not be changed."""
+    _IN_MEMORY.setdefault(db, Recent(8))
 
 
 def load_scored(db: Database, run: Run, people: bool = True) -> ScoredRun:
@@ -43,13 +45,13 @@ def load_scored(db: Database, run: Run, people: bool = True) -> ScoredRun:
         return build_table(read_records(db, run, brief=True), run.total, run.plan)
 
     def stored() -> ScoreTable:
-        return _cached(db, "sheet", [run], [], build, ScoreTable.to_bytes, ScoreTable.from_bytes)
+        return _cached(db, "table", [run], [], build, ScoreTable.to_bytes, ScoreTable.from_bytes)
 
     def reviewed(table: ScoreTable) -> ScoreTable:
         table.review(read_records(db, run, reviewed_positions(db, run), brief=True), run.plan)
         return table
 
-    if (held := _HELD.get(db)) is None:
+    if (held := _IN_MEMORY.get(db)) is None:
         return ScoredRun(run, reviewed(stored()) if people else stored())
     state = state_of(db, run)
     judged = held.get(run.id, state, stored)
@@ -68,12 +70,17 @@ def load_summary(db: Database, run: Run) -> RunResult:
     return _cached(db, "summary", [run], [count_reviews(db, run)], build, _json, RunResult.model_validate_json)
 
 
+def load_comparer(db: Database, baseline: Run, candidate: Run) -> RunComparer:
+    """Raises NotComparable."""
+    return RunComparer(load_scored(db, baseline), load_scored(db, candidate), suite_edits(db, baseline, candidate))
+
+
 def load_comparison(db: Database, baseline: Run, candidate: Run) -> Comparison:
     """Raises NotComparable."""
     confirmation = load_confirmation(db, baseline, candidate)
 
     def build() -> Comparison:
-        return RunComparer(load_scored(db, baseline), load_scored(db, candidate)).result(confirmation)
+        return comparison(load_comparer(db, baseline, candidate), confirmation)
 
     state = [count_reviews(db, baseline), count_reviews(db, candidate), confirmation and confirmation.model_dump()]
     return _cached(db, "comparison", [baseline, candidate], state, build, _json, Comparison.model_validate_json)
@@ -101,8 +108,8 @@ def _cached(
     current = [db.rows(sa.select(runs.c.status, runs.c.updates).where(runs.c.id == run.id))[0] for run in of]
     if any("running" in (run.status, now.status) for run, now in zip(of, current, strict=True)):
         return build()
-    # A sheet comes of attempts and judgments alone, which change only while a run's status is `running`.
-    described = [] if kind == "sheet" else [run.model_dump(include={"status", "usage", "notes"}) for run in of]
+    # A table comes of attempts and judgments alone, which change only while a run's status is `running`.
+    described = [] if kind == "table" else [run.model_dump(include={"status", "usage", "notes"}) for run in of]
     name = ":".join([kind, *(run.id for run in of)])
     stamp = digest([_ANALYSIS, [now.updates for now in current], [run.total for run in of], described, state])
     if body := db.scalar(sa.select(cache.c.body).where(cache.c.name == name, cache.c.stamp == stamp)):

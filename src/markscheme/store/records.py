@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from itertools import islice
 from typing import Any
 
@@ -20,7 +20,8 @@ from markscheme.store.schema import attempts, judgments
 
 Rows = list[dict[str, Any]]
 
-_ATTEMPT = [field.name for field in fields(Attempt)]
+_ATTEMPT = [field.name for field in fields(Attempt) if field.name in attempts.c]
+_DETAILS = [field.name for field in fields(Attempt) if field.name not in attempts.c]
 _JUDGMENT = [field.name for field in fields(Judgment) if field.name != "detail"]
 # Spelled out, not bound: only then do the databases use the index that holds just these rows.
 BY_PEOPLE = judgments.c.source == sa.literal_column("'human'")
@@ -32,7 +33,11 @@ def attempt_row(run: str, position: int, attempt: Attempt) -> dict[str, Any]:
     row = {name: getattr(attempt, name) for name in _ATTEMPT}
     for name in ("evidence", "trace"):
         row[name] = None if row[name] is None else dumps(row[name])
-    return row | {"run": run, "position": position, "error": attempt.error and scrub(attempt.error)}
+    details = {name: value for name in _DETAILS if (value := getattr(attempt, name)) is not None}
+    if (storable := scrub(attempt.answer)) != attempt.answer:
+        row["answer"], details["answer"] = storable, attempt.answer
+    error = attempt.error and scrub(attempt.error)
+    return row | {"run": run, "position": position, "error": error, "details": dumps(details) if details else None}
 
 
 def judgment_row(run: str, position: int, sample: int, judgment: Judgment) -> dict[str, Any]:
@@ -49,24 +54,24 @@ def write(db: Database, connection: sa.Connection, attempt_rows: Rows, judgment_
 
 
 def read_records(
-    db: Database, run: Run, positions: Iterable[int] | None = None, *, retries: bool = False, brief: bool = False
+    db: Database, run: Run, positions: Iterable[int] | None = None, *, resamples: bool = False, brief: bool = False
 ) -> Iterator[Record]:
     """The run's cases, or those at these positions, in that order.
 
-    `retries` gives the fresh samples in place of the run's own. `brief` leaves out judgments' details.
+    `resamples` gives the resamples and spare samples in place of the run's own. `brief` leaves out judgments' details.
     """
     n = run.plan.samples.n
     for page in pages(positions_in(db, run) if positions is None else positions, max(1, _ATTEMPTS_PER_PAGE // n)):
         cases = cases_at(db, run.suite, page)
 
         def within(table: sa.Table, page: Sequence[int] = page) -> list[sa.ColumnElement[bool]]:
-            samples = table.c.sample > n if retries else table.c.sample <= n
+            samples = table.c.sample > n if resamples else table.c.sample <= n
             return [table.c.run == run.id, at_positions(table.c.position, page), samples]
 
         found: dict[int, dict[int, Graded]] = {position: {} for position in page}
-        query = sa.select(attempts.c.position, *(attempts.c[name] for name in _ATTEMPT)).where(*within(attempts))
-        for position, *values in db.rows(query.order_by(attempts.c.position, attempts.c.sample)):
-            attempt = _attempt(values)
+        query = sa.select(*(attempts.c[name] for name in ("position", "details", *_ATTEMPT))).where(*within(attempts))
+        for position, details, *values in db.rows(query.order_by(attempts.c.position, attempts.c.sample)):
+            attempt = _attempt(values, details)
             found[position][attempt.sample] = Graded(attempt, [])
 
         columns = [judgments.c[name] for name in ("position", "sample", *_JUDGMENT)]
@@ -78,11 +83,22 @@ def read_records(
             yield Record(position, *cases[position], list(found[position].values()))
 
 
-def _attempt(values: list[Any]) -> Attempt:
+def with_spares(db: Database, run: Run, positions: Sequence[int]) -> Iterator[Record]:
+    """Each record's attempts are followed by the spare samples that the run was made with."""
+    own, last = read_records(db, run, positions), run.plan.samples.n + run.plan.spares
+    if not run.plan.spares:
+        return own
+    return (
+        replace(record, attempts=[*record.attempts, *(item for item in more.attempts if item.attempt.sample <= last)])
+        for record, more in zip(own, read_records(db, run, positions, resamples=True), strict=True)
+    )
+
+
+def _attempt(values: list[Any], details: str | None) -> Attempt:
     row = dict(zip(_ATTEMPT, values, strict=True))
     for name in ("evidence", "trace"):
         row[name] = None if row[name] is None else json.loads(row[name])
-    return Attempt(**row)
+    return Attempt(**row | json.loads(details) if details else row)
 
 
 def count_attempts(db: Database, run: Run) -> int:
@@ -90,11 +106,14 @@ def count_attempts(db: Database, run: Run) -> int:
     return int(db.scalar(sa.select(sa.func.count()).where(*own)))
 
 
-def records_of(db: Database, run: Run, cases: Sequence[str], *, brief: bool = True) -> Iterator[Record]:
+def records_of(
+    db: Database, run: Run, cases: Sequence[str], *, resamples: bool = False, brief: bool = True
+) -> Iterator[Record]:
     """Those of these cases that are in the run, in this order."""
     found, inside = positions_of(db, run.suite, cases), positions_in(db, run)
     inside = inside if isinstance(inside, range) else frozenset(inside)  # type: ignore[assignment]
-    return read_records(db, run, [found[case] for case in cases if found.get(case, -1) in inside], brief=brief)
+    positions = [found[case] for case in cases if found.get(case, -1) in inside]
+    return read_records(db, run, positions, resamples=resamples, brief=brief)
 
 
 def record_of(db: Database, run: Run, case: str) -> Record:

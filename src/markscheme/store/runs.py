@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from markscheme.analysis.confirm import Confirmation
+from markscheme.analysis.resamples import Confirmation
 from markscheme.core.errors import MarkschemeError, NotFound, suggest
 from markscheme.core.jsontext import dumps
 from markscheme.core.plan import Run
@@ -69,6 +69,11 @@ def made_with(db: Database, run: Run) -> list[Run]:
     """The runs of the command that made this one, in the order of their variants."""
     together = _SELECT.where(runs.c.eval == run.eval, runs.c.command == run.command)
     return _select(db, together)[::-1] if run.command else [run]
+
+
+def copies_of(db: Database, run: Run) -> list[Run]:
+    """The runs that were rejudged from this one."""
+    return _select(db, _SELECT.where(runs.c.rejudged_from == run.id))
 
 
 def get_run(db: Database, id: str) -> Run | None:

@@ -17,7 +17,7 @@ from sqlalchemy import (
     text,
 )
 
-HEAD = "0001"
+HEAD = "0002"
 metadata = MetaData()
 _Serial = BigInteger().with_variant(Integer, "sqlite")
 
@@ -72,7 +72,7 @@ attempts = Table(
     metadata,
     Column("run", Text, primary_key=True),
     Column("position", Integer, primary_key=True, autoincrement=False),
-    Column("sample", Integer, primary_key=True, autoincrement=False),  # past the plan's n, it is a retry
+    Column("sample", Integer, primary_key=True, autoincrement=False),  # past the plan's n, it is a resample
     _required("answer"),
     _required("completeness"),
     _required("refused", Boolean),
@@ -84,6 +84,8 @@ attempts = Table(
     Column("call", Text),
     Column("evidence", Text),
     Column("trace", Text),
+    # A JSON object of the fields that have no column, and of an answer that a text column cannot hold exactly.
+    Column("details", Text),
 )
 
 # Append-only.

@@ -5,16 +5,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from markscheme.core.errors import MarkschemeError, not_found
+from markscheme.core.errors import MarkschemeError, not_found, suggest
 from markscheme.core.jsontext import digest
 from markscheme.core.plan import Plan, System
 from markscheme.core.settings import Invalid
 from markscheme.core.values import Case
 from markscheme.graders import NamedGrader
+from markscheme.graders.checks import CHECKS_VERSION
 from markscheme.llm.model import Model
 from markscheme.suite.cases import CaseReader
 from markscheme.suite.config import Config
 from markscheme.suite.row import Row
+from markscheme.usercode import source_of
 from markscheme.variants import Variant
 
 
@@ -28,6 +30,7 @@ class Suite:
     judges: dict[str, dict[str, Any]] = field(default_factory=dict)
     judge_models: list[Model] = field(default_factory=list)
     code: dict[str, str] = field(default_factory=dict)
+    red_lines: set[str] = field(default_factory=set)
     cases_digest: str = ""
 
     @property
@@ -63,6 +66,8 @@ class Suite:
             gate=config.gate,
             fresh=fresh,
             code=self.code,
+            checks=CHECKS_VERSION,
+            red_lines=sorted(self.red_lines),
         )
 
 
@@ -72,9 +77,10 @@ def load_suite(
     """`variants` are checked to be able to take every selected case."""
     suite = Suite(config, CaseReader(config))
     for name, grader in config.graders.items():
+        suite.red_lines.update(grader.measures if grader.grader.is_red_line else ())
         if grader.judge:
             suite.judge_models.append(grader.judge)
-            suite.judges[name] = grader.judge.identity() | {"prompt": grader.grader.prompt_hash(grader.scope)}
+            suite.judges[name] = _judge_record(suite, grader.judge, grader.grader.prompt_hash(grader.scope))
     hasher = hashlib.sha256()
     places: dict[str, str] = {}
     fields: set[str] = set()
@@ -89,7 +95,7 @@ def load_suite(
         if case.group is not None:
             suite.groups[position] = case.group
         check_own_fields(suite.reader, case, row)
-        _note_own_judges(suite, case)
+        _note_own_graders(suite, case)
         if (not tags or any(tag in case.tags for tag in tags)) and len(suite.selected) != limit:
             suite.selected.append(position)
             check_variants(variants or {}, case, row)
@@ -99,6 +105,9 @@ def load_suite(
         raise config.document.error(Invalid(("cases",), "there are no cases."))
     for tag in set(tags) - all_tags:
         raise not_found("tag", tag, sorted(all_tags))
+    for tag in config.gate.tag_rules.keys() - all_tags:
+        problem = f"no case has the tag `{tag}`. {suggest(tag, sorted(all_tags))}"
+        raise config.document.error(Invalid(("gate", "tags", tag), problem))
     for name, grader in config.graders.items():
         try:
             grader.grader.check_fields(fields)
@@ -115,12 +124,23 @@ def check_own_fields(reader: CaseReader, case: Case, row: Row) -> None:
             raise row.error(invalid.under("graders", grader.scope.name)) from None
 
 
-def _note_own_judges(suite: Suite, case: Case) -> None:
+def _judge_record(suite: Suite, judge: Model, prompt: str | None) -> dict[str, Any]:
+    """All that can change a judge's replies. An address from the environment may be private, so it is a digest."""
+    record = judge.identity() | {"prompt": prompt}
+    if not judge.base_url and (url := judge.url()) != judge.preset.url:
+        record["server"] = digest(url)
+    if judge.provider == "python":
+        record["code"] = digest(source_of(suite.config.root, judge.name))
+    return record
+
+
+def _note_own_graders(suite: Suite, case: Case) -> None:
     for grader in suite.reader.own_graders(case):
+        suite.red_lines.update(grader.measures if grader.grader.is_red_line else ())
         # A case's revision covers its graders' words, but not the judge, task or code that they lean on.
         name = f"the cases' own {type(grader.grader).__name__.lower()} graders"
         if grader.judge is suite.config.judge and grader.judge and name not in suite.judges:
-            suite.judges[name] = grader.judge.identity() | {"prompt": grader.grader.shared_prompt_hash(grader.scope)}
+            suite.judges[name] = _judge_record(suite, grader.judge, grader.grader.shared_prompt_hash(grader.scope))
         for check in (grader.definition, grader.definition.get("by")):
             if isinstance(check, dict) and "code" in check:
                 suite.code[check["value"]] = check["code"]

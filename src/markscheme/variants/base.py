@@ -10,7 +10,7 @@ from markscheme.core.errors import nearest
 from markscheme.core.jsontext import as_text
 from markscheme.core.plan import System
 from markscheme.core.settings import DataFile, Invalid, Settings
-from markscheme.core.text import scrub
+from markscheme.core.text import without_surrogates
 from markscheme.core.values import Attempt, Case
 from markscheme.llm.model import Model
 from markscheme.llm.services import Services
@@ -118,7 +118,7 @@ def _without_extras(data: dict[str, Any], model: type[Settings]) -> dict[str, An
 def make_attempt(answer: str, sample: int, **facts: Any) -> Attempt:
     if len(answer) > limits.ANSWER_CHARS:
         return failed(f"The answer has {len(answer):,} characters; the limit is {limits.ANSWER_CHARS:,}.", sample)
-    return Attempt(scrub(answer), sample, **facts)
+    return Attempt(without_surrogates(answer), sample, **facts)
 
 
 def failed(error: str, sample: int, latency_ms: float | None = None) -> Attempt:

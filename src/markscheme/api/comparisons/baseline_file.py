@@ -1,6 +1,8 @@
 """A run as one JSONL file: a heading line, then a line for each case of its suite.
 
 Cases that the run left out are written too, since the suite's revision is the digest of them all.
+What differs between two runs of an unchanged system is kept out of the cases' lines, so that saving again gives a
+small diff: the run's id and date are in the heading, and a line of latencies comes before each block of cases.
 """
 
 import dataclasses
@@ -21,8 +23,9 @@ from markscheme.store import records, revisions, runs
 from markscheme.store.database import Database
 from markscheme.suite.files import open_text, shown_path
 
-FORMAT = 1
+FORMAT = 2
 _PAGE = 200
+_BLOCK = 1000  # cases after each line of latencies
 
 
 class _Heading(Value):
@@ -35,6 +38,10 @@ class _Heading(Value):
 class _Answered(Value):
     attempt: Attempt
     judgments: list[Judgment]
+
+
+class _Latencies(Value):
+    latency_ms: list[float | None]  # of each attempt in the lines that follow
 
 
 class _Line(Value):
@@ -53,17 +60,29 @@ def write_baseline(db: Database, run: Run, path: Path) -> None:
     inside = set(runs.positions_in(db, run))
     with writing(path) as file:
         file.write(dumps(heading) + "\n")
-        for page in revisions.pages(range(revisions.count_members(db, run.suite)), _PAGE):
-            cases = revisions.cases_at(db, run.suite, page)
-            found = {item.position: item for item in records.read_records(db, run, [at for at in page if at in inside])}
-            for at in page:
-                line: dict[str, Any] = {"case": cases[at][1].to_json()}
-                if at in found:
-                    line["attempts"] = [
-                        {"attempt": _set_fields(graded.attempt), "judgments": list(map(_set_fields, graded.history))}
-                        for graded in found[at].attempts
-                    ]
-                file.write(dumps(line) + "\n")
+        for block in revisions.pages(range(revisions.count_members(db, run.suite)), _BLOCK):
+            lines, latencies = [], []
+            for page in revisions.pages(block, _PAGE):
+                cases = revisions.cases_at(db, run.suite, page)
+                found = {
+                    item.position: item for item in records.with_spares(db, run, [at for at in page if at in inside])
+                }
+                lines += [dumps(_line(cases[at][1], found.get(at))) + "\n" for at in page]
+                latencies += [graded.attempt.latency_ms for record in found.values() for graded in record.attempts]
+            file.writelines([dumps({"latency_ms": latencies}) + "\n", *lines])
+
+
+def _line(case: Case, record: Record | None) -> dict[str, Any]:
+    line: dict[str, Any] = {"case": case.to_json()}
+    if record:
+        line["attempts"] = [
+            {
+                "attempt": _set_fields(dataclasses.replace(graded.attempt, latency_ms=None, traceback=None)),
+                "judgments": list(map(_set_fields, graded.history)),
+            }
+            for graded in record.attempts
+        ]
+    return line
 
 
 def _set_fields(value: Attempt | Judgment) -> dict[str, Any]:
@@ -91,7 +110,7 @@ def read_baseline(db: Database, path: Path) -> Run:
     for page in revisions.pages(answered, _PAGE):
         attempt_rows: records.Rows = []
         judgment_rows: records.Rows = []
-        for (_, attempts), record in zip(page, records.read_records(db, run, [at for at, _ in page]), strict=True):
+        for (_, attempts), record in zip(page, records.with_spares(db, run, [at for at, _ in page]), strict=True):
             _add_missing(run, record, attempts, attempt_rows, judgment_rows)
         if attempt_rows or judgment_rows:
             stored = stored if stored.status == "running" else runs.update_run(db, stored, status="running")
@@ -129,7 +148,7 @@ def _heading(path: Path) -> _Heading:
         raise _damaged(path, "its first line cannot be read") from None
     except (ValueError, LookupError, TypeError):
         raise MarkschemeError(
-            f"{shown_path(path)} is not a baseline file. Write one with `markscheme baseline RUN --out FILE`. "
+            f"{shown_path(path)} is not a baseline file. Write one with `markscheme run --save-baseline FILE`. "
             "A file of labels goes after --labels."
         ) from None
 
@@ -137,16 +156,27 @@ def _heading(path: Path) -> _Heading:
 def _lines(path: Path) -> Iterator[tuple[Case, list[_Answered] | None]]:
     texts = _texts(path)
     next(texts)
+    latencies: Iterator[float | None] = iter(())
     for number, text in texts:
         try:
-            line = _Line.model_validate(loads(text))
+            if "latency_ms" in (data := loads(text)):
+                latencies = iter(_Latencies.model_validate(data).latency_ms)
+                continue
+            line = _Line.model_validate(data)
             case = Case.from_json(line.case)
         except (ValueError, LookupError, TypeError):
             raise _damaged(path, f"line {number} cannot be read") from None
-        yield case, line.attempts
+        yield case, line.attempts and [_timed(item, next(latencies, None)) for item in line.attempts]
+
+
+def _timed(item: _Answered, latency_ms: float | None) -> _Answered:
+    """Format 1 has the latency in the attempt."""
+    if latency_ms is None:
+        return item
+    return item.model_copy(update={"attempt": dataclasses.replace(item.attempt, latency_ms=latency_ms)})
 
 
 def _damaged(path: Path, how: str) -> MarkschemeError:
     return MarkschemeError(
-        f"The baseline file {shown_path(path)} is damaged: {how}. Write it again with `markscheme baseline RUN --out`."
+        f"The baseline file {shown_path(path)} is damaged: {how}. Write it again with `markscheme run --save-baseline`."
     )

@@ -82,4 +82,5 @@ def _excerpt(run: Run, record: Record, kind: Kind, before: Record | None) -> Exc
         baseline_answer=clipped(best.attempt.answer) if best else None,
         stability=stability or None,
         reasons=[(grader, clipped(reason)) for grader, reason in faults(worst, run.plan, best)],
+        traceback=worst.attempt.traceback,
     )

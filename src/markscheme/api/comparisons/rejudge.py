@@ -8,9 +8,9 @@ from markscheme.api.comparisons.run import checked
 from markscheme.api.project import ProjectLike, open_project
 from markscheme.core.errors import MarkschemeError
 from markscheme.runner.engine import Engine, Options
-from markscheme.runner.lifecycle import end_run, stopping, store_suite
+from markscheme.runner.lifecycle import stopping, store_suite
 from markscheme.runner.progress import OnProgress
-from markscheme.runner.rejudge import enter_copy
+from markscheme.runner.rejudge import copy_for_rejudging, grade_copy
 from markscheme.runner.scheduler import Scheduler
 from markscheme.runner.variant_run import VariantRun
 from markscheme.store import runs
@@ -45,11 +45,9 @@ async def rejudge_async(
     async with Engine(db, workspace.root, options, suite.judge_models) as engine:
         store_suite(db, suite)
         scheduler = Scheduler(db, suite, engine)
-        variant_run = enter_copy(scheduler, old)
+        variant_run = copy_for_rejudging(scheduler, old)
         with stopping(scheduler, [variant_run]) as reasons:
-            scheduler.begin("Grading", variant_run.run.total * variant_run.run.plan.samples.n)
-            await scheduler.work([scheduler.jobs(variant_run, None)])
-            end_run(scheduler, variant_run, "finished" if old.status == "finished" else "stopped")
+            await grade_copy(scheduler, variant_run, "Grading", finished=old.status == "finished")
             _move_pin(db, variant_run)
     return with_report(workspace, assemble(db, [variant_run.run], None, next(iter(reasons), None)))
 

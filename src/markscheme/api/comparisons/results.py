@@ -7,6 +7,7 @@ from datetime import datetime
 
 from markscheme.analysis.results import Result, RunResult
 from markscheme.api.comparisons.baselines import named_run, require_finished
+from markscheme.api.comparisons.described import comparison_result, run_result
 from markscheme.api.comparisons.excerpts import excerpts_alone, excerpts_of
 from markscheme.api.judges.blind_sample import corrected_metrics
 from markscheme.api.project import ProjectLike, Workspace, open_project
@@ -14,7 +15,6 @@ from markscheme.core.errors import MarkschemeError
 from markscheme.core.plan import Run
 from markscheme.reports.markdown import full_report
 from markscheme.store.database import Database
-from markscheme.store.derived import load_comparison, load_summary
 from markscheme.store.runs import list_runs, load_confirmation
 
 
@@ -46,16 +46,16 @@ def runs(project: ProjectLike = None, *, variant: str | None = None, limit: int 
     name = workspace.name
     if not workspace.has_store:
         return []
-    return [load_summary(workspace.store, run) for run in list_runs(workspace.store, name, variant, limit)]
+    return [run_result(workspace.store, run) for run in list_runs(workspace.store, name, variant, limit)]
 
 
 def assemble(db: Database, made: Sequence[Run], baseline: Run | None, stopped: str | None = None) -> Result:
     """Each of `made` against the baseline, which may be one of them, or else each alone."""
     candidates = [run for run in made if not baseline or run.id != baseline.id] or list(made)
     shown = [baseline, *candidates] if baseline else candidates
-    summaries = [load_summary(db, run) for run in shown]
+    summaries = [run_result(db, run) for run in shown]
     if baseline:
-        comparisons = [load_comparison(db, baseline, run) for run in candidates]
+        comparisons = [comparison_result(db, baseline, run) for run in candidates]
         pairs = zip(candidates, comparisons, strict=True)
         excerpts = [item for run, comparison in pairs for item in excerpts_of(db, baseline, run, comparison)]
     else:

@@ -5,8 +5,10 @@ from contextlib import ExitStack
 
 from markscheme.analysis.results import Estimate, Result
 from markscheme.api.blocking import blocking
+from markscheme.api.comparisons.baselines import saving
 from markscheme.api.comparisons.results import assemble, with_report
 from markscheme.api.comparisons.setup import Names, set_up
+from markscheme.api.outputs import output_path
 from markscheme.api.project import ProjectLike, open_project
 from markscheme.core import limits
 from markscheme.core.errors import MarkschemeError
@@ -23,6 +25,8 @@ async def run_async(
     tags: Names = (),
     limit: int | None = None,
     baseline: str | os.PathLike[str] | None = None,
+    save_baseline: str | os.PathLike[str] | None = None,
+    spares: int = 4,
     concurrency: int = 8,
     fresh: bool = False,
     resume: bool = False,
@@ -38,8 +42,9 @@ async def run_async(
     """
     workspace = open_project(project)
     options = checked(Options(concurrency, fresh, budget, ray, progress))
+    saved = None if save_baseline is None else output_path(save_baseline, project)
     with ExitStack() as files:
-        setup = set_up(workspace, files, variants, tags, limit, baseline, fresh, resume)
+        setup = set_up(workspace, files, variants, tags, limit, baseline, fresh, resume, _spares(save_baseline, spares))
         if stop_early and not setup.baseline:
             raise MarkschemeError("`--stop-early` needs a baseline to lose to. Run two variants, or give `--baseline`.")
         answering = [model for item in setup.variant_runs if item.variant for model in item.variant.models()]
@@ -53,7 +58,8 @@ async def run_async(
                 resume=resume,
                 early_seed=seed if stop_early else None,
             )
-    return with_report(workspace, assemble(workspace.store, executed.runs, executed.baseline, executed.stopped))
+    result = assemble(workspace.store, executed.runs, executed.baseline, executed.stopped)
+    return with_report(workspace, saving(workspace.store, result, executed.runs[-1], saved) if saved else result)
 
 
 async def dry_run_async(
@@ -63,14 +69,17 @@ async def dry_run_async(
     tags: Names = (),
     limit: int | None = None,
     baseline: str | os.PathLike[str] | None = None,
+    save_baseline: str | os.PathLike[str] | None = None,
+    spares: int = 4,
     fresh: bool = False,
 ) -> Estimate:
     """What `run` would ask of models: calls to make, calls to reuse, tokens and money. Nothing is called."""
     workspace = open_project(project)
     with ExitStack() as files:
-        setup = set_up(workspace, files, variants, tags, limit, baseline, fresh)
+        setup = set_up(workspace, files, variants, tags, limit, baseline, fresh, False, _spares(save_baseline, spares))
         answerers = {item.run.variant: item.answer for item in setup.variant_runs if item.answer}
-        result = await estimate(setup.suite, answerers, workspace.store if workspace.has_store else None, fresh)
+        db, drawn = workspace.store if workspace.has_store else None, setup.variant_runs[-1].run.plan.spares
+        result = await estimate(setup.suite, answerers, db, fresh, drawn)
     return result.model_copy(
         update={"notes": [*dict.fromkeys(note for item in setup.variant_runs for note in item.notes), *result.notes]}
     )
@@ -78,6 +87,12 @@ async def dry_run_async(
 
 run = blocking(run_async)
 dry_run = blocking(dry_run_async)
+
+
+def _spares(save_baseline: str | os.PathLike[str] | None, spares: int) -> int | None:
+    if not 0 <= spares <= limits.SAMPLES:
+        raise MarkschemeError(f"`--spares` should be from 0 to {limits.SAMPLES:,}.")
+    return None if save_baseline is None else spares
 
 
 def checked(options: Options) -> Options:

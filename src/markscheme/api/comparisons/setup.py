@@ -1,16 +1,14 @@
 """Chooses the variants, cases and baseline of a run, and refuses what it can before anything is called."""
 
 import os
-import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from pathlib import Path
 
-from markscheme.analysis.comparable import require_comparable
+from markscheme.analysis.comparable import require_same_samples
 from markscheme.api.comparisons.baselines import named_run, require_finished
 from markscheme.api.project import Workspace
-from markscheme.core.errors import MarkschemeError, NotComparable, NotFound
+from markscheme.core.errors import MarkschemeError, NotFound
 from markscheme.core.plan import Run
 from markscheme.core.settings import Invalid
 from markscheme.core.text import counted
@@ -45,14 +43,17 @@ def set_up(
     baseline: str | os.PathLike[str] | None,
     fresh: bool,
     resume: bool = False,
+    spares: int | None = None,
 ) -> Setup:
-    """Everything that can be refused is refused here, before any call."""
+    """Everything that can be refused is refused here, before any call. `spares` is for a baseline file."""
     config = workspace.config()
     if limit is not None and limit < 1:
         raise MarkschemeError("`--limit` should be 1 or more.")
     if not (names := as_list(variants) or list(config.variants)):
         example = 'variants: {first: {model: "openai:gpt-5-mini"}}'
         raise config.document.error(Invalid(("variants",), f"there is nothing to run. Add one: {example}"))
+    if spares is not None and len(names) > 1:
+        raise MarkschemeError(f"`--save-baseline` saves one variant. Choose it, as in `--variant {names[0]}`.")
     named = None if baseline is None else os.fspath(baseline)
     against = _baseline(workspace, config, names, named or (_unfinished_baseline(workspace, names) if resume else None))
     if isinstance(against, str):
@@ -63,6 +64,8 @@ def set_up(
     variant_runs, notes = [], list(_notes(workspace, suite))
     for name, variant in chosen.items():
         plan = suite.plan(variant.definition(), variant.describe(config.root), fresh)
+        if spares and variant.can_resample and name != against:
+            plan = plan.model_copy(update={"spares": spares})
         variant_run = VariantRun(draft_run(suite, name, plan, len(suite.selected)), variant, notes=list(notes))
         if source := variant.answers_file:
             recorded = files.enter_context(closing(RecordedAnswers(config.root, source)))
@@ -70,14 +73,7 @@ def set_up(
             variant_run.notes += recorded.mismatches(suite.ids, suite.selected, config.samples.n)
         variant_runs.append(variant_run)
     if isinstance(against, Run):
-        try:
-            require_comparable(against, variant_runs[0].run, begun=False)
-        except NotComparable as error:
-            anew = (
-                "\nThen write the file again: "
-                f"markscheme baseline {shlex.join([against.variant, '--out', named or ''])}"
-            )
-            raise NotComparable(f"{error}{anew if named and Path(named).is_file() else ''}") from None
+        require_same_samples(against, variant_runs[0].run.plan)
     return Setup(suite, variant_runs, variant_runs[0].run if isinstance(against, str) else against)
 
 
@@ -101,7 +97,7 @@ def _unfinished_baseline(workspace: Workspace, names: list[str]) -> str | None:
     db = workspace.store
     for run in runs.list_runs(db, workspace.name, names[-1], limit=1):
         if run.status != "finished" and (old := runs.get_run(db, run.baseline or "")):
-            return old.variant if old.command == run.command else old.id
+            return old.variant if old.command == run.command else old.rejudged_from if old.plan.regraded else old.id
     return None
 
 

@@ -60,7 +60,9 @@ class Listing:
     ) -> None:
         self.candidate, self.baseline, self.comparison = candidate, baseline, comparison
         self.table, self.order = candidate.table, KINDS if baseline else _ALONE
-        self.partners: Ints = Pairing(baseline.table, self.table).partners if baseline else np.full(len(self.table), -1)
+        self.partners: Ints = np.full(len(self.table), -1)
+        if baseline:
+            self.partners = Pairing(baseline.table, self.table, comparison.edited if comparison else None).partners
 
     @classmethod
     def of(cls, db: Database, result: Result, run: Run, baseline: Run | None) -> "Listing":

@@ -83,7 +83,7 @@ def case_detail(
 ) -> CaseDetail:
     db, (found, against) = view.db, pair(view, run, baseline)
     record, plan = record_of(db, found, case), found.plan
-    every = [*record.attempts, *next(read_records(db, found, [record.position], retries=True)).attempts]
+    every = [*record.attempts, *next(read_records(db, found, [record.position], resamples=True)).attempts]
     numbers = [graded.attempt.sample for graded in every]
     if sample is None and record.attempts:
         sample = max(record.attempts, key=badness).attempt.sample

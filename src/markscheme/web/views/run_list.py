@@ -7,6 +7,7 @@ from pydantic import Field
 
 from markscheme.analysis.results import Metric, Result, Value, Verdict
 from markscheme.api.comparisons.baselines import require_finished
+from markscheme.api.comparisons.described import comparison_result, run_result
 from markscheme.core.errors import NotComparable, not_found
 from markscheme.core.plan import Run, Status
 from markscheme.core.text import scrub
@@ -14,7 +15,7 @@ from markscheme.core.values import Outcome
 from markscheme.reports import html
 from markscheme.reports.html.cases import CaseRow, Kind
 from markscheme.store import runs
-from markscheme.store.derived import load_comparison, load_summary
+from markscheme.store.derived import load_summary
 from markscheme.web.views.project_view import Body, ProjectView
 
 PER_PAGE = 20
@@ -85,12 +86,12 @@ def _run_row(view: ProjectView, run: Run, pinned: bool) -> RunRow:
     facts = run.model_dump(include={"id", "variant", "created_at", "status", "total"})
     if run.status == "running":  # nothing of it is cached, and a large one would hold the whole list up
         return RunRow(**facts, cost_usd=None, pinned=pinned)
-    alone = load_summary(view.db, run)
+    alone = run_result(view.db, run)
     facts |= {key: getattr(alone, key) for key in ("verdict", "summary", "coverage", "cases", "metrics")}
     if (baseline := runs.get_run(view.db, run.baseline or "")) and baseline.status != "running":
         facts |= {"baseline": baseline.id, "baseline_variant": baseline.variant}
         try:
-            facts |= load_comparison(view.db, baseline, run).model_dump(include={"verdict", "summary"})
+            facts |= comparison_result(view.db, baseline, run).model_dump(include={"verdict", "summary"})
         except NotComparable as error:
             facts |= {"verdict": "not comparable", "summary": str(error)}
     return RunRow(**facts, cost_usd=run.usage.cost_usd, pinned=pinned)

@@ -20,11 +20,11 @@ def scripted(server, wrong):
     return {"old": server.model("old"), "new": server.model("new")}
 
 
-def test_cases_that_stay_broken_are_named_and_only_they_are_retried(folder, server):
+def test_cases_that_stay_broken_are_named_and_only_they_are_resampled(folder, server):
     folder.eval(16, variants=scripted(server, lambda model, case, _: model == "new" and case < 3), graders=EXACT)
     result = markscheme.run()
     (comparison,) = result.comparisons
-    assert comparison.summary == "3 cases broke and stayed broken in 5 of 5 retries: c0, c1, c2."
+    assert comparison.summary == "3 cases broke and stayed broken in 5 of 5 resamples: c0, c1, c2."
     asked = Counter((request.model, request.user) for request in server.received)
     assert asked == {(model, f"q{n}"): 6 if n < 3 else 1 for model in ("old", "new") for n in range(16)}
     assert len(list(markscheme.export("new"))) == 16
@@ -42,9 +42,9 @@ def test_a_drop_that_does_not_come_back_is_noise_and_the_headline_is_unchanged(f
     assert "looks like noise" in result.comparisons[0].summary
 
 
-def test_a_drop_that_retries_do_not_settle_is_inconclusive(folder, server):
+def test_a_drop_that_resamples_do_not_decide_is_inconclusive(folder, server):
     def wrong(model, case, before):
-        return model == "new" and case == 0 and before in (0, 1, 2, 6, 7)
+        return model == "new" and case == 0 and before in (0, 1, 2, 6, 7, 11)
 
     folder.eval(16, variants=scripted(server, wrong), graders=EXACT)
     result = markscheme.run()
@@ -57,7 +57,7 @@ def test_confirm_off_gives_the_plain_threshold(folder, server):
     assert (markscheme.run().verdict, len(server.received)) == ("regressed", 32)
 
 
-def test_a_drop_that_the_paired_test_confirms_is_not_retried(folder, server):
+def test_a_drop_that_the_paired_test_confirms_is_not_resampled(folder, server):
     folder.eval(16, variants=scripted(server, lambda model, case, _: model == "new" and case < 9), graders=EXACT)
     assert (markscheme.run().verdict, len(server.received)) == ("regressed", 32)
 
