@@ -91,7 +91,7 @@ def test_only_the_cases_that_broke_both_times_are_named():
 
 def test_a_drop_that_is_still_unclear_after_the_last_look_is_inconclusive():
     # Five fails in twenty against none: Fisher's test gives 0.024.
-    result = confirmed(PASSING, "F" + "P" * 15, again=("P", ["FFPPP" + "FPFPP" + "FPPPP" + "PPPPP"]))
+    result = confirmed(PASSING, "F" + "P" * 15, again=("P", ["FFFPP" + "FPPPP" + "FPPPP" + "PPPPP"]))
     assert (result.verdict, result.retries.each) == ("inconclusive", 20)
 
 

@@ -77,10 +77,15 @@ def test_on_many_continuous_cases_it_is_close_to_random_permutations():
 
 
 def test_the_net_loss_is_judged_by_welchs_statistic():
-    old, new = [5, 4, 4, 3, 5], [2, 4, 3, 3]
+    old, new = [5, 4.5, 4.2, 3.1, 5.2], [2, 4, 3, 3]
     assert net_p([(old, new)]) == pytest.approx(stats.norm.cdf(stats.ttest_ind(new, old, equal_var=False).statistic))
     lost, gained = ([1, 1], [0, 0]), ([0, 0], [1, 1])
     assert (net_p([lost, lost, gained]), net_p([lost, gained])) == (0, 1)
+
+
+def test_the_net_loss_allows_for_a_changed_case_that_could_have_gone_unseen():
+    # The change is -0.5. Its variance is 1/12 from the candidate's spread, and 0.5² times the 1/2 chance of a tie.
+    assert net_p([([1, 1, 1, 1], [1, 1, 0, 0])]) == pytest.approx(stats.norm.cdf(-0.5 / (1 / 12 + 1 / 8) ** 0.5))
 
 
 def test_a_p_value_is_a_chance_that_ignores_units_and_order():

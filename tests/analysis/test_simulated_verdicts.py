@@ -18,11 +18,11 @@ def test_every_target_holds(part):
 def test_the_gate_tells_an_unchanged_system_from_a_broken_one(source):
     random = np.random.default_rng(1)
     same, broken = (
-        [simulation.gate(random, systems(random, 16), source=source).verdict for _ in range(100)]
+        [simulation.gate(random, systems(random, 16), source=source).verdict for _ in range(400)]
         for systems in (simulation.unchanged, simulation.three_broken)
     )
-    assert same.count("regressed") <= (5 if source == "none" else 3)
-    assert broken.count("ok") <= (7 if source == "live" else 15)
+    assert same.count("regressed") / 400 <= (0.05 if source == "none" else 0.03)
+    assert broken.count("ok") / 400 <= (0.07 if source == "live" else 0.15)
 
 
 def test_a_figure_on_the_wrong_side_of_its_target_is_a_miss():

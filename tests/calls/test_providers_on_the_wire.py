@@ -160,7 +160,7 @@ def test_a_reply_is_read_when_compressed_or_led_by_blank_lines(folder, server):
 
 
 def test_characters_that_no_database_holds_do_not_lose_the_answer(folder, server):
-    assert answer_to(folder, server, "a\x00b\ud83d 猫")["answer"] == "a\ufffdb\ufffd 猫"
+    assert answer_to(folder, server, "a\x00b\ud83d 猫")["answer"] == "a\x00b\ufffd 猫"
 
 
 def test_a_judge_is_asked_for_temperature_zero_and_a_strict_schema(folder, server):

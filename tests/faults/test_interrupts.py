@@ -71,5 +71,5 @@ async def awaited(text):
     folder.eval(4, variants=variants, graders=EQUALS)
     with started(folder, "run", "--json") as process:
         ran = ended(process)
-    assert (ran.code, [run["cases"] for run in ran.json["runs"]]) == (0, [{"pass": 1, "fail": 3, "pending": 0}] * 2)
+    assert (ran.code, [run["cases"] for run in ran.json["runs"]]) == (3, [{"pass": 1, "fail": 3, "pending": 0}] * 2)
     assert [line for line in ran.err.splitlines() if not line.startswith("Running")] == []

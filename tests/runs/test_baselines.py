@@ -69,8 +69,8 @@ def test_a_baseline_file_survives_a_checkout_on_windows(folder, answering):
     [
         (lambda lines: lines[:-1], "damaged"),
         (lambda lines: [*lines[:2], "<<<<<<< HEAD", *lines[2:]], "line 3"),
-        (lambda lines: [lines[0], lines[1].replace("q0", "q9"), *lines[2:]], "edited"),
-        (lambda lines: [lines[0], lines[1].replace('"outcome":"pass"', '"outcome":"great"'), *lines[2:]], "line 2"),
+        (lambda lines: [*lines[:2], lines[2].replace("q0", "q9"), *lines[3:]], "edited"),
+        (lambda lines: [*lines[:2], lines[2].replace('"outcome":"pass"', '"outcome":"great"'), *lines[3:]], "line 3"),
         (lambda lines: [json.dumps(json.loads(lines[0]) | {"markscheme_baseline": 99}), *lines[1:]], "newer"),
         (lambda lines: [], "not a baseline file"),
     ],

@@ -134,14 +134,15 @@ def test_a_rejudging_during_an_outage_does_not_take_the_pin(folder, server):
     assert markscheme.rejudge("main").runs[0].id == markscheme.baseline().id
 
 
-@pytest.mark.parametrize("edit", [{"tags": "new"}, {"id": "renamed"}])
-def test_a_comparison_of_the_few_cases_that_were_not_edited_is_inconclusive(folder, server, edit):
+@pytest.mark.parametrize(("edit", "cause"), [({"input": "new"}, "were edited"), ({"id": "renamed"}, "are new")])
+def test_a_comparison_of_the_few_cases_that_were_not_edited_is_inconclusive(folder, server, edit, cause):
     cases = [{"id": f"c{n}", "input": "q", "expected": "q"} for n in range(5)]
     folder.eval(cases, variants={"main": server.model()}, graders=EXACT)
     markscheme.baseline(markscheme.run().runs[0].id)
     edited = [case | {key: value + case["id"] for key, value in edit.items()} for case in cases[1:]]
     folder.eval([cases[0], *edited], variants={"main": server.model()}, graders=EXACT)
-    assert markscheme.run().comparisons[0].summary.startswith("Most cases were edited")
+    (comparison,) = markscheme.run().comparisons
+    assert (comparison.verdict, comparison.summary.startswith(f"Most cases {cause}")) == ("inconclusive", True)
 
 
 def test_two_names_for_one_run_are_refused(folder):
@@ -159,14 +160,14 @@ PRODUCT = "\n\ndef answer(text):\n    return 'yes'\n"
 
 
 @pytest.mark.parametrize(
-    ("file", "text", "code"),
+    ("file", "text", "regraded"),
     [
-        ("app.py", CHECK.replace("LEAST = 1", "LEAST = 22") + PRODUCT, 2),
-        ("rules.py", "WORD = 'no'\n", 2),
-        ("app.py", CHECK + PRODUCT.replace("'yes'", "'yes, yes'"), 0),
+        ("app.py", CHECK.replace("LEAST = 1", "LEAST = 22") + PRODUCT, True),
+        ("rules.py", "WORD = 'no'\n", True),
+        ("app.py", CHECK + PRODUCT.replace("'yes'", "'yes, yes'"), False),
     ],
 )
-def test_a_checks_code_is_what_it_uses_and_not_the_product_beside_it(folder, file, text, code):
+def test_a_checks_code_is_what_it_uses_and_not_the_product_beside_it(folder, file, text, regraded):
     folder.write("rules.py", "WORD = 'yes'\n")
     folder.write("app.py", CHECK + PRODUCT)
     folder.eval(
@@ -174,7 +175,8 @@ def test_a_checks_code_is_what_it_uses_and_not_the_product_beside_it(folder, fil
     )
     markscheme.baseline(markscheme.run().runs[0].id)
     folder.write(file, text)
-    assert folder.cli("run").code == code
+    ran = folder.cli("run")
+    assert (ran.code, "the check `app:mark` was edited" in ran.out or "`mark` was edited" in ran.out) == (0, regraded)
 
 
 def test_a_python_model_is_asked_again_once_a_module_that_it_imports_is_edited(folder):

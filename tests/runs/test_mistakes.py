@@ -88,10 +88,7 @@ def test_a_run_says_when_it_had_no_baseline_or_only_some_cases(folder, three):
     assert "Only 1 of the suite's 2 cases" in folder.cli("baseline", "b").out
 
 
-def test_the_commands_that_an_outdated_baseline_file_is_told_do_cure_it(folder, three):
+def test_an_outdated_baseline_file_needs_no_command_to_fix_it(folder, three):
     markscheme.baseline("a", out="baseline.jsonl")
     folder.eval(2, variants={"c": {"answers": "c.jsonl"}}, graders={"exact": {"check": "contains"}})
-    refused = folder.cli("run", "--baseline", "baseline.jsonl")
-    cures = [line.partition(": markscheme ")[2].split() for line in refused.err.splitlines() if ": markscheme " in line]
-    assert (refused.code, [folder.cli(*fix).code for fix in cures]) == (2, [0, 0])
     assert folder.cli("run", "--baseline", "baseline.jsonl").code == 0

@@ -44,7 +44,7 @@ def test_a_drop_that_does_not_come_back_is_noise_and_the_headline_is_unchanged(f
 
 def test_a_drop_that_resamples_do_not_decide_is_inconclusive(folder, server):
     def wrong(model, case, before):
-        return model == "new" and case == 0 and before in (0, 1, 2, 6, 7, 11)
+        return model == "new" and case == 0 and before in (0, 1, 2, 3, 6, 11)
 
     folder.eval(16, variants=scripted(server, wrong), graders=EXACT)
     result = markscheme.run()
@@ -94,3 +94,30 @@ def test_stop_early_runs_to_the_end_when_nothing_is_wrong(folder, server):
     folder.eval(90, variants=scripted(server, lambda *_: False), graders=EXACT)
     result = markscheme.run(stop_early=True)
     assert (result.verdict, [(run.status, run.cases["pass"]) for run in result.runs]) == ("ok", [("finished", 90)] * 2)
+
+
+def test_running_again_after_an_unclear_verdict_draws_further_samples(folder, server):
+    def wrong(model, case, before):
+        return model == "new" and case == 0 and (before in (0, 1, 2, 3, 6, 11) or before > 20)
+
+    folder.eval(16, variants=scripted(server, wrong), graders=EXACT)
+    results = [markscheme.run().comparisons[0] for _ in range(2)]
+    assert [(item.verdict, item.retries.each) for item in results] == [("inconclusive", 20), ("regressed", 40)]
+
+
+def test_chance_gains_do_not_hide_lost_cases(folder, server):
+    def wrong(model, case, before):
+        return case < 3 if model == "new" else 3 <= case < 6 and not before
+
+    folder.eval(16, variants=scripted(server, wrong), graders=EXACT)
+    (comparison,) = markscheme.run().comparisons
+    assert comparison.metrics["pass_rate"].delta == 0
+    assert (comparison.verdict, comparison.retries.broke) == ("regressed", ["c0", "c1", "c2"])
+
+
+def test_cases_that_were_really_traded_are_ok_and_named(folder, server):
+    variants = scripted(server, lambda model, case, _: case < 3 if model == "new" else 3 <= case < 6)
+    folder.eval(16, variants=variants, graders=EXACT)
+    (comparison,) = markscheme.run().comparisons
+    assert (comparison.verdict, comparison.metrics["pass_rate"].standing) == ("ok", "traded")
+    assert comparison.findings[0] == "Worse in resamples too: c0, c1, c2. Better: c3, c4, c5."

@@ -126,10 +126,10 @@ def test_an_edit_to_a_python_checks_code_is_noticed(folder, own, routed):
         markscheme.review("main", "c", "mark", "pass", reviewer="model", reason="It looks right.")
 
 
-def test_an_incomparable_pin_is_refused_before_any_call_and_follows_its_rejudging(folder, server, edit):
+def test_a_pin_under_another_judge_is_graded_again_and_follows_its_rejudging(folder, server, edit):
     old = markscheme.baseline(markscheme.run().runs[0].id).id
     edit(judge=server.model("other"))
-    assert (folder.cli("run").code, server.received) == (2, [])
+    assert (markscheme.run().verdict, markscheme.baseline().id) == ("ok", old)
     new = markscheme.rejudge(old).runs[0].id
     assert markscheme.run().comparisons[0].baseline_run == new
 

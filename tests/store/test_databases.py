@@ -76,12 +76,11 @@ def test_a_teams_whole_round_works_on_one_store(folder, server, db_url):
 
     markscheme.review("new", "c0", "R1", "satisfied", reviewer="Reviewer", reason="好", project=project)
     line = next(iter(markscheme.export("new", project=project)))
-    assert (line["answer"], line["verdict"], line["judgments"]["R1"]["source"]) == ("no\ufffd q0", "pass", "human")
+    assert (line["answer"], line["verdict"], line["judgments"]["R1"]["source"]) == ("no\x00 q0", "pass", "human")
 
     markscheme.baseline("old", project=project)
     folder.eval(10, graders=CRITERION | EQUALS, **settings)
-    with pytest.raises(markscheme.NotComparable, match="rejudge"):
-        markscheme.run(project, variants="new")
+    assert "graded again, as the grader `same` was added" in markscheme.run(project, variants="new").runs[0].notes[-1]
     (rejudged,) = markscheme.rejudge("old", project=project).runs
     assert markscheme.baseline(out="baseline.jsonl", project=project).id == rejudged.id
     assert (rejudged.metrics["same"].value, server.received) == (1, [])

@@ -65,7 +65,7 @@ def comparison(comparer: RunComparer, confirmation: Confirmation | None = None) 
         coverage=covered.share,
         metrics=changes,
         tags=tags,
-        worst_tag=tags[0].tag if tags and tags[0].worse else None,
+        worst_tag=tags[0].tag if tags and (tags[0].worse or tags[0].regressed_on) else None,
         detectable_drop=detectable,
         retries=retries,
         new_red_lines=assessment.red_lines.new,
@@ -224,8 +224,8 @@ def _tags(comparer: RunComparer, assessment: Assessment) -> list[TagChange]:
         return []
     parts = {tag: lead.part(rows) for tag, rows in comparer.candidate.table.tags.items()}
     pairs = {tag: pair for tag, pair in parts.items() if pair}
-    failing = {suspect.tag for suspect, decision in assessment.decisions if decision.standing in REGRESSED}
-    failing |= {reason.data["tag"] for reason in comparer.missed_bounds}
+    failing = [(item.tag, item.pair.name) for item, decision in assessment.decisions if decision.standing in REGRESSED]
+    failing += [(reason.data["tag"], reason.data["metric"]) for reason in comparer.missed_bounds]
     changes = [
         TagChange(
             tag=tag,
@@ -238,8 +238,11 @@ def _tags(comparer: RunComparer, assessment: Assessment) -> list[TagChange]:
             p=pair.p,
             p_holm=adjusted,
             worse=lead.sign * pair.delta < -1e-9,
-            regressed=tag in failing,
+            regressed_on=list(dict.fromkeys(metric for name, metric in failing if name == tag)),
         )
         for (tag, pair), adjusted in zip(pairs.items(), holm([pair.p for pair in pairs.values()]), strict=True)
     ]
-    return sorted(changes, key=lambda tag: (not tag.regressed, round(lead.sign * tag.delta, 9), -tag.cases, tag.tag))
+    changes.sort(key=lambda tag: (round(lead.sign * tag.delta, 9), -tag.cases, tag.tag))
+    if all(tag for tag, _ in failing):  # the whole suite does not fail, so the tags that do come first
+        changes.sort(key=lambda tag: not tag.regressed_on)
+    return changes

@@ -7,6 +7,14 @@ from typing import Self
 
 import numpy as np
 
+from markscheme.analysis.aggregations import (
+    AGGREGATIONS,
+    Aggregation,
+    Labelled,
+    at_least_as_wide,
+    bootstrap_interval,
+    permutation_p,
+)
 from markscheme.analysis.intervals import difference_interval
 from markscheme.analysis.score_table import Flags, Floats, Ints, ScoreTable, joined, shared_clusters
 from markscheme.analysis.significance import paired_p
@@ -48,6 +56,11 @@ class Paired:
     @cached_property
     def moved(self) -> Flags:
         return np.abs(self.differences) > 1e-12
+
+    @cached_property
+    def changed(self) -> Flags:
+        """The cases whose results differ in a way that can move the metric."""
+        return self.moved
 
     @cached_property
     def values(self) -> tuple[float, float]:
@@ -105,6 +118,50 @@ class Paired:
         return replace(self, after=after)
 
 
+@dataclass(frozen=True)
+class PairedClasses(Paired):
+    """A metric that is not a mean. `before` and `after` hold each case's accuracy, which stands for it in resamples."""
+
+    old: Labelled
+    new: Labelled
+
+    is_a_mean = False
+
+    @property
+    def _aggregation(self) -> Aggregation:
+        return AGGREGATIONS[self.measure.aggregation]
+
+    @cached_property
+    def changed(self) -> Flags:
+        flags: Flags = (np.sort(self.old.given) != np.sort(self.new.given)).any(axis=1)
+        return flags
+
+    @cached_property
+    def values(self) -> tuple[float, float]:
+        return self.old.value(self._aggregation), self.new.value(self._aggregation)
+
+    @cached_property
+    def delta(self) -> float:
+        return self.values[1] - self.values[0]
+
+    @cached_property
+    def p(self) -> float:
+        return permutation_p(self._aggregation, self.groups, self.old, self.new)
+
+    def _interval(self) -> tuple[float, float]:
+        drawn = (0.0, 0.0)
+        if self.changed.any():
+            drawn = bootstrap_interval(self._aggregation, self.groups, self.new, self.old)
+        return at_least_as_wide(drawn, self.delta, super()._interval(), float(self.differences.mean()), low=-1.0)
+
+    def without_changes_in(self, rows: Ints) -> Self:
+        if not len(at := _indexes(self.rows, rows)):
+            return self
+        given = self.new.given.copy()
+        given[at] = self.old.given[at]
+        return replace(super().without_changes_in(rows), new=Labelled(self.new.expected, given))
+
+
 def _indexes(ascending: Ints, rows: Ints) -> Ints:
     """The places in `ascending` of those of `rows` that it holds."""
     at = np.searchsorted(ascending, rows)
@@ -160,4 +217,8 @@ class Pairing:
             return None
         clusters, replies = self._dependence
         before, after = old.values[self.partners[rows]], new.values[rows]
-        return Paired(name, measure, rows, before, after, clusters[rows], replies[rows], applicable)
+        fields = name, measure, rows, before, after, clusters[rows], replies[rows], applicable
+        if measure.aggregation == "mean":
+            return Paired(*fields)
+        was, now = (table.breakdowns.classes[measure.per_attempt or name] for table in (self.baseline, self.candidate))
+        return PairedClasses(*fields, was.of(self.partners[rows], like=now), now.of(rows))

@@ -65,6 +65,20 @@ class TagResult(Value):
     metrics: dict[str, Metric]
 
 
+class ClassResult(Value):
+    support: int = Field(description="The answers of which this class was expected.")
+    precision: float | None = Field(description="None if the class was never given.")
+    recall: float
+    f1: float
+    given: dict[str, int] = Field(description="Its row of the confusion matrix: the classes given, with their counts.")
+
+
+class FieldResult(Value):
+    accuracy: float
+    right: int
+    total: int
+
+
 class RunResult(Value):
     id: str
     variant: str
@@ -82,6 +96,8 @@ class RunResult(Value):
     cases: dict[Outcome, int]
     metrics: dict[str, Metric]
     tags: list[TagResult] = Field(description="Weakest first.")
+    classes: dict[str, dict[str, ClassResult]] = Field({}, description="For each `label` check, each expected class.")
+    fields: dict[str, dict[str, FieldResult]] = Field({}, description="For each `fields` check, each field.")
     red_lines: list[str] = Field(description="The cases that crossed one.")
     flaky: dict[str, str] = Field(description="Cases that both passed and failed, with their passes, as in 7/10.")
     problems: dict[str, int] = Field(description="What left cases pending, with how many it touched.")
@@ -115,7 +131,7 @@ class TagChange(Value):
     p: float
     p_holm: float
     worse: bool
-    regressed: bool = Field(description="It fails the gate, on this metric or another.")
+    regressed_on: list[str] = Field(description="The metrics on which this tag fails the gate.")
 
 
 class Retries(Value):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from markscheme.analysis.breakdowns import Breakdowns, Classes
 from markscheme.analysis.verdicts import CaseResult, Values, case_result
 from markscheme.core.plan import Plan, Run
 from markscheme.core.values import Outcome, Record
@@ -56,6 +57,7 @@ class ScoreTable:
     red_lines: dict[str, Ints] = field(default_factory=dict)  # by grader, the samples that crossed it
     problems: dict[str, Flags] = field(default_factory=dict)
     methods: dict[str, list[str]] = field(default_factory=dict)  # how each G-Eval grader was weighted
+    breakdowns: Breakdowns = field(default_factory=Breakdowns)
     reviewed: dict[int, Reviewed] = field(default_factory=dict)  # by row; not stored
 
     @classmethod
@@ -128,11 +130,13 @@ class ScoreTable:
         names = {key: list(getattr(self, key)) for key in ("columns", "red_lines", "problems")}
         sizes = {tag: len(rows) for tag, rows in self.tags.items()}
         out = io.BytesIO()
-        out.write(json.dumps([self.ids, self.methods, sizes, names]).encode() + b"\n")
+        classes = {name: list(item.names) for name, item in self.breakdowns.classes.items()}
+        out.write(json.dumps([self.ids, self.methods, sizes, names, classes, self.breakdowns.fields]).encode() + b"\n")
         arrays: list[Any] = [self.positions, self.revisions, self.clusters, self.replies, self.verdicts]
         arrays += [self.passes, self.fails, self.errors, self.empty, self.unchecked]
         arrays.append(np.concatenate([np.zeros(0, np.int64), *self.tags.values()]))
         arrays += [part for column in self.columns.values() for part in (column.values, column.scored, column.applies)]
+        arrays += [part for item in self.breakdowns.classes.values() for part in (item.expected, item.given)]
         for array in (*arrays, *self.red_lines.values(), *self.problems.values()):
             np.save(out, array, allow_pickle=False)
         return out.getvalue()
@@ -140,7 +144,7 @@ class ScoreTable:
     @classmethod
     def from_bytes(cls, data: bytes) -> "ScoreTable":
         source = io.BytesIO(data)
-        ids, methods, sizes, names = json.loads(source.readline())
+        ids, methods, sizes, names, classes, fields = json.loads(source.readline())
 
         def read() -> Any:
             return np.load(source, allow_pickle=False)
@@ -149,6 +153,8 @@ class ScoreTable:
         table.methods = methods
         table.tags = dict(zip(sizes, np.split(read(), np.cumsum(list(sizes.values()), dtype=int)), strict=False))
         table.columns = {name: Column(read(), read(), read()) for name in names["columns"]}
+        indexes = {name: {label: index for index, label in enumerate(labels)} for name, labels in classes.items()}
+        table.breakdowns = Breakdowns({name: Classes(indexes[name], read(), read()) for name in classes}, fields)
         table.red_lines = {name: read() for name in names["red_lines"]}
         table.problems = {name: read() for name in names["problems"]}
         return table
@@ -164,7 +170,7 @@ class ScoredRun:
 
 def build_table(records: Iterable[Record], total: int, plan: Plan) -> ScoreTable:
     """The table as the checks and judges left it. `ScoreTable.review` lays people's judgments over it."""
-    table = ScoreTable.blank(total)
+    table, with_breakdowns = ScoreTable.blank(total), plan.has_breakdowns
     calls: dict[str, int] = {}
     tags: dict[str, list[int]] = {}
     groups: dict[str, int] = {}
@@ -184,6 +190,8 @@ def build_table(records: Iterable[Record], total: int, plan: Plan) -> ScoreTable
                 if judgment.method:
                     methods.setdefault(judgment.grader, set()).add(judgment.method)
         table.put(row, case_result(record, plan, people=False))
+        if with_breakdowns:
+            table.breakdowns.add(row, record, total, plan)
     table.clusters = joined(table.clusters, table.replies)
     table.tags = {tag: np.array(rows) for tag, rows in tags.items()}
     table.methods = {name: sorted(used) for name, used in methods.items()}

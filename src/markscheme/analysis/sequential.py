@@ -28,11 +28,11 @@ class _Account:
 
 class EarlyStop:
     def __init__(self, plan: Plan) -> None:
-        # A fair bet needs a bounded metric. The others wait for the gate at the end.
+        # A fair bet needs a bounded mean. The others wait for the gate at the end.
         self._rules = {
             name: ((-1 if measure.direction == "lower" else 1) / span, plan.gate.allows(name, span) / span)
             for name in plan.core
-            if (span := (measure := plan.metrics[name]).span)
+            if (span := (measure := plan.metrics[name]).span) and measure.aggregation == "mean"
         }
         self._accounts: dict[str, _Account] = {}
 

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from markscheme.analysis.aggregations import AGGREGATIONS, at_least_as_wide, bootstrap_interval
 from markscheme.analysis.coverage import at_best, coverage, is_skewed, unfinished_or_broken
 from markscheme.analysis.intervals import mean_interval
 from markscheme.analysis.results import Metric, Reason, RunResult, TagResult, inconclusive, noted, regressed, verdict_of
 from markscheme.analysis.score_table import OUTCOMES, Ints, ScoredRun, ScoreTable, shared_clusters
-from markscheme.core.plan import MetricGate, Plan
+from markscheme.core.plan import MetricGate, MetricSpec, Plan
 
 
 def summarise(scored_run: ScoredRun) -> RunResult:
@@ -44,6 +45,8 @@ def summarise(scored_run: ScoredRun) -> RunResult:
         cases=cases,
         metrics=metrics,
         tags=_tags(table, plan),
+        classes={name: classes.results() for name, classes in table.breakdowns.classes.items()},
+        fields=table.breakdowns.field_results(),
         red_lines=table.names(crossed),
         flaky={table.ids[row]: f"{table.passes[row]}/{plan.samples.n}" for row in flaky},
         problems=_problems(table),
@@ -59,16 +62,33 @@ def measure(table: ScoreTable, plan: Plan, rows: Ints, core_only: bool = False) 
         column = table.columns.get(name)
         if column is None or (core_only and name not in core) or not len(scored := rows[column.scored[rows]]):
             continue
-        values = column.values[scored]
+        if core_only and meaning.aggregation != "mean":  # a tag holds few of the classes
+            continue
         metrics[name] = Metric(
-            value=float(values.mean()),
+            value=_value(table, name, meaning, scored),
             scored=len(scored),
             total=int(column.applies[rows].sum()),
-            ci=mean_interval(values, meaning, clusters_of(table, scored)),
+            ci=_interval(table, name, meaning, scored),
             direction=meaning.direction,
             core=name in core,
         )
     return metrics
+
+
+def _value(table: ScoreTable, name: str, spec: MetricSpec, scored: Ints) -> float:
+    if spec.aggregation == "mean":
+        return float(table.columns[name].values[scored].mean())
+    return table.breakdowns.classes[spec.per_attempt or name].of(scored).value(AGGREGATIONS[spec.aggregation])
+
+
+def _interval(table: ScoreTable, name: str, spec: MetricSpec, scored: Ints) -> tuple[float, float]:
+    values = table.columns[name].values[scored]
+    of_the_mean = mean_interval(values, spec, clusters_of(table, scored))
+    if spec.aggregation == "mean":
+        return of_the_mean
+    labelled = table.breakdowns.classes[spec.per_attempt or name].of(scored)
+    drawn = bootstrap_interval(AGGREGATIONS[spec.aggregation], table.clusters[scored], labelled)
+    return at_least_as_wide(drawn, _value(table, name, spec, scored), of_the_mean, float(values.mean()), spec.low)
 
 
 def clusters_of(table: ScoreTable, rows: Ints) -> Ints | None:
@@ -93,7 +113,7 @@ def missed_bounds(table: ScoreTable, plan: Plan) -> list[Reason]:
     for name, tag, rule, rows in _bounds(table, plan):
         if not (column := table.column(name, rows)).scored.any():
             continue
-        value = float(column.values[column.scored].mean())
+        value = _value(table, name, plan.metrics[name], rows[column.scored])
         skewed = is_skewed(name, int(column.scored.sum()), int(column.applies.sum()), plan)
         if rule.min is not None and (at_best(column, 1) if skewed else value) < rule.min - 1e-9:
             missed.append(regressed("under_min", metric=name, tag=tag, value=value, bound=rule.min))
@@ -112,6 +132,7 @@ def undecided_bounds(table: ScoreTable, plan: Plan) -> Iterator[Reason]:
         if (
             rule.min is not None
             and counts
+            and plan.metrics[name].aggregation == "mean"
             and pending.any()
             and at_best(column, plan.metrics[name].low) < rule.min - 1e-9
         ):

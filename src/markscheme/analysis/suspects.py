@@ -29,7 +29,7 @@ def screen_metrics(core: Mapping[str, Paired], ids: list[str], gate: Gate) -> It
         if (tolerance := pair.tolerance(gate)) is None:
             continue
         if pair.drop > tolerance + 1e-9:
-            yield Screened(Suspect(pair, tolerance, pair.moved, ids), pair.p / 2 <= level)
+            yield Screened(Suspect(pair, tolerance, pair.changed, ids), pair.p / 2 <= level)
         elif suspect := _behind_gains(pair, tolerance, ids):
             yield Screened(suspect, False)
 

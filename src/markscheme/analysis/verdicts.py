@@ -113,6 +113,7 @@ def case_result(record: Record, plan: Plan, people: bool = True) -> CaseResult:
         per_attempt.append(_values(record.case, graded, judgments, plan))
 
     values = per_attempt[0] if len(per_attempt) == 1 else _averaged(per_attempt)
+    values |= {name: values[of] for name, spec in plan.aggregates.items() if (of := spec.per_attempt or name) in values}
     verdict = case_verdict(passes, fails, bool(red_lines), plan)
     if "pass_rate" in values:
         values["pass_rate"] = None if verdict == "pending" else float(verdict == "pass")

@@ -75,6 +75,9 @@ class MetricSpec(Settings):
     low: float = 0
     high: float | None = 1
     direction: Direction = "higher"
+    aggregation: Literal["mean", "macro_f1"] = "mean"  # how the cases' results become one number
+    # What each judgment's `detail` holds: `expected` and `given` classes, or `fields` with true for each right one.
+    breakdown: Literal["classes", "fields"] | None = None
     per_attempt: str | None = None  # for a metric of whole cases: the one that stands for it in a single attempt
 
     @property
@@ -122,6 +125,7 @@ class Plan(Settings):
     graders: dict[str, str]  # the revision of each eval-level grader
     judges: dict[str, dict[str, Any]]  # the model, settings and prompt behind each judged grader
     measures: dict[str, MetricSpec]  # the eval-level graders' metrics
+    aggregates: dict[str, MetricSpec] = Field({})  # further metrics, each worked out from one of `measures`
     samples: Samples
     gate: Gate
     fresh: bool = False
@@ -135,11 +139,15 @@ class Plan(Settings):
     @property
     def metrics(self) -> dict[str, MetricSpec]:
         """Every metric that this run could have, in the order of the reports."""
-        return {"pass_rate": MetricSpec(), "criteria_met": MetricSpec(), **self.measures, **BUILT_IN}
+        return {"pass_rate": MetricSpec(), "criteria_met": MetricSpec(), **self.measures, **self.aggregates, **BUILT_IN}
+
+    @property
+    def has_breakdowns(self) -> bool:
+        return any(measure.breakdown for measure in self.measures.values())
 
     @property
     def core(self) -> list[str]:
-        named = {"pass_rate", "criteria_met", *self.measures, *self.gate.metrics}
+        named = {"pass_rate", "criteria_met", *self.measures, *self.aggregates, *self.gate.metrics}
         return [name for name in self.metrics if name in named]
 
 

@@ -71,6 +71,10 @@ class Grader(Settings):
         """The judgments that it gives for one attempt, by name."""
         return {name: MetricSpec()}
 
+    def aggregates(self, name: str) -> dict[str, MetricSpec]:
+        """Metrics of the whole suite that it adds. Each names in `per_attempt` the judgment that it is made from."""
+        return {}
+
     def definition(self, scope: Scope) -> dict[str, Any]:
         """The question that it asks, whoever answers it. Its digest is the grader's revision."""
         return self.written()
@@ -157,6 +161,10 @@ class NamedGrader:
     @cached_property
     def measures(self) -> dict[str, MetricSpec]:
         return self.grader.measures(self.scope.name)
+
+    @cached_property
+    def aggregates(self) -> dict[str, MetricSpec]:
+        return self.grader.aggregates(self.scope.name)
 
     @cached_property
     def judge(self) -> Model | None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from markscheme.analysis.results import Comparison, Excerpt, Result, RunResult
 from markscheme.core.text import listed, shorten
 from markscheme.reports import tables
+from markscheme.reports.breakdowns import breakdown_tables
 from markscheme.reports.tables import Table
 from markscheme.reports.terminal import inert
 
@@ -36,6 +37,7 @@ def full_report(result: Result) -> str:
             parts += _moves(item)
         else:
             parts += [_table(tables.metrics_table(item)), _titled("Tags", tables.tags_table(item, 50))]
+        parts += map(_table, breakdown_tables(result, item, 50))
         parts += [block for excerpt in _excerpts(result, item) for block in _excerpt(excerpt)]
     return _joined([*parts, *_closing(result)])
 

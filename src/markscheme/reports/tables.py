@@ -59,8 +59,8 @@ def standing(change: Change) -> tuple[str, Tone]:
 
 
 def tag_standing(tag: TagChange) -> tuple[str, Tone]:
-    if tag.regressed:
-        return "regressed", "bad"
+    if tag.regressed_on:
+        return "regressed" if tag.metric in tag.regressed_on else f"regressed on {tag.regressed_on[0]}", "bad"
     if not tag.worse:
         return "", "plain"
     if tag.p_holm < 0.05:
@@ -114,7 +114,7 @@ def metrics_table(run: RunResult) -> Table:
 
 
 def tag_changes_table(comparison: Comparison, most: int, only_worse: bool = True) -> Table:
-    tags = [tag for tag in comparison.tags if tag.worse or tag.regressed or not only_worse][:most]
+    tags = [tag for tag in comparison.tags if tag.worse or tag.regressed_on or not only_worse][:most]
     rows = []
     for tag in tags:
         name = tag.metric

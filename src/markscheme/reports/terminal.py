@@ -16,13 +16,14 @@ from rich.text import Text
 from markscheme.analysis.results import Comparison, Excerpt, Result, RunResult
 from markscheme.core.text import counted, listed, shorten
 from markscheme.reports import tables
+from markscheme.reports.breakdowns import breakdown_tables
 from markscheme.reports.tables import Table, Tone
 from markscheme.suite.files import shown_path
 
 STYLES: dict[Tone, str] = {"plain": "", "good": "green", "bad": "red", "doubt": "yellow", "quiet": "dim"}
 # Escape codes, and marks that reorder text, would let an answer rewrite the screen.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_CASES, _TAGS, _REASONS = 3, 3, 3
+_CASES, _TAGS, _REASONS, _PARTS = 3, 3, 3, 8
 
 
 def inert(text: str) -> str:
@@ -86,7 +87,7 @@ def show_result(screen: Screen, result: Result) -> None:
     else:
         for item in result.gated:
             run = item.candidate_run if isinstance(item, Comparison) else item.id
-            _show_gated(screen, item, [excerpt for excerpt in result.excerpts if excerpt.run == run])
+            _show_gated(screen, result, item, [excerpt for excerpt in result.excerpts if excerpt.run == run])
     if result.corrected:
         screen.line()
         screen.line(text("Corrected for the judge's errors, from the blind sample", "bold"))
@@ -107,7 +108,7 @@ def _badge(word: str, tone: Tone) -> Text:
     return Text(word.upper(), f"bold {STYLES[tone]}")
 
 
-def _show_gated(screen: Screen, item: Comparison | RunResult, excerpts: list[Excerpt]) -> None:
+def _show_gated(screen: Screen, result: Result, item: Comparison | RunResult, excerpts: list[Excerpt]) -> None:
     name = " → ".join(tables.sides(item)) if isinstance(item, Comparison) else item.variant
     screen.line()
     screen.line(_badge(item.verdict, tables.TONES[item.verdict]), "  ", text(f"{name}: {item.summary}", "bold"))
@@ -121,6 +122,8 @@ def _show_gated(screen: Screen, item: Comparison | RunResult, excerpts: list[Exc
         screen.table(tables.metrics_table(item))
         screen.table(tables.tags_table(item, _TAGS))
         total = item.cases["fail"]
+    for table in breakdown_tables(result, item, _PARTS):
+        screen.table(table)
     for excerpt in excerpts[:_CASES]:
         _show_excerpt(screen, excerpt)
     rest = [f"{counted(total - _CASES, 'more case')} in the report."] if total > _CASES else []

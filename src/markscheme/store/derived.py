@@ -42,7 +42,7 @@ def keep_tables_in_memory(db: Database) -> None:
 
 def load_scored(db: Database, run: Run, people: bool = True) -> ScoredRun:
     def build() -> ScoreTable:
-        return build_table(read_records(db, run, brief=True), run.total, run.plan)
+        return build_table(read_records(db, run, brief=not run.plan.has_breakdowns), run.total, run.plan)
 
     def stored() -> ScoreTable:
         return _cached(db, "table", [run], [], build, ScoreTable.to_bytes, ScoreTable.from_bytes)

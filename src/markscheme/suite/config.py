@@ -126,9 +126,9 @@ def _config(path: Path, document: Document) -> Config:
 def _check_metrics(config: Config) -> None:
     metrics = dict(BUILT_IN)
     for name, grader in config.graders.items():
-        if taken := metrics.keys() & grader.measures.keys():
+        if taken := metrics.keys() & {*grader.measures, *grader.aggregates}:
             raise Invalid(("graders", name), f"there is already a metric called `{taken.pop()}`. Rename this grader.")
-        metrics |= grader.measures
+        metrics |= grader.measures | grader.aggregates
     for name, rule in config.gate.metrics.items():
         if name not in metrics:
             raise Invalid(("gate", "metrics", name), f"there is no such metric. {suggest(name, metrics)}")

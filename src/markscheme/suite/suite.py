@@ -62,6 +62,7 @@ class Suite:
             graders=self.body["graders"],
             judges=self.judges,
             measures=config.measures,
+            aggregates={name: spec for item in config.graders.values() for name, spec in item.aggregates.items()},
             samples=config.samples,
             gate=config.gate,
             fresh=fresh,

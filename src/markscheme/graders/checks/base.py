@@ -114,6 +114,10 @@ class ComparisonCheck(ValueCheck):
                 raise Invalid(("value",), f"{error}.") from None
         return self
 
+    def value_for(self, subject: Subject) -> Any:
+        """What the answer is compared with, as it was written. May raise MissingValue or Pending."""
+        return _resolve(self.value_from, subject) if self.value is None else self.value
+
     def wanted(self, value: Any) -> Any:
         """The value in the form that `compare` takes. Raises ValueError if it cannot be."""
         return value
@@ -123,7 +127,7 @@ class ComparisonCheck(ValueCheck):
 
     async def find(self, subject: Subject, services: Services) -> CheckResult:
         # The case first: where both are missing, nothing is known about the answer.
-        value = _resolve(self.value_from, subject) if self.value is None else self.value
+        value = self.value_for(subject)
         try:
             wanted = self.wanted(value)
         except ValueError as error:
