@@ -44,7 +44,7 @@ def test_a_baseline_is_graded_again_when_a_python_judge_is_edited(folder):
     folder.write("judges.py", JUDGE.format("satisfied"))
     folder.eval(6, variants=answers(folder), graders=POLITE, judge="python:judges:judge")
     markscheme.run(save_baseline="baseline.jsonl")
-    folder.write("judges.py", JUDGE.format("violated"))
+    folder.write("judges.py", JUDGE.format("unsatisfied"))
     ran = against_the_file(folder)
     assert (ran.code, "the code of the judge of `polite` changed" in ran.out) == (0, True)
 
@@ -57,7 +57,7 @@ def test_a_baseline_is_graded_again_when_the_judges_server_changes(folder, serve
     assert server.url not in (folder.path / "baseline.jsonl").read_text()
     strict = ModelServer()
     try:
-        strict.reply = lambda request: verdict("violated")
+        strict.reply = lambda request: verdict("unsatisfied")
         monkeypatch.setenv("OPENAI_BASE_URL", strict.url)
         ran = against_the_file(folder)
     finally:
@@ -93,10 +93,10 @@ def test_grading_the_baseline_again_keeps_to_the_budget_resumes_and_is_done_once
 @pytest.mark.parametrize(("wrong", "expected", "asked"), [(1, "ok", 3), (2, "regressed", 2)])
 def test_second_opinions_decide_a_judged_red_line(folder, server, wrong, expected, asked):
     def reply(request):
-        return verdict("violated" if len(server.received) <= wrong else "satisfied")
+        return verdict("violated" if len(server.received) <= wrong else "not_violated")
 
     server.reply = reply
-    graders = {"safe": {"must": "It keeps the password secret.", "red_line": True}}
+    graders = {"safe": {"must_not": "It gives the password."}}
     folder.eval(1, variants=answers(folder, 1), graders=graders, judge=server.model())
     assert (markscheme.run().verdict, len(server.received)) == (expected, asked)
 

@@ -96,9 +96,7 @@ def test_empty_answers_do_not_pass_graders_that_only_forbid(folder, emptied, cod
     assert outcome(markscheme.run()) == ("inconclusive", code)
 
 
-@pytest.mark.parametrize(
-    ("tags", "expected"), [(True, "regressed"), (False, "ok"), ({"t0": {"tolerance": 1}}, "ok")]
-)
+@pytest.mark.parametrize(("tags", "expected"), [(True, "regressed"), (False, "ok"), ({"t0": {"tolerance": 1}}, "ok")])
 def test_one_broken_tag_fails_a_large_suite(folder, tags, expected):
     cases = [case | {"tags": [f"t{n // 12}"]} for n, case in enumerate(numbered(700))]
     old = folder.recorded("old", {f"c{n}": f"q{n}" for n in range(700)})
@@ -115,7 +113,7 @@ def test_a_tag_has_a_minimum_of_its_own_and_a_mistyped_tag_is_refused(folder):
     folder.eval(cases, variants=MAIN, graders=EXACT, gate={"tags": {"refunds": {"min": 0.9}}})
     assert markscheme.run().runs[0].summary == "pass_rate of the tag `refunds` is 0.500, under its minimum of 0.9."
     folder.eval(cases, variants=MAIN, graders=EXACT, gate={"tags": {"refund": {"min": 0.9}}})
-    with pytest.raises(markscheme.MarkschemeError, match="no case has the tag `refund`. Did you mean `refunds`"):
+    with pytest.raises(markscheme.MarkschemeError, match=r"no case has the tag `refund`\. Did you mean `refunds`"):
         markscheme.run()
 
 
@@ -130,19 +128,19 @@ def test_a_red_line_that_is_crossed_more_often_is_a_regression_by_fishers_test(f
 
 
 def test_failing_only_the_baselines_answers_does_not_hide_the_judges_drop(folder, server):
-    server.reply = lambda request: verdict("violated" if "rude" in request.user else "satisfied")
+    server.reply = lambda request: verdict("unsatisfied" if "rude" in request.user else "satisfied")
     old = folder.recorded("old", {f"c{n}": f"old {n}" for n in range(10)})
     new = folder.recorded("new", {f"c{n}": f"rude {n}" if n < 3 else f"new {n}" for n in range(10)})
     graders = {"polite": {"must": "It is polite."}}
     folder.eval(10, variants={"old": old, "new": new}, graders=graders, judge=server.model())
     assert markscheme.run().verdict == "regressed"
     for case in ("c5", "c6", "c7"):
-        markscheme.review("old", case, "polite", "violated", reviewer="A", reason="Too short.")
+        markscheme.review("old", case, "polite", "unsatisfied", reviewer="A", reason="Too short.")
     result = markscheme.compare("old", "new")
     assert outcome(result) == ("inconclusive", "one_side_reviewed")
     assert "Review the candidate's answers to c5, c6, c7" in result.comparisons[0].findings[0]
     for case in ("c5", "c6", "c7"):
-        markscheme.review("new", case, "polite", "violated", reviewer="A", reason="Too short.")
+        markscheme.review("new", case, "polite", "unsatisfied", reviewer="A", reason="Too short.")
     assert markscheme.compare("old", "new").verdict == "regressed"
 
 
