@@ -8,8 +8,10 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from markscheme.analysis.ranking import Ranking
     from markscheme.analysis.results import Comparison, Estimate, Result, RunResult
     from markscheme.api.comparisons.baselines import baseline, unpin
+    from markscheme.api.comparisons.rank import rank
     from markscheme.api.comparisons.rejudge import rejudge, rejudge_async
     from markscheme.api.comparisons.reports import export, report
     from markscheme.api.comparisons.results import compare, runs
@@ -26,10 +28,42 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
-    "Attempt", "Case", "Comparison", "Estimate", "MarkschemeError", "NotComparable", "NotFound", "Project", "Result",
-    "RunResult", "add", "baseline", "blind_queue", "calibrate", "calibrate_async", "compare", "diff", "draw_sample",
-    "dry_run", "export", "history", "init", "judge_prompt", "lint", "rejudge", "rejudge_async", "report", "review",
-    "review_file", "review_queue", "run", "run_async", "runs", "unpin",
+    "Attempt",
+    "Case",
+    "Comparison",
+    "Estimate",
+    "MarkschemeError",
+    "NotComparable",
+    "NotFound",
+    "Project",
+    "Ranking",
+    "Result",
+    "RunResult",
+    "add",
+    "baseline",
+    "blind_queue",
+    "calibrate",
+    "calibrate_async",
+    "compare",
+    "diff",
+    "draw_sample",
+    "dry_run",
+    "export",
+    "history",
+    "init",
+    "judge_prompt",
+    "lint",
+    "rank",
+    "rejudge",
+    "rejudge_async",
+    "report",
+    "review",
+    "review_file",
+    "review_queue",
+    "run",
+    "run_async",
+    "runs",
+    "unpin",
 ]  # fmt: skip
 
 _HOMES = {
@@ -41,6 +75,8 @@ _HOMES = {
     "api.evals.history": "diff history",
     "api.judges.judge_prompt": "judge_prompt",
     "api.project": "Project",
+    "analysis.ranking": "Ranking",
+    "api.comparisons.rank": "rank",
     "api.comparisons.rejudge": "rejudge rejudge_async",
     "api.comparisons.reports": "export report",
     "api.comparisons.results": "compare runs",

@@ -1,6 +1,6 @@
 """The comparison of two runs as a result: its figures, its verdict and the reasons for it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from markscheme.analysis.confirm import Decision, Suspect
 from markscheme.analysis.coverage import Coverage, coverage, unfinished_or_broken
 from markscheme.analysis.gate import Assessment, RunComparer
 from markscheme.analysis.pairing import Paired
+from markscheme.analysis.preferences import PreferenceTally
 from markscheme.analysis.resamples import Confirmation
 from markscheme.analysis.results import (
     REGRESSED,
@@ -28,9 +29,12 @@ from markscheme.analysis.summary import accepted_losses, changes_since, pending_
 
 # Of several drops, the summary gives the one with the most evidence.
 _EVIDENCE = ("reproduced", "confirmed", "threshold")
+_FIRST = ("regressed", "inconclusive", "ok")
 
 
-def comparison(comparer: RunComparer, confirmation: Confirmation | None = None) -> Comparison:
+def comparison(
+    comparer: RunComparer, confirmation: Confirmation | None = None, tallies: Sequence[PreferenceTally] = ()
+) -> Comparison:
     """Its `summary` and `findings` are empty; `reports` words them from its `reasons`."""
     old, new, pairing, gate = comparer.baseline, comparer.candidate, comparer.pairing, comparer.plan.gate
     assessment, moves, covered = (
@@ -46,8 +50,11 @@ def comparison(comparer: RunComparer, confirmation: Confirmation | None = None) 
     }
     reasons = list(_failures(comparer, assessment, confirmation, moves["newly_failing"]))
     reasons += _open_questions(comparer, assessment, confirmation, changes, covered)
-    if not reasons:
+    preferences = {tally.name: tally.result() for tally in tallies}
+    of_pairs = [reason for tally in tallies for reason in tally.reasons(preferences[tally.name])]
+    if not reasons and comparer.core and verdict_of(of_pairs) == "ok":
         reasons += _all_clear(comparer, assessment, detectable)
+    reasons = sorted([*reasons, *of_pairs], key=lambda reason: _FIRST.index(reason.verdict))
     reasons += _notes(comparer, assessment)
 
     retries, tags = None, _tags(comparer, assessment)
@@ -64,6 +71,7 @@ def comparison(comparer: RunComparer, confirmation: Confirmation | None = None) 
         paired=len(pairing.rows),
         coverage=covered.share,
         metrics=changes,
+        preferences=preferences,
         tags=tags,
         worst_tag=tags[0].tag if tags and (tags[0].worse or tags[0].regressed_on) else None,
         detectable_drop=detectable,
@@ -147,7 +155,7 @@ def _open_questions(
     yield from unfinished_or_broken(old)
     yield from (shortfall := covered.shortfall(plan))
     yield from unseen.uncompared(pairing, comparer.edits, plan, old.run.id)
-    if not comparer.core and not shortfall:
+    if not (comparer.core or plan.preferences or shortfall):
         yield inconclusive("no_metric")
     if not (failing := [name for name, change in changes.items() if change.regressed]) and not shortfall:
         standings = {name: change.standing for name, change in changes.items()}

@@ -7,6 +7,7 @@ forms are written here on `scipy.special` and the tests hold them to SciPy's val
 import math
 from collections.abc import Sequence
 from functools import lru_cache
+from statistics import NormalDist
 
 import numpy as np
 
@@ -14,13 +15,14 @@ from markscheme.analysis.score_table import Floats, Ints
 from markscheme.core.plan import MetricSpec
 
 Interval = tuple[float, float]
+TAIL = 0.025  # the chance left outside each end
 Z = 1.959963984540054
 
 
-def t_quantile(degrees: float) -> float:
+def t_quantile(degrees: float, tail: float = TAIL) -> float:
     from scipy.special import stdtrit
 
-    return float(stdtrit(degrees, 0.975))
+    return float(stdtrit(degrees, 1 - tail))
 
 
 def by_cluster(values: Floats, clusters: Ints | None) -> tuple[Floats, Floats]:
@@ -48,15 +50,17 @@ def mean_interval(values: Floats, measure: MetricSpec, clusters: Ints | None = N
     return _t_interval(values, clusters, (low, high), 1.0, (low, high))
 
 
-def difference_interval(before: Floats, after: Floats, measure: MetricSpec, clusters: Ints | None = None) -> Interval:
+def difference_interval(
+    before: Floats, after: Floats, measure: MetricSpec, clusters: Ints | None = None, tail: float = TAIL
+) -> Interval:
     differences, span = after - before, measure.span
     if span is None:
         reach = float(max(before.max(), after.max())) or 1.0
-        return _t_interval(differences, clusters, (-reach, reach), None, (-math.inf, math.inf))
+        return _t_interval(differences, clusters, (-reach, reach), None, (-math.inf, math.inf), tail)
     if clusters is None and is_binary(before, measure) and is_binary(after, measure):
-        bottom, top = tango(int((differences > 0).sum()), int((differences < 0).sum()), len(differences))
+        bottom, top = tango(int((differences > 0).sum()), int((differences < 0).sum()), len(differences), tail)
         return bottom * span, top * span
-    return _t_interval(differences, clusters, (-span, span), 0.75, (-span, span))
+    return _t_interval(differences, clusters, (-span, span), 0.75, (-span, span), tail)
 
 
 def is_binary(values: Floats, measure: MetricSpec) -> bool:
@@ -64,13 +68,14 @@ def is_binary(values: Floats, measure: MetricSpec) -> bool:
 
 
 @lru_cache(1024)
-def tango(gained: int, lost: int, total: int) -> Interval:
+def tango(gained: int, lost: int, total: int, tail: float = TAIL) -> Interval:
     """Tango's score interval for the difference of two paired rates."""
+    z = NormalDist().inv_cdf(1 - tail)
 
     def rejected(delta: float) -> bool:
         b = -gained - lost + (2 * total - gained + lost) * delta
         lost_rate = (math.sqrt(max(0.0, b * b + 8 * total * lost * delta * (1 - delta))) - b) / (4 * total)
-        return (gained - lost - total * delta) ** 2 > Z * Z * total * (2 * lost_rate + delta * (1 - delta))
+        return (gained - lost - total * delta) ** 2 > z * z * total * (2 * lost_rate + delta * (1 - delta))
 
     def edge(outside: float) -> float:
         inside = (gained - lost) / total
@@ -83,7 +88,12 @@ def tango(gained: int, lost: int, total: int) -> Interval:
 
 
 def _t_interval(
-    values: Floats, clusters: Ints | None, ends: Sequence[float], weight: float | None, bounds: Interval
+    values: Floats,
+    clusters: Ints | None,
+    ends: Sequence[float],
+    weight: float | None,
+    bounds: Interval,
+    tail: float = TAIL,
 ) -> Interval:
     """A t interval over clusters, with an imagined cluster of this weight at each end of the scale.
 
@@ -97,5 +107,5 @@ def _t_interval(
     size, count = float(sizes.mean()), len(sums) + 2 * weight
     centre = (float(sums.sum()) + weight * size * sum(ends)) / (size * count)
     squares = float(((sums - sizes * centre) ** 2).sum()) + weight * sum((size * (end - centre)) ** 2 for end in ends)
-    half = t_quantile(count - 1) * math.sqrt(squares * count / (count - 1)) / (size * count)
+    half = t_quantile(count - 1, tail) * math.sqrt(squares * count / (count - 1)) / (size * count)
     return max(bounds[0], min(centre - half, mean)), min(bounds[1], max(centre + half, mean))

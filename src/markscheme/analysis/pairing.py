@@ -201,7 +201,7 @@ class Pairing:
         self.partners[shared[~unedited]] = -1
 
     @cached_property
-    def _dependence(self) -> tuple[Ints, Ints]:
+    def dependence(self) -> tuple[Ints, Ints]:
         """For each of the candidate's rows: its cluster, and the cases with which it shares a reply on either side."""
         on_the_baseline = np.where(self.partners >= 0, self.baseline.replies[self.partners], -1)
         replies = joined(self.candidate.replies, on_the_baseline)
@@ -215,7 +215,7 @@ class Pairing:
         applicable = self.rows[old.applies[partners] & new.applies[self.rows]]
         if not len(rows := self.rows[old.scored[partners] & new.scored[self.rows]]):
             return None
-        clusters, replies = self._dependence
+        clusters, replies = self.dependence
         before, after = old.values[self.partners[rows]], new.values[rows]
         fields = name, measure, rows, before, after, clusters[rows], replies[rows], applicable
         if measure.aggregation == "mean":

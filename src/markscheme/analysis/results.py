@@ -142,6 +142,23 @@ class Retries(Value):
     broke: list[str] = Field(description="The cases that were worse again.")
 
 
+class Preference(Value):
+    """The pairs of one `prefer` grader, from the candidate's side. The figures are None until a pair is decided."""
+
+    wins: int
+    ties: int
+    losses: int
+    pending: int
+    win_rate: float | None = Field(None, description="A tie counts half.")
+    ci: tuple[float, float] | None = None
+    p: float | None = None
+    regressed: bool = False
+    baseline_length: float | None = Field(None, description="The mean length of its answers, in characters.")
+    candidate_length: float | None = None
+    same_position: float | None = Field(None, description="The share of pairs where the judge kept to one position.")
+    lost: list[str] = Field([], description="The cases that the candidate lost.")
+
+
 class Comparison(Value):
     baseline: str
     candidate: str
@@ -154,6 +171,7 @@ class Comparison(Value):
     paired: int
     coverage: float
     metrics: dict[str, Change]
+    preferences: dict[str, Preference] = Field({}, description="The result of each `prefer` grader.")
     tags: list[TagChange] = Field(description="Worst first.")
     worst_tag: str | None
     detectable_drop: dict[str, float] = Field(
@@ -168,6 +186,12 @@ class Comparison(Value):
     removed: list[str]
     edited: list[str] = Field(description="Cases left out, as a field that the variant or a grader reads has changed.")
     accepted: dict[str, str] = Field(description="The cases of `gate.accept`, with their reasons.")
+
+    @property
+    def lost_cases(self) -> list[str]:
+        """Every case that got worse, the most serious kinds first."""
+        less_preferred = (case for item in self.preferences.values() if item.regressed for case in item.lost)
+        return list(dict.fromkeys([*self.new_red_lines, *self.newly_failing, *self.worse, *less_preferred]))
 
 
 class Statistic(Value):
@@ -191,7 +215,7 @@ class Excerpt(Value):
     run: str
     case: str
     tags: list[str]
-    kind: Literal["red line", "newly failing", "worse", "failing", "pending"]
+    kind: Literal["red line", "newly failing", "worse", "less preferred", "failing", "pending"]
     input: str
     answer: str
     baseline_answer: str | None

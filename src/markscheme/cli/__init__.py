@@ -25,6 +25,7 @@ for command in (
     eval_commands.init,
     run_commands.run,
     store_commands.compare,
+    store_commands.rank,
     run_commands.rejudge,
     store_commands.runs,
     store_commands.baseline,

@@ -79,6 +79,9 @@ def run(
 
 def rejudge(
     run: Annotated[str, typer.Argument(metavar="RUN", help=RUN)],
+    baseline: Annotated[
+        str | None, typer.Option(metavar="RUN", help="Grade this run in the same way, and compare the two.")
+    ] = None,
     concurrency: Concurrency = 8,
     fresh: Fresh = False,
     budget: Budget = None,
@@ -91,7 +94,14 @@ def rejudge(
     project = markscheme.Project(eval, db)
     _carry_out(
         lambda progress: markscheme.rejudge_async(
-            run, project=project, concurrency=concurrency, fresh=fresh, budget=budget, ray=ray, progress=progress
+            run,
+            project=project,
+            baseline=baseline,
+            concurrency=concurrency,
+            fresh=fresh,
+            budget=budget,
+            ray=ray,
+            progress=progress,
         ),
         as_json,
         again(),

@@ -6,7 +6,20 @@ from typing import Annotated, Literal
 import typer
 
 import markscheme
-from markscheme.cli.common import RUN, Db, Eval, Json, Out, checked, conclude, print_json, screen, users_code, write
+from markscheme.cli.common import (
+    RUN,
+    Db,
+    Eval,
+    Json,
+    Out,
+    Runs,
+    checked,
+    conclude,
+    print_json,
+    screen,
+    users_code,
+    write,
+)
 
 
 def compare(
@@ -18,6 +31,27 @@ def compare(
 ) -> None:
     """Compare two stored runs."""
     conclude(markscheme.compare(baseline, candidate, project=markscheme.Project(eval, db)), as_json)
+
+
+def rank(
+    runs: Runs = None,
+    metric: Annotated[
+        str | None, typer.Option(metavar="NAME", help="What quality means. The default is the first core metric.")
+    ] = None,
+    within: Annotated[
+        float | None,
+        typer.Option(metavar="X", help="How far below the best is good enough. The default is the gate's tolerance."),
+    ] = None,
+    as_json: Json = False,
+    eval: Eval = None,
+    db: Db = None,
+) -> None:
+    """Order the variants, and pick the cheapest that is good enough."""
+    from markscheme.reports.ranking import show_ranking
+
+    with users_code():
+        ranking = markscheme.rank(runs or (), metric=metric, within=within, project=markscheme.Project(eval, db))
+    print_json(ranking) if as_json else show_ranking(screen(), ranking)
 
 
 def runs(

@@ -15,4 +15,5 @@ REGEX_REPEATS = 100_000  # counted repeats in a regular expression, multiplied w
 EVIDENCE_CHARS = 30_000  # characters of evidence cited by one claim
 CLAIMS = 200  # cited claims in one answer
 SAMPLES = 1_000  # samples of a case
+MATRIX = 200  # variants that one `matrix` stands for
 CONCURRENCY = 1_000  # calls in flight

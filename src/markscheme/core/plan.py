@@ -132,6 +132,7 @@ class Plan(Settings):
     code: dict[str, str] = Field({})  # a digest of each function behind the cases' own `python` checks
     checks: int = 1  # the version of the built-in checks
     red_lines: list[str] = Field([])  # the judgments that can cross one
+    preferences: list[str] = Field([])  # the graders that judge pairs of answers
     regraded: bool = False  # `run` made it from a stored baseline that was graded differently
     spares: int = 0  # further samples of each case, drawn so that the run can serve as a baseline
     since: EvalChanges | None = None  # for a run that is compared with a git revision

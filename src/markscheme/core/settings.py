@@ -58,14 +58,14 @@ def _not_blank(text: str) -> str:
 Prose = Annotated[str, AfterValidator(_not_blank)]
 
 
-_REQUEST_SETTINGS = ("temperature", "top_p", "max_tokens", "max_completion_tokens", "seed", "stop", "reasoning_effort")
+REQUEST_SETTINGS = ("temperature", "top_p", "max_tokens", "max_completion_tokens", "seed", "stop", "reasoning_effort")
 
 
 def unknown_key(key: str, known: Sequence[str], value: Any) -> str:
     hint = suggest(key, known)
     if "：" in key:
         hint = "Its colon is the full-width one; YAML needs `: `."
-    elif key in _REQUEST_SETTINGS and "params" in known:
+    elif key in REQUEST_SETTINGS and "params" in known:
         hint = f"What is sent to the model goes under `params`: params: {{{key}: {as_text(value)}}}"
     elif value is None and not nearest(key, known):
         hint += " Inside { }, text that holds a comma needs quotes."

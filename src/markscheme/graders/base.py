@@ -11,6 +11,7 @@ from pydantic import Field
 
 from markscheme.core.errors import MarkschemeError, Pending
 from markscheme.core.jsontext import digest
+from markscheme.core.pairs import Pair, PairJudgment
 from markscheme.core.plan import MetricSpec
 from markscheme.core.settings import Invalid, Settings
 from markscheme.core.values import Attempt, Case, Judgment, Outcome, Source
@@ -55,6 +56,7 @@ class Grader(Settings):
     source: ClassVar[Source] = "check"
     fixed_prompt: ClassVar[str] = ""  # the system prompt of a judge whose words cannot be edited
     calls_depend_on_answer: ClassVar[bool] = False  # so a dry run cannot count them before the answer is known
+    compares_pairs: ClassVar[bool] = False  # it judges two variants' answers together, in `grade_pair`
 
     @property
     def is_red_line(self) -> bool:
@@ -91,6 +93,10 @@ class Grader(Settings):
 
     async def grade(self, scope: Scope, subject: Subject, services: Services) -> list[Judgment]:
         """May raise Pending."""
+        raise NotImplementedError
+
+    async def grade_pair(self, scope: Scope, pair: Pair, subject: str, services: Services) -> PairJudgment:
+        """For a grader that `compares_pairs`. The judgment is stored under `subject`."""
         raise NotImplementedError
 
     def question(self, name: str) -> str:

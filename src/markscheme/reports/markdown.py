@@ -33,6 +33,7 @@ def full_report(result: Result) -> str:
     for item in result.gated:
         parts += [f"## {_name(item)}", *_verdict(item)]
         if isinstance(item, Comparison):
+            parts.append(_table(tables.preferences_table(item)))
             parts += [_table(tables.changes_table(item)), _titled("Tags", tables.tag_changes_table(item, 50, False))]
             parts += _moves(item)
         else:
@@ -47,6 +48,7 @@ def summary(result: Result) -> str:
     for item in result.gated:
         parts += _verdict(item, f"{_name(item)}: ")
         if isinstance(item, Comparison):
+            parts.append(_table(tables.preferences_table(item)))
             parts += [_table(tables.changes_table(item)), _table(tables.tag_changes_table(item, 3))]
         else:
             parts += [_table(tables.metrics_table(item))]
@@ -109,6 +111,7 @@ def _moves(comparison: Comparison) -> list[str]:
         "Newly over a red line": comparison.new_red_lines,
         "Newly failing": comparison.newly_failing,
         "Worse, with the same verdict": comparison.worse,
+        **{f"Less preferred on {escape(name)}": item.lost for name, item in comparison.preferences.items()},
         "Newly passing": comparison.newly_passing,
     }
     lines = [f"- {kind} ({len(cases):,}): {escape(listed(cases, 200))}" for kind, cases in kinds.items() if cases]

@@ -5,12 +5,13 @@ from types import SimpleNamespace as Data
 from typing import TypeVar
 
 from markscheme.analysis.figures import amount, figure, p_value, percent
+from markscheme.analysis.ranking import Ranking
 from markscheme.analysis.results import Comparison, Reason, RunResult
 from markscheme.core.jsontext import as_text
 from markscheme.core.plan import MetricSpec
 from markscheme.core.text import counted, listed, shorten
 
-Gated = TypeVar("Gated", Comparison, RunResult)
+Gated = TypeVar("Gated", Comparison, RunResult, Ranking)
 
 _AGAIN = "(run or `rejudge` again to ask for just those)"
 _PENDING = {
@@ -155,6 +156,21 @@ def _pending(data: Data) -> str:
     return f"{counted(data.cases, 'case')}{whose} {'is' if data.cases == 1 else 'are'} pending, {cause}."
 
 
+def _picked(data: Data) -> str:
+    best = "the best" if data.pick == data.best else f"the best ({data.best})"
+    return f"{data.pick} is the cheapest variant that is shown to be within {_amount(data, data.delta)} of {best}."
+
+
+def _pairs(data: Data) -> str:
+    return f"{counted(data.wins, 'pair')} won, {data.ties:,} tied and {data.losses:,} lost"
+
+
+def _pairs_pending(data: Data) -> str:
+    fix = f"To judge them: `markscheme rejudge {data.candidate} --baseline {data.baseline}`."
+    cause = fix if data.unjudged else "One side has no answer."
+    return f"{data.pending:,} of {counted(data.total, 'pair')} have no verdict on `{data.grader}`. {cause}"
+
+
 _WORDING: dict[str, Callable[[Data], str | list[str]]] = {
     # regressed
     "red_lines": lambda d: f"{_cases(d.cases)} crossed a red line: {listed(d.cases)}.",
@@ -172,7 +188,17 @@ _WORDING: dict[str, Callable[[Data], str | list[str]]] = {
         f"{_moved(d)}, and that was already clear after {counted(d.cases or 0, 'case')}.",
         "The run stopped early on cases that went badly, so its figures may overstate the drop.",
     ],
+    "preference_lost": lambda d: (
+        f"The baseline's answers are preferred on `{d.grader}`, by more than chance can explain: "
+        f"{_pairs(d)} ({p_value(d.p)})."
+    ),
     # inconclusive
+    "position_bias": lambda d: [
+        f"The judge of `{d.grader}` picked the {'first' if d.position == 'a' else 'second'} answer in both orders "
+        f"for {d.picked:,} of {counted(d.judged, 'pair')}, so its verdicts say little about the answers.",
+        "Use a stronger judge, or make the rule more specific.",
+    ],
+    "pairs_pending": _pairs_pending,
     "unclear": _unclear,
     "no_spares": _no_spares,
     "resampling_unfinished": lambda d: (
@@ -219,6 +245,11 @@ _WORDING: dict[str, Callable[[Data], str | list[str]]] = {
     "no_metric": lambda d: "No grader gives a metric to compare. Give scores a `pass_at`.",
     # notes
     "tally": _tally,
+    "preference_won": lambda d: (
+        f"The candidate's answers are preferred on `{d.grader}`, by more than chance can explain: "
+        f"{_pairs(d)} ({p_value(d.p)})."
+    ),
+    "preference_even": lambda d: f"Neither side is shown to be preferred on `{d.grader}`: {_pairs(d)}.",
     "no_drop": _no_drop,
     "noise": lambda d: f"{_moved(d)}, but that looks like noise: it did not come back in {_resampled(d)}.",
     "traded": lambda d: [
@@ -249,4 +280,22 @@ _WORDING: dict[str, Callable[[Data], str | list[str]]] = {
     "grader_since": lambda d: f"Since {d.ref}, the grader `{d.grader}` was {d.kind}.",
     "setting_since": _setting_since,
     "pending": _pending,
+    # rank
+    "picked": _picked,
+    "rank_undecided": lambda d: (
+        f"{counted(d.cases, 'case')} cannot show that any variant is within {_amount(d, d.delta)} of the best "
+        f"{d.metric}. Add cases, or allow a wider margin with `--within`."
+    ),
+    "rank_unpriced": lambda d: (
+        f"Shown to be within {_amount(d, d.delta)} of the best, but not picked, as the cost is unknown: "
+        f"{listed(d.variants)}. Give a model its `price`, or return `cost_usd` with each answer."
+    ),
+    "rank_more_cases": lambda d: (
+        f"{d.variant} {'is cheaper and ' * d.cheaper}may be good enough. About {d.more:,} cases would show it."
+    ),
+    "rank_red_lines": lambda d: f"Not picked, for crossing a red line: {listed(d.variants)}.",
+    "rank_coverage": lambda d: (
+        f"Only {d.scored:,} of {counted(d.total, 'case')} have a {d.metric} in every run, and a pick needs "
+        f"{percent(d.needed)}. Run the variants on the same cases."
+    ),
 }

@@ -102,6 +102,20 @@ def changes_table(comparison: Comparison) -> Table:
     return Table(["metric", *sides(comparison), "change", "95% interval", "scored", ""], "lrrrrrl", rows)
 
 
+def preferences_table(comparison: Comparison) -> Table:
+    rows = []
+    for name, item in comparison.preferences.items():
+        cells = [name, *(f"{count:,}" for count in (item.wins, item.ties, item.losses, item.pending))]
+        if item.win_rate is not None and item.ci:
+            lengths = f"{item.baseline_length:,.0f} → {item.candidate_length:,.0f}"
+            cells += [figure(name, item.win_rate), interval(name, item.ci), lengths]
+        else:
+            cells += ["", "", ""]
+        rows.append(TableRow([*cells, "regressed"], "bad") if item.regressed else TableRow([*cells, ""]))
+    headings = ["preference", "wins", "ties", "losses", "pending", "win rate", "95% interval", "mean length", ""]
+    return Table(headings, "lrrrrrrrl", rows)
+
+
 def metrics_table(run: RunResult) -> Table:
     rows = [
         TableRow(

@@ -83,7 +83,7 @@ def show_result(screen: Screen, result: Result) -> None:
     screen.table(tables.runs_table(result.runs))
     if result.stopped:
         screen.line()
-        screen.line(_badge("stopped", "doubt"), " ", text(result.stopped, "bold"))
+        screen.line(badge("stopped", "doubt"), " ", text(result.stopped, "bold"))
     else:
         for item in result.gated:
             run = item.candidate_run if isinstance(item, Comparison) else item.id
@@ -104,20 +104,21 @@ def show_spending(screen: Screen, result: Result, runs: Sequence[str]) -> None:
         screen.line(text(f"Report: {shown_path(Path(result.report))}", "dim"), whole=True)
 
 
-def _badge(word: str, tone: Tone) -> Text:
+def badge(word: str, tone: Tone) -> Text:
     return Text(word.upper(), f"bold {STYLES[tone]}")
 
 
 def _show_gated(screen: Screen, result: Result, item: Comparison | RunResult, excerpts: list[Excerpt]) -> None:
     name = " → ".join(tables.sides(item)) if isinstance(item, Comparison) else item.variant
     screen.line()
-    screen.line(_badge(item.verdict, tables.TONES[item.verdict]), "  ", text(f"{name}: {item.summary}", "bold"))
+    screen.line(badge(item.verdict, tables.TONES[item.verdict]), "  ", text(f"{name}: {item.summary}", "bold"))
     for finding in tables.findings(item):
         screen.line(finding, indent=2)
     if isinstance(item, Comparison):
+        screen.table(tables.preferences_table(item))
         screen.table(tables.changes_table(item))
         screen.table(tables.tag_changes_table(item, _TAGS))
-        total = len({*item.new_red_lines, *item.newly_failing, *item.worse})
+        total = len(item.lost_cases)
     else:
         screen.table(tables.metrics_table(item))
         screen.table(tables.tags_table(item, _TAGS))

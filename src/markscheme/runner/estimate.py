@@ -6,8 +6,9 @@ from typing import Any, TypeVar
 
 from markscheme.analysis.results import Estimate, ModelEstimate
 from markscheme.core.errors import Pending
-from markscheme.core.values import Attempt
-from markscheme.graders import Subject
+from markscheme.core.pairs import PairedAttempts
+from markscheme.core.values import Attempt, Case
+from markscheme.graders import NamedGrader, Subject
 from markscheme.llm import prices
 from markscheme.llm.model import Model, RequestLimits
 from markscheme.llm.services import Call
@@ -87,13 +88,30 @@ class _Counter:
         pass
 
 
+async def _count_pairs(
+    case: Case, attempts: list[Attempt], graders: list[NamedGrader], counter: _Counter, stored_baseline: bool
+) -> None:
+    """The first attempt is the baseline's, unless that is a stored run: then one of the same length stands for it."""
+    baseline, *candidates = [Attempt("." * len(attempts[0].answer)), *attempts] if stored_baseline else attempts
+    for pair in (PairedAttempts(case, baseline, candidate) for candidate in candidates):
+        for grader in graders:
+            if grader.grader.compares_pairs and not pair.outcome_without_judge:
+                await grader.grader.grade_pair(grader.scope, pair.pair, "", counter)
+
+
 async def estimate(
-    suite: Suite, answerers: Mapping[str, Answerer], db: Database | None, fresh: bool, spares: int = 0
+    suite: Suite,
+    answerers: Mapping[str, Answerer],
+    db: Database | None,
+    fresh: bool,
+    spares: int = 0,
+    stored_baseline: bool = False,
 ) -> Estimate:
     counter, selected, n = _Counter(suite, db, fresh), set(suite.selected), suite.config.samples.n + spares
     notes: dict[str, None] = {}
     for position, case in enumerate(suite.cases()):
         judged = [grader for grader in suite.graders_for(case) if grader.judge] if position in selected else None
+        answered: dict[int, list[Attempt]] = {}
         for answer in answerers.values() if judged is not None else ():
             for sample in range(1, n + 1):
                 try:
@@ -106,6 +124,9 @@ async def estimate(
                         notes["Citation support adds a call for each cited claim of an answer not yet given."] = None
                 for grader in judged or ():
                     await grader.grade(Subject(case, attempt), counter)
+                answered.setdefault(sample, []).append(attempt)
+        for given in list(answered.values())[: suite.config.samples.n]:
+            await _count_pairs(case, given, judged or [], counter, stored_baseline)
     if suite.config.gate.confirm and len(answerers) > 1:
         notes["Confirming a drop may add up to 20 samples of each changed case, on both sides."] = None
     models = [

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from markscheme.core.plan import Run
 from markscheme.runner.early_stop import work_until_clear
 from markscheme.runner.engine import Engine
-from markscheme.runner.lifecycle import end_run, ending, resumable, stopping, store_suite
-from markscheme.runner.rejudge import grade_copy, regraded_baseline
+from markscheme.runner.lifecycle import end_run, resumable, stopping, store_suite
+from markscheme.runner.pairs import judge_pairs
+from markscheme.runner.rejudge import finish_regrading, regraded_baseline
 from markscheme.runner.resampling import confirm, draw_spares, stored_variant
 from markscheme.runner.scheduler import Scheduler
 from markscheme.runner.variant_run import VariantRun
@@ -44,9 +45,8 @@ async def execute_runs(
     _start(scheduler, variant_runs, against.run if against else None, resume)
 
     with stopping(scheduler, variant_runs) as reasons:
-        if against and not own and against.run.status == "running":
-            with ending(scheduler, [against]):
-                await grade_copy(scheduler, against, "Grading the baseline again")
+        if against and not own:
+            await finish_regrading(scheduler, against)
         scheduler.begin("Running", len(suite.selected) * suite.config.samples.n * len(variant_runs))
         if early_seed is not None and against:
             await work_until_clear(scheduler, variant_runs, against.run, early_seed)
@@ -61,8 +61,10 @@ async def execute_runs(
         if against and not own:  # only now, since grading it again must not call it
             against.variant = stored_variant(against.run, suite.config.models())
         for candidate in candidates:
-            if against and candidate.can_resample and candidate.run.status == "finished":
-                await confirm(scheduler, against, candidate, stored=own is None)
+            if against and candidate.run.status == "finished":
+                await judge_pairs(scheduler, against.run, candidate)
+                if candidate.can_resample:
+                    await confirm(scheduler, against, candidate, stored=own is None)
     return ExecutedRuns(
         [item.run for item in variant_runs], against.run if against else None, next(iter(reasons), None)
     )

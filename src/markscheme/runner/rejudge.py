@@ -10,7 +10,7 @@ from markscheme.core.plan import Plan, Run, Samples
 from markscheme.core.text import counted, listed
 from markscheme.core.values import Case, Judgment, Record
 from markscheme.graders import Subject
-from markscheme.runner.lifecycle import draft_run, end_run
+from markscheme.runner.lifecycle import draft_run, end_run, ending
 from markscheme.runner.scheduler import Scheduler
 from markscheme.runner.variant_run import VariantRun
 from markscheme.store import records, runs
@@ -71,6 +71,12 @@ def _is_current(scheduler: Scheduler, copy: Run, source: Run) -> bool:
     if copy.status != "finished" or count_reviews(db, source) > count_reviews(db, copy):
         return False
     return not load_summary(db, copy).problems.keys() & {"server_unavailable", "unreadable_reply", "check_failed"}
+
+
+async def finish_regrading(scheduler: Scheduler, baseline: VariantRun) -> None:
+    if baseline.run.status == "running":
+        with ending(scheduler, [baseline]):
+            await grade_copy(scheduler, baseline, "Grading the baseline again")
 
 
 async def grade_copy(scheduler: Scheduler, copy: VariantRun, stage: str, finished: bool = True) -> None:

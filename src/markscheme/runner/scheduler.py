@@ -1,9 +1,10 @@
 """Answers and grades attempts. Whatever a run already holds is left alone, which is all that resuming is."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
+from typing import TypeVar
 
 from markscheme.core.errors import Pending
 from markscheme.core.tasks import gather
@@ -17,6 +18,8 @@ from markscheme.runner.variant_run import VariantRun
 from markscheme.store.database import Database
 from markscheme.store.records import attempt_row, judgment_row, read_records
 from markscheme.suite.suite import Suite
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -63,11 +66,14 @@ class Scheduler:
 
     async def work(self, streams: Sequence[Iterator[Job]]) -> None:
         """Takes from the streams in turn, so that a slow hour slows every variant alike."""
-        queue = (job for jobs in zip_longest(*streams) for job in jobs if job)
+        await self.each((job for jobs in zip_longest(*streams) for job in jobs if job), self._do)
+
+    async def each(self, queue: Iterator[T], do: Callable[[T], Awaitable[None]]) -> None:
+        """Does several at once, and counts each towards the stage's progress."""
 
         async def worker() -> None:
-            for job in queue:
-                await self._do(job)
+            for item in queue:
+                await do(item)
                 self.engine.progress.done += 1
                 self.engine.report()
                 await asyncio.sleep(0)  # checks alone never wait, and Ctrl-C must get through

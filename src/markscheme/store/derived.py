@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 
 from markscheme.analysis.compare import comparison
 from markscheme.analysis.gate import RunComparer
+from markscheme.analysis.preferences import PreferenceTally
 from markscheme.analysis.results import Comparison, RunResult
 from markscheme.analysis.score_table import ScoredRun, ScoreTable, build_table
 from markscheme.analysis.summary import summarise
@@ -18,6 +19,7 @@ from markscheme.core.jsontext import digest
 from markscheme.core.plan import Run
 from markscheme.store.changes import state_of
 from markscheme.store.database import Database, StoreError
+from markscheme.store.pairs import judged_pairs, pair_judgments_state
 from markscheme.store.recent import Recent
 from markscheme.store.records import read_records
 from markscheme.store.reviews import Draw, count_reviews, reviewed_positions
@@ -77,12 +79,15 @@ def load_comparer(db: Database, baseline: Run, candidate: Run) -> RunComparer:
 
 def load_comparison(db: Database, baseline: Run, candidate: Run) -> Comparison:
     """Raises NotComparable."""
-    confirmation = load_confirmation(db, baseline, candidate)
+    confirmation, graders = load_confirmation(db, baseline, candidate), candidate.plan.preferences
 
     def build() -> Comparison:
-        return comparison(load_comparer(db, baseline, candidate), confirmation)
+        comparer = load_comparer(db, baseline, candidate)
+        tallies = [PreferenceTally(comparer, name, judged_pairs(db, comparer, name)) for name in graders]
+        return comparison(comparer, confirmation, tallies)
 
     state = [count_reviews(db, baseline), count_reviews(db, candidate), confirmation and confirmation.model_dump()]
+    state += [pair_judgments_state(db)] if graders else []
     return _cached(db, "comparison", [baseline, candidate], state, build, _json, Comparison.model_validate_json)
 
 

@@ -1,6 +1,7 @@
 """Attempts and judgments, written in groups and read a page of cases at a time."""
 
 import json
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields, replace
 from itertools import islice
@@ -104,6 +105,15 @@ def _attempt(values: list[Any], details: str | None) -> Attempt:
 def count_attempts(db: Database, run: Run) -> int:
     own = attempts.c.run == run.id, attempts.c.sample <= run.plan.samples.n
     return int(db.scalar(sa.select(sa.func.count()).where(*own)))
+
+
+def latency_percentile(db: Database, run: Run, percent: int) -> float | None:
+    """The latency that this share of the run's own attempts kept to. None if none was timed."""
+    timed = attempts.c.run == run.id, attempts.c.sample <= run.plan.samples.n, attempts.c.latency_ms.is_not(None)
+    if not (count := db.scalar(sa.select(sa.func.count()).where(*timed))):
+        return None
+    ordered = sa.select(attempts.c.latency_ms).where(*timed).order_by(attempts.c.latency_ms)
+    return float(db.scalar(ordered.offset(math.ceil(count * percent / 100) - 1).limit(1)))
 
 
 def records_of(

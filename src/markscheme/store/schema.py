@@ -115,6 +115,22 @@ judgments = Table(
     ),
 )
 
+# Which of two answers is better, under the digest of the question, the answers and the rule. Append-only.
+pair_judgments = Table(
+    "pair_judgments",
+    metadata,
+    Column("id", _Serial, primary_key=True),
+    _required("subject"),
+    Column("winner", Text),
+    _required("reason"),
+    Column("problem", Text),
+    Column("position", Text),
+    _required("source"),
+    _required("author"),
+    _required("detail"),
+    Index("pair_judgments_by_subject", "subject"),
+)
+
 # Every request, with its reply or its error. Append-only.
 calls = Table(
     "calls",

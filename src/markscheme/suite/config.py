@@ -14,6 +14,7 @@ from markscheme.graders import NamedGrader, Scope, make_grader
 from markscheme.llm.model import Judge, Model
 from markscheme.suite.documents import listed_rows
 from markscheme.suite.includes import with_files
+from markscheme.suite.matrix import SEPARATOR, expand
 from markscheme.suite.row import CASES, Row, as_name
 from markscheme.suite.rows import read_rows
 from markscheme.suite.yaml_file import Document
@@ -61,6 +62,11 @@ class Config:
         if isinstance(self.cases, list):
             return listed_rows(self.document, ("cases",), self.cases, CASES)
         return read_rows(self.root, self.cases, CASES)
+
+    def variant_names(self, name: str) -> list[str]:
+        """The name of a variant with a `matrix` stands for all of its combinations."""
+        combinations = [other for other in self.variants if other.startswith(name + SEPARATOR)]
+        return combinations if combinations and name not in self.variants else [name]
 
     def variant(self, name: str) -> Variant:
         """The variant, checked to be ready to run."""
@@ -111,7 +117,8 @@ def _config(path: Path, document: Document) -> Config:
     variants, graders = {}, {}
     for name, data in file.variants.items():
         try:
-            variants[as_name(name, name)] = read_variant(data)
+            for full_name, settings in expand(as_name(name, name), data, given["variants"][name]):
+                variants[full_name] = read_variant(settings)
         except Invalid as invalid:
             raise invalid.under("variants", name) from None
     for name, data in file.graders.items():

@@ -69,6 +69,7 @@ class Suite:
             code=self.code,
             checks=CHECKS_VERSION,
             red_lines=sorted(self.red_lines),
+            preferences=[name for name, item in config.graders.items() if item.grader.compares_pairs],
         )
 
 
@@ -120,6 +121,8 @@ def load_suite(
 def check_own_fields(reader: CaseReader, case: Case, row: Row) -> None:
     for grader in reader.own_graders(case):
         try:
+            if grader.grader.compares_pairs:
+                raise Invalid((), "it compares two variants over the suite. Move it to the eval's `graders`.")
             grader.grader.check_fields(case.fields)
         except Invalid as invalid:
             raise row.error(invalid.under("graders", grader.scope.name)) from None

@@ -1,22 +1,25 @@
 """Picks the few cases that a report shows, each with its reasons."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Literal
 
 import numpy as np
 
+from markscheme.analysis.preferences import JudgedPair
 from markscheme.analysis.results import Comparison, Excerpt
 from markscheme.analysis.score_table import FAIL, PENDING, ScoreTable
 from markscheme.analysis.verdicts import badness, case_result, faults
 from markscheme.core.jsontext import as_text
-from markscheme.core.plan import Run
+from markscheme.core.pairs import PairedAttempts
+from markscheme.core.plan import Plan, Run
 from markscheme.core.text import clipped
-from markscheme.core.values import Record
+from markscheme.core.values import Graded, Record
 from markscheme.store.database import Database
 from markscheme.store.derived import load_scored
+from markscheme.store.pairs import judge_of, pair_histories
 from markscheme.store.records import records_of
 
-Kind = Literal["red line", "newly failing", "worse", "failing", "pending"]
+Kind = Literal["red line", "newly failing", "worse", "less preferred", "failing", "pending"]
 _MOST, _MOST_PENDING = 20, 3
 
 
@@ -26,6 +29,7 @@ def excerpts_of(db: Database, baseline: Run, candidate: Run, comparison: Compari
         ("red line", comparison.new_red_lines),
         ("newly failing", sorted(comparison.newly_failing, key=lambda case: case not in broke)),
         ("worse", sorted(comparison.worse, key=lambda case: case not in broke)),
+        ("less preferred", comparison.lost_cases),
     )
     if not kinds and (rate := comparison.metrics.get("pass_rate")) and rate.candidate == 0:
         table = load_scored(db, candidate).table  # nothing passes: show why
@@ -61,15 +65,18 @@ def _pending(table: ScoreTable, taken: Mapping[str, Kind]) -> dict[str, Kind]:
 def _excerpts(db: Database, run: Run, kinds: Mapping[str, Kind], baseline: Run | None) -> list[Excerpt]:
     before = {record.case.id: record for record in records_of(db, baseline, list(kinds))} if baseline else {}
     return [
-        _excerpt(run, record, kinds[record.case.id], before.get(record.case.id))
+        _excerpt(db, run, record, kinds[record.case.id], before.get(record.case.id))
         for record in records_of(db, run, list(kinds))
         if record.attempts
     ]
 
 
-def _excerpt(run: Run, record: Record, kind: Kind, before: Record | None) -> Excerpt:
+def _excerpt(db: Database, run: Run, record: Record, kind: Kind, before: Record | None) -> Excerpt:
     worst = max(record.attempts, key=badness)
     best = min(before.attempts, key=badness) if before and before.attempts else None
+    reasons = faults(worst, run.plan, best)
+    if kind == "less preferred" and before and (lost := next(_lost_pairs(db, run.plan, before, record), None)):
+        best, worst, reasons = lost
     sides = [side for side in (before, record) if side] if run.plan.samples.n > 1 else []
     stability = " → ".join(f"{case_result(side, run.plan).passes}/{run.plan.samples.n}" for side in sides)
     return Excerpt(
@@ -81,6 +88,24 @@ def _excerpt(run: Run, record: Record, kind: Kind, before: Record | None) -> Exc
         answer=clipped(worst.attempt.answer),
         baseline_answer=clipped(best.attempt.answer) if best else None,
         stability=stability or None,
-        reasons=[(grader, clipped(reason)) for grader, reason in faults(worst, run.plan, best)],
+        reasons=[(grader, clipped(reason)) for grader, reason in reasons],
         traceback=worst.attempt.traceback,
     )
+
+
+def _lost_pairs(
+    db: Database, plan: Plan, before: Record, record: Record
+) -> Iterator[tuple[Graded, Graded, list[tuple[str, str]]]]:
+    """The baseline's attempt, the candidate's, and the grader that preferred the first with its reason."""
+    for old, new in zip(before.attempts, record.attempts, strict=False):
+        attempts = PairedAttempts(record.case, old.attempt, new.attempt)
+        for name in plan.preferences:
+            subject = attempts.pair.subject(plan.graders[name])
+            pair = JudgedPair(
+                0, attempts, subject, pair_histories(db, [subject]).get(subject, []), judge_of(plan, name)
+            )
+            if pair.outcome == "loss":
+                said = pair.judgment.reason if pair.judgment and pair.judgment.winner == attempts.winner("loss") else ""
+                shown_as = "a" if attempts.winner("loss") == "first" else "b"
+                judged = f" The judge saw it as answer {shown_as}: {said}" if said else ""
+                yield old, new, [(name, f"The baseline's answer is preferred.{judged}")]

@@ -1,16 +1,19 @@
 """`rejudge`: grade stored answers under today's graders, as a new run."""
 
+from markscheme.analysis.comparable import require_same_samples
 from markscheme.analysis.results import Result
 from markscheme.api.blocking import blocking
-from markscheme.api.comparisons.baselines import named_run
+from markscheme.api.comparisons.baselines import named_run, require_finished
 from markscheme.api.comparisons.results import assemble, with_report
 from markscheme.api.comparisons.run import checked
 from markscheme.api.project import ProjectLike, open_project
 from markscheme.core.errors import MarkschemeError
+from markscheme.core.plan import Run
 from markscheme.runner.engine import Engine, Options
 from markscheme.runner.lifecycle import stopping, store_suite
+from markscheme.runner.pairs import judge_pairs
 from markscheme.runner.progress import OnProgress
-from markscheme.runner.rejudge import copy_for_rejudging, grade_copy
+from markscheme.runner.rejudge import copy_for_rejudging, finish_regrading, grade_copy, regraded_baseline
 from markscheme.runner.scheduler import Scheduler
 from markscheme.runner.variant_run import VariantRun
 from markscheme.store import runs
@@ -23,6 +26,7 @@ async def rejudge_async(
     run: str,
     *,
     project: ProjectLike = None,
+    baseline: str | None = None,
     concurrency: int = 8,
     fresh: bool = False,
     budget: float | None = None,
@@ -31,7 +35,8 @@ async def rejudge_async(
 ) -> Result:
     """Grade a run's answers under today's graders, as a new run. Only what changed is asked of a judge.
 
-    If the old run was the pinned baseline, the new one takes its place.
+    If the old run was the pinned baseline, the new one takes its place. With `baseline`, that run is graded in the
+    same way and the two are compared, which is how stored answers get their `prefer` judgments.
     """
     workspace = open_project(project)
     options = checked(Options(concurrency, fresh, budget, ray, progress))
@@ -42,6 +47,9 @@ async def rejudge_async(
         old = source
     if old.status == "stopped_early":
         raise MarkschemeError(f"The run {old.id} stopped early, so its cases are not the suite. Use `markscheme run`.")
+    stored = require_finished(named_run(workspace, baseline)) if baseline else None
+    if stored:
+        require_same_samples(stored, old.plan)
     async with Engine(db, workspace.root, options, suite.judge_models) as engine:
         store_suite(db, suite)
         scheduler = Scheduler(db, suite, engine)
@@ -49,10 +57,23 @@ async def rejudge_async(
         with stopping(scheduler, [variant_run]) as reasons:
             await grade_copy(scheduler, variant_run, "Grading", finished=old.status == "finished")
             _move_pin(db, variant_run)
-    return with_report(workspace, assemble(db, [variant_run.run], None, next(iter(reasons), None)))
+            if stored:
+                stored = await _compare(scheduler, stored, variant_run)
+    return with_report(
+        workspace, assemble(db, [variant_run.run], None if reasons else stored, next(iter(reasons), None))
+    )
 
 
 rejudge = blocking(rejudge_async)
+
+
+async def _compare(scheduler: Scheduler, baseline: Run, candidate: VariantRun) -> Run:
+    """Returns the baseline as it was compared."""
+    against = regraded_baseline(scheduler, baseline, candidate.run) or VariantRun(baseline)
+    await finish_regrading(scheduler, against)
+    candidate.run = runs.update_run(scheduler.db, candidate.run, baseline=against.run.id)
+    await judge_pairs(scheduler, against.run, candidate)
+    return against.run
 
 
 def _move_pin(db: Database, variant_run: VariantRun) -> None:

@@ -79,7 +79,8 @@ async def dry_run_async(
         setup = set_up(workspace, files, variants, tags, limit, baseline, fresh, False, _spares(save_baseline, spares))
         answerers = {item.run.variant: item.answer for item in setup.variant_runs if item.answer}
         db, drawn = workspace.store if workspace.has_store else None, setup.variant_runs[-1].run.plan.spares
-        result = await estimate(setup.suite, answerers, db, fresh, drawn)
+        stored = setup.baseline is not None and setup.baseline is not setup.variant_runs[0].run
+        result = await estimate(setup.suite, answerers, db, fresh, drawn, stored)
     return result.model_copy(
         update={"notes": [*dict.fromkeys(note for item in setup.variant_runs for note in item.notes), *result.notes]}
     )

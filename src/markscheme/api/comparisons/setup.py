@@ -49,7 +49,8 @@ def set_up(
     config = workspace.config()
     if limit is not None and limit < 1:
         raise MarkschemeError("`--limit` should be 1 or more.")
-    if not (names := as_list(variants) or list(config.variants)):
+    names = as_list([full for name in as_list(variants) for full in config.variant_names(name)])
+    if not (names := names or list(config.variants)):
         example = 'variants: {first: {model: "openai:gpt-5-mini"}}'
         raise config.document.error(Invalid(("variants",), f"there is nothing to run. Add one: {example}"))
     if spares is not None and len(names) > 1:

@@ -1,4 +1,4 @@
-"""Adds a place for what few attempts have, such as a traceback."""
+"""Adds a place for what few attempts have, such as a traceback, and one for judgments of pairs."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -9,3 +9,16 @@ down_revision = "0001"
 
 def upgrade() -> None:
     op.add_column("attempts", sa.Column("details", sa.Text))
+    op.create_table(
+        "pair_judgments",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+        sa.Column("subject", sa.Text, nullable=False),
+        sa.Column("winner", sa.Text),
+        sa.Column("reason", sa.Text, nullable=False),
+        sa.Column("problem", sa.Text),
+        sa.Column("position", sa.Text),
+        sa.Column("source", sa.Text, nullable=False),
+        sa.Column("author", sa.Text, nullable=False),
+        sa.Column("detail", sa.Text, nullable=False),
+    )
+    op.create_index("pair_judgments_by_subject", "pair_judgments", ["subject"])

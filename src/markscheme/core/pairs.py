@@ -1,0 +1,87 @@
+"""Two answers to one question, and the judgments of which is better."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from markscheme.core.jsontext import digest
+from markscheme.core.values import Attempt, Case, Source
+
+Winner = Literal["first", "second", "tie"]
+PairOutcome = Literal["win", "tie", "loss"]  # for the candidate
+
+
+@dataclass(frozen=True)
+class Pair:
+    """The answers are in alphabetical order, so a pair is the same whichever variant gave which."""
+
+    question: Any
+    first: str
+    second: str
+
+    def subject(self, revision: str) -> str:
+        """The address of one `prefer` rule's question about this pair."""
+        return digest([self.question, self.first, self.second, revision])
+
+
+@dataclass(frozen=True)
+class PairJudgment:
+    subject: str
+    winner: Winner | None  # None where it is pending
+    reason: str = ""
+    problem: str | None = None
+    position: Literal["a", "b"] | None = None  # the position that the judge picked in both orders, if it did
+    source: Source = "model"
+    author: str = ""  # the digest of the judge, or the reviewer's name
+    detail: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class PairedAttempts:
+    """The baseline's and the candidate's attempts with the same case and sample number."""
+
+    case: Case
+    baseline: Attempt
+    candidate: Attempt
+
+    @property
+    def answers(self) -> tuple[str, str]:
+        return self.baseline.answer, self.candidate.answer
+
+    @property
+    def pair(self) -> Pair:
+        return Pair(self.case.input, *sorted(self.answers))
+
+    @property
+    def problem(self) -> str | None:
+        return self.baseline.problem or self.candidate.problem
+
+    @property
+    def outcome_without_judge(self) -> PairOutcome | None:
+        """An error loses to an answer, and identical answers tie."""
+        if bool(self.baseline.error) != bool(self.candidate.error):
+            return "loss" if self.candidate.error else "win"
+        old, new = self.answers
+        return "tie" if old.strip() == new.strip() else None
+
+    def outcome(self, winner: Winner) -> PairOutcome:
+        if winner == "tie":
+            return "tie"
+        return "win" if getattr(self.pair, winner) == self.answers[1] else "loss"
+
+    def winner(self, outcome: PairOutcome) -> Winner:
+        return "tie" if outcome == "tie" else "first" if self.outcome("first") == outcome else "second"
+
+
+def judges_judgment(history: Sequence[PairJudgment], judge: str) -> PairJudgment | None:
+    """This judge's newest judgment. `history` is oldest first."""
+    return next((item for item in reversed(history) if item.source == "model" and item.author == judge), None)
+
+
+def peoples_winner(history: Sequence[PairJudgment]) -> Winner | None:
+    """The majority of each reviewer's newest label. Reviewers who are evenly split make it a tie."""
+    newest = {item.author: item.winner for item in history if item.source == "human"}
+    if not (ranked := Counter(newest.values()).most_common(2)):
+        return None
+    return ranked[0][0] if len(ranked) == 1 or ranked[0][1] > ranked[1][1] else "tie"
