@@ -11,6 +11,7 @@ from itertools import product
 import numpy as np
 
 from benchmarks import simulation as sim
+from benchmarks import simulation_choices as choices
 from benchmarks import simulation_intervals as intervals
 
 SIZES = (16, 50, 500)
@@ -137,7 +138,42 @@ def corrections(random: sim.Random, trials: int) -> Iterator[Row]:
         yield Row(situation, "narrower than the labels alone", saved, least=0.15)
 
 
-PARTS = (false_alarms, agents_and_tags, real_drops, early_stops, coverages, corrections)
+def preferences(random: sim.Random, trials: int) -> Iterator[Row]:
+    for cases in (16, 50, 200):
+        share = np.mean([choices.preference(random, cases, 0.4, 0.4) == "regressed" for _ in range(trials)])
+        yield Row(f"prefer: two equal systems, {cases} cases", "regressed", share, most=0.05)
+    share = np.mean([choices.preference(random, 100, 0.25, 0.55) == "regressed" for _ in range(trials)])
+    yield Row("prefer: 25% won and 55% lost, 100 cases", "regressed", share)
+
+
+def rankings(random: sim.Random, trials: int) -> Iterator[Row]:
+    """The bad variants are the cheapest, and only just outside the margin."""
+    for bad, best, within in ((7, 0.8, 0.1), (4, 0.8, 0.1), (1, 0.8, 0.1), (7, 0.95, 0.05), (7, 0.6, 0.02)):
+        picks = [
+            choices.pick(random, [best - within - 0.001] * bad + [best] * (8 - bad), within) for _ in range(trials)
+        ]
+        wrong = np.mean([pick is not None and pick < bad for pick in picks])
+        yield Row(f"rank: {bad} of 8 just over {within} below {best}", "picks a bad one", wrong, most=0.05)
+    for bad, name in (([0.6] * 6, "two at 0.8, six at 0.6"), ([0.699, *[0.5] * 6], "one at 0.8, one at 0.699")):
+        picks = [choices.pick(random, bad + [0.8] * (8 - len(bad)), 0.1) for _ in range(trials)]
+        yield Row(f"rank: {name}", "picks a bad one", np.mean([pick in range(len(bad)) for pick in picks]), most=0.05)
+        if len(bad) == 6:
+            yield Row(f"rank: {name}", "picks the cheaper good one", np.mean([pick == 6 for pick in picks]), least=0.55)
+
+
+def blames(random: sim.Random, trials: int) -> Iterator[Row]:
+    harmful = random.integers(10, size=trials).tolist()
+    named, calls = zip(*(choices.blame(random, sim.unchanged(random, 50)[0], edit) for edit in harmful), strict=True)
+    situation, results = "blame: 1 edit of 10 breaks 5 of 50 cases", list(zip(harmful, named, strict=True))
+    yield Row(situation, "names it", np.mean([edit in found for edit, found in results]), least=0.95)
+    yield Row(situation, "names another", np.mean([bool(found - {edit}) for edit, found in results]), most=0.05)
+    yield Row(situation, "calls", np.mean(calls), most=400, form=".0f")
+    for kind, systems in (("50 cases", sim.unchanged), ("an agent, 50 cases", sim.unchanged_agent)):
+        wrong = np.mean([bool(choices.blame(random, systems(random, 50)[0], None)[0]) for _ in range(trials)])
+        yield Row(f"blame: no harmful edit, {kind}", "names one", wrong, most=0.05)
+
+
+PARTS = (false_alarms, agents_and_tags, real_drops, early_stops, coverages, corrections, preferences, rankings, blames)
 
 
 def main(arguments: list[str] | None = None) -> int:

@@ -9,7 +9,7 @@ from statistics import NormalDist
 import numpy as np
 from pydantic import Field
 
-from markscheme.analysis.intervals import difference_interval, mean_interval
+from markscheme.analysis.intervals import by_cluster, difference_interval, mean_interval
 from markscheme.analysis.pairing import Pairing
 from markscheme.analysis.results import Reason, Value, inconclusive, noted
 from markscheme.analysis.score_table import Floats, Ints, ScoredRun, joined, shared_clusters
@@ -69,23 +69,28 @@ class _Margins:
         # needs to count only those that look so, each twice.
         self._tail = LEVEL / min(len(values), 2 * len(self.contenders))
 
-    def _leads(self, at: int) -> Iterator[tuple[float, float]]:
-        """How far each other variant is ahead of this one: as seen, and at most."""
-        for other in (other for other in self.order if other != at):
-            sides = self._values[at], self._values[other]
-            low, high = difference_interval(*sides, self._measure, self._clusters, self._tail)
-            yield self.quality[other] - self.quality[at], -low if self._measure.direction == "lower" else high
-
     def is_shown(self, at: int) -> bool:
-        return at in self.contenders and all(most <= self._within + 1e-12 for _, most in self._leads(at))
+        others = (other for other in self.order if other != at)
+        return at in self.contenders and all(self._most_ahead(other, at) <= self._within + 1e-12 for other in others)
+
+    def _most_ahead(self, other: int, at: int) -> float:
+        low, high = difference_interval(
+            self._values[at], self._values[other], self._measure, self._clusters, self._tail
+        )
+        return -low if self._measure.direction == "lower" else high
 
     def cases_needed(self, at: int) -> int | None:
         """If the differences stayed as they are. None if no number of cases would then do."""
-        leads, z = list(self._leads(at)), NormalDist().inv_cdf(1 - self._tail)
-        if any(seen >= self._within - 1e-12 for seen, _ in leads):
-            return None
-        factor = max((most - seen) / (self._within - seen) for seen, most in leads) * (z + _POWER_Z) / z
-        needed = self._values.shape[1] * factor**2
+        z, cases = NormalDist().inv_cdf(1 - self._tail), self._values.shape[1]
+        needed = 1.1 * cases
+        for other in (other for other in self.order if other != at):
+            if (room := self._within - (self.quality[other] - self.quality[at])) <= 1e-12:
+                return None
+            differences = self._values[other] - self._values[at]
+            variance = float((by_cluster(differences - differences.mean(), self._clusters)[0] ** 2).sum()) / cases
+            # Even where no case differs, it takes this many to rule out a rare large difference.
+            without_spread = z * z * (self._measure.span or 0) / room
+            needed = max(needed, variance * ((z + _POWER_Z) / room) ** 2, without_spread)
         unit = 10 ** max(0, math.floor(math.log10(needed)) - 1)
         return int(math.ceil(needed / unit) * unit)
 

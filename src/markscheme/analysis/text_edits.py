@@ -59,7 +59,7 @@ def _aligned(old: list[str], new: list[str]) -> Iterator[tuple[str, str]]:
 
 def _paired(old: list[str], new: list[str]) -> Iterator[tuple[str, str]]:
     """Each sentence with the one that it was reworded to, or with nothing."""
-    if len(old) != len(new) and len(old) * len(new) <= _MOST_PAIRS:
+    if len(old) * len(new) <= _MOST_PAIRS:
         places = product(range(len(old)), range(len(new)))
         ratio, a, b = max(((_likeness(old[a], new[b]), a, b) for a, b in places), default=(0, 0, 0))
         if ratio > _SIMILAR:

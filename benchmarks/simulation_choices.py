@@ -1,0 +1,73 @@
+"""Made-up systems put through the code behind `prefer`, `rank` and `blame`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from benchmarks import simulation as sim
+from markscheme.analysis.bisection import Step, find_causes
+from markscheme.analysis.compare import comparison
+from markscheme.analysis.gate import RunComparer
+from markscheme.analysis.pairing import Pairing
+from markscheme.analysis.preferences import JudgedPair, PreferenceTally
+from markscheme.analysis.ranking import RankedRun, rank_runs
+from markscheme.analysis.results import Verdict
+from markscheme.analysis.score_table import Column, Floats
+from markscheme.core.pairs import PairedAttempts, PairJudgment
+from markscheme.core.values import Attempt, Case
+
+_ATTEMPTS = PairedAttempts(Case("", ""), Attempt("old"), Attempt("young"))
+
+
+def preference(random: sim.Random, cases: int, win: float, loss: float) -> Verdict:
+    """Each pair is won, lost or tied with these chances."""
+    plan, passed = sim.plan_of(0).model_copy(update={"preferences": ["better"]}), {"pass_rate": np.ones((cases, 1))}
+    comparer = RunComparer(sim.scored_run("old", passed, plan), sim.scored_run("new", passed, plan))
+    winners = random.choice(["second", "first", "tie"], cases, p=[win, loss, 1 - win - loss]).tolist()
+    pairs = (JudgedPair(row, _ATTEMPTS, "", [PairJudgment("", winner)], "") for row, winner in enumerate(winners))
+    return comparison(comparer, None, [PreferenceTally(comparer, "better", pairs)]).verdict
+
+
+def pick(random: sim.Random, rates: list[float], within: float, cases: int = 200) -> int | None:
+    """The index of the variant that is picked. They are listed from the cheapest, and pass independently."""
+    runs, everywhere = [], np.ones(cases, bool)
+    for index, rate in enumerate(rates):
+        run = sim.scored_run(str(index), {"pass_rate": 1.0 * (random.random((cases, 1)) < rate)}, sim.plan_of(0))
+        run.table.columns["avg_cost_usd"] = Column(np.full(cases, index + 1.0), everywhere, everywhere)
+        runs.append(run)
+    picked = rank_runs([RankedRun(run, Pairing(run.table, runs[0].table), None) for run in runs], "pass_rate", within)
+    return None if picked.pick is None else int(picked.pick)
+
+
+@dataclass(frozen=True)
+class _Edits:
+    """A version is the set of edits that it has."""
+
+    count: int
+
+    @property
+    def versions(self) -> list[frozenset[int]]:
+        return [frozenset(range(made)) for made in range(self.count + 1)]
+
+    def steps_to(self, index: int) -> list[Step]:
+        return [Step(index - 1, frozenset(), frozenset([index - 1]))]
+
+
+def blame(random: sim.Random, chances: Floats, harmful: int | None, edits: int = 10) -> tuple[set[object], int]:
+    """The edits named, and the calls made after the first answers. A harmful edit takes 5 cases from 0.95 to 0.05."""
+
+    def passes(version: frozenset[int], case: int, count: int) -> list[float | None]:
+        chance = chances[case] if harmful is None or case >= 5 else 0.05 if harmful in version else 0.95
+        return (1.0 * (random.random(count) < chance)).tolist()
+
+    history, calls = _Edits(edits), 0
+    old, *_, new = history.versions
+    search = find_causes([str(c) for c in range(len(chances)) if passes(old, c, 1) > passes(new, c, 1)], history)
+    drawn = None
+    while True:
+        try:
+            wanted = search.send(drawn)
+        except StopIteration as end:
+            return {finding.step.cause for finding in end.value.values() if finding.step}, calls
+        drawn = {case: [passes(d.version, int(case), len(d.samples)) for d in draws] for case, draws in wanted.items()}
+        calls += sum(len(samples) for sides in drawn.values() for samples in sides)
