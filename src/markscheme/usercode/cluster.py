@@ -11,6 +11,7 @@ import logging
 import os
 import signal
 import socket
+import sys
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,8 @@ from urllib.parse import urlsplit
 from markscheme.core.errors import MarkschemeError, Pending, Stop
 from markscheme.core.text import shorten
 from markscheme.usercode import FunctionResult, ThreadRunner
+from markscheme.usercode.callables import EVAL_MODULE, Given, given, use_callables
+from markscheme.usercode.workers import worker_of
 
 _NOT_SENT = [".markscheme", ".env", ".env.*", ".venv", ".git"]
 _RETRIES = 5  # times that Ray starts a call again after losing its worker
@@ -40,6 +43,7 @@ class RayRunner:
         if self._ours:
             self._join(address, root)
         self._task = ray.remote(max_retries=_RETRIES)(_call)
+        self._sent: dict[str, Any] = {}
 
     def _join(self, address: str, root: Path) -> None:
         environment = {"working_dir": str(root), "excludes": _NOT_SENT}
@@ -57,7 +61,9 @@ class RayRunner:
                 signal.signal(signal.SIGTERM, on_terminate)
 
     async def call(self, function: str, args: tuple[Any, ...], timeout: float | None) -> FunctionResult:
-        task = self._task.remote(function, args, timeout)
+        if worker := worker_of(function):  # the cluster has today's files only
+            return await worker.call(function, args, timeout)
+        task = self._task.remote(function, args, timeout, self._callable(function))
         errors = self._ray.exceptions
         try:
             returned: FunctionResult = await task
@@ -76,6 +82,22 @@ class RayRunner:
             raise Pending("worker_lost", f"Ray could not run `{function}`: {shorten(str(error), 300)}") from None
         return returned
 
+    def _callable(self, function: str) -> Any:
+        """A callable of an `Eval` cannot be imported by its name, so it is sent, once."""
+        if function not in self._sent and (found := given(function)):
+            from ray import cloudpickle
+
+            if module := sys.modules.get(EVAL_MODULE):
+                cloudpickle.register_pickle_by_value(module)
+            try:
+                self._sent[function] = self._ray.put(cloudpickle.dumps(found))
+            except Exception as error:
+                raise Stop(
+                    f"`{function}` cannot be sent to Ray: {shorten(str(error), 300)}. "
+                    "Put it in a module, and name it as `module:function`."
+                ) from None
+        return self._sent.get(function)
+
     def close(self) -> None:
         if self._ours:
             self._ray.shutdown()
@@ -87,11 +109,21 @@ def _worker() -> tuple[asyncio.AbstractEventLoop, ThreadRunner]:
     return asyncio.new_event_loop(), ThreadRunner(Path.cwd())
 
 
-def _call(function: str, args: tuple[Any, ...], timeout: float | None) -> FunctionResult:
+@cache
+def _unpickled(pickled: bytes) -> Given:
+    from ray import cloudpickle
+
+    found: Given = cloudpickle.loads(pickled)
+    return found
+
+
+def _call(function: str, args: tuple[Any, ...], timeout: float | None, pickled: bytes | None) -> FunctionResult:
     """The time limit is kept on the worker, so that waiting for one does not count against it."""
     from ray import cloudpickle
 
     loop, functions = _worker()
+    if pickled:
+        use_callables({function: _unpickled(pickled)})
     returned = loop.run_until_complete(functions.call(function, args, timeout))
     try:
         cloudpickle.dumps(returned.value)

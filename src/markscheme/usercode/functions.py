@@ -1,21 +1,38 @@
-"""Finds a function by `module:function`, looking beside the eval file first."""
+"""Finds a function by its name, looking beside the eval file first."""
 
 import asyncio
+import atexit
 import importlib
 import inspect
 import re
 import sys
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
-from typing import Annotated, Any
-
-from pydantic import AfterValidator
+from typing import Annotated, Any, TypeVar
 
 from markscheme.core.errors import MarkschemeError, suggest
+from markscheme.usercode.callables import given
+from markscheme.usercode.files_read import edited, recording
+from markscheme.usercode.paths import is_library, project_folder
+
+T = TypeVar("T")
+
+
+@dataclass
+class Imports:
+    """The user's modules that were imported for one eval folder, and the files that importing them read."""
+
+    root: Path
+    modules: set[str] = field(default_factory=set)
+    files: dict[str, str] = field(default_factory=dict)
+
 
 _LOCK = threading.RLock()
-_imported: dict[str, tuple[Path, int]] = {}  # the user's modules: file and modification time
+_imports = Imports(Path())
 
 
 def _well_formed(name: str) -> str:
@@ -24,30 +41,25 @@ def _well_formed(name: str) -> str:
     return name
 
 
-FunctionName = Annotated[str, AfterValidator(_well_formed)]
+class _WellFormed:
+    """Pydantic's AfterValidator, without importing pydantic in a worker process."""
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        from pydantic_core import core_schema
+
+        return core_schema.no_info_after_validator_function(_well_formed, handler(source))
+
+
+FunctionName = Annotated[str, _WellFormed()]
 
 
 def load_function(root: Path, name: str) -> Callable[..., Any]:
     """Import `name` as it is on disk now."""
+    if in_eval := given(name):
+        return in_eval.function
     module_name, _, attributes = name.partition(":")
-    with _LOCK:
-        _forget_stale(root)
-        if str(root) in sys.path:
-            sys.path.remove(str(root))
-        sys.path.insert(0, str(root))
-        importlib.invalidate_caches()
-        before = set(sys.modules)
-        # A module may call asyncio.run() as it loads, which it could not do inside our loop.
-        ours = asyncio._get_running_loop()
-        asyncio._set_running_loop(None)
-        try:
-            found: Any = importlib.import_module(module_name)
-        except (Exception, SystemExit) as error:
-            hint = f" Modules are looked for in {root}." if isinstance(error, ModuleNotFoundError) else ""
-            raise MarkschemeError(f"Cannot import `{name}`: {type(error).__name__}: {error}.{hint}") from error
-        finally:
-            asyncio._set_running_loop(ours)
-            _remember(root, set(sys.modules) - before)
+    current_imports(root)
+    found: Any = sys.modules.get(module_name) or importing(root, name, lambda: importlib.import_module(module_name))
     for attribute in attributes.split("."):
         if not hasattr(found, attribute):
             functions = [key for key, value in vars(found).items() if inspect.isfunction(value)]
@@ -58,24 +70,74 @@ def load_function(root: Path, name: str) -> Callable[..., Any]:
     return found  # type: ignore[no-any-return]
 
 
-def _remember(root: Path, names: set[str]) -> None:
-    for name in names:
-        file = Path(getattr(sys.modules.get(name), "__file__", None) or "")
-        top = root / name.partition(".")[0]
-        if file.suffix == ".py" and (file.is_relative_to(top) or file == top.with_suffix(".py")):
-            _imported[name] = (file, file.stat().st_mtime_ns)
+def current_imports(root: Path) -> Imports:
+    """Forgets all of them if one is out of date: a notebook outlives edits, and may move on to another eval."""
+    global _imports
+    with _LOCK:
+        if _imports.root != root or edited(root, _imports.files):
+            for name in _imports.modules:
+                # Python trusts bytecode whose source has the same size and the same whole second.
+                if cached := getattr(sys.modules.pop(name, None), "__cached__", None):
+                    Path(cached).unlink(missing_ok=True)
+            _imports = Imports(root)
+        if str(root) in sys.path:
+            sys.path.remove(str(root))
+        sys.path.insert(0, str(root))
+        return _imports
 
 
-def _forget_stale(root: Path) -> None:
-    """A notebook outlives edits to the user's code, and may move on to another eval's `agent.py`."""
-    if all(
-        file.is_relative_to(root) and file.exists() and file.stat().st_mtime_ns == modified
-        for file, modified in _imported.values()
-    ):
-        return
-    for name in _imported:
-        module = sys.modules.pop(name, None)
-        # Python trusts bytecode whose source has the same size and the same whole second.
-        if cached := getattr(module, "__cached__", None):
-            Path(cached).unlink(missing_ok=True)
-    _imported.clear()
+def importing(root: Path, name: str, work: Callable[[], T]) -> T:
+    """Do `work`, which imports the user's code, and remember what it imported. `name` is for the error."""
+    imports, before = current_imports(root), set(sys.modules)
+    importlib.invalidate_caches()
+    with recording(root) as files:
+        try:
+            return _outside_the_loop(work)
+        except MarkschemeError:
+            raise
+        except (Exception, SystemExit) as error:
+            hint = f" Modules are looked for in {root}." if isinstance(error, ModuleNotFoundError) else ""
+            raise MarkschemeError(f"Cannot import `{name}`: {type(error).__name__}: {error}.{hint}") from error
+        finally:
+            project = project_folder(root)
+            for module in set(sys.modules) - before:
+                file = Path(getattr(sys.modules.get(module), "__file__", None) or "")
+                if file.suffix == ".py" and file.is_relative_to(project) and not is_library(file):
+                    imports.modules.add(module)
+            imports.files = files.versions | imports.files
+
+
+def _outside_the_loop(work: Callable[[], T]) -> T:
+    """A module may call asyncio.run() as it loads, which it cannot do in a thread whose loop is running."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        running = False
+    else:
+        running = True
+    if not running:
+        return work()
+    done: Future[T] = Future()
+
+    def run() -> None:
+        asyncio.set_event_loop(_spare_loop())
+        try:
+            done.set_result(work())
+        except BaseException as error:
+            done.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    try:
+        return done.result()
+    except ValueError as error:
+        if "main thread" not in str(error):
+            raise
+    return work()  # it sets a signal handler, which Python allows only in the main thread
+
+
+@cache
+def _spare_loop() -> asyncio.AbstractEventLoop:
+    """For a module that calls asyncio.get_event_loop() as it loads."""
+    loop = asyncio.new_event_loop()
+    atexit.register(loop.close)
+    return loop

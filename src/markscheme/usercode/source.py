@@ -5,17 +5,26 @@ installed packages, are not seen.
 """
 
 import ast
+import contextlib
 import inspect
 import sys
-from collections.abc import Iterator
-from importlib.util import decode_source
+from collections.abc import Iterable, Iterator
+from importlib.util import decode_source, find_spec
 from pathlib import Path
 
+from markscheme.usercode.callables import given
 from markscheme.usercode.functions import load_function
+from markscheme.usercode.paths import is_library
+from markscheme.usercode.statements import statements_behind
+from markscheme.usercode.workers import worker_of
 
 
 def source_of(root: Path, name: str, whole_module: bool = False) -> str:
     """Empty if Python has no source for it. A check shares its module with the product, whose edits must not count."""
+    if worker := worker_of(name):
+        return worker.version
+    if in_eval := given(name):
+        return in_eval.fingerprint
     load_function(root, name)
     module_name, _, attributes = name.partition(":")
     try:
@@ -25,37 +34,24 @@ def source_of(root: Path, name: str, whole_module: bool = False) -> str:
         return ""
     statements = ast.parse(text).body
     if not whole_module:
-        statements = _behind(attributes.partition(".")[0], statements)
+        statements = statements_behind(attributes.partition(".")[0], statements)
         lines = text.split("\n")
         text = "\n".join("\n".join(lines[_first_line(item) - 1 : item.end_lineno]) for item in statements)
-    texts, waiting = {file: text}, list(_imported(root, file, statements))
+    return _with_imports(root, {file: text}, _imported(root, file, statements))
+
+
+def source_of_imports(root: Path, file: Path, statement: str) -> str:
+    """Of the project's modules that an import statement in `file` brings in. Nothing is imported."""
+    return _with_imports(root, {}, _imported(root, file, _parsed(statement)))
+
+
+def _with_imports(root: Path, texts: dict[Path, str], imported: Iterable[Path]) -> str:
+    waiting = list(imported)
     while waiting:
         if (path := waiting.pop()) not in texts:
             texts[path] = decode_source(path.read_bytes())
             waiting += _imported(root, path, _parsed(texts[path]))
     return "\n".join(texts.values())
-
-
-def _behind(name: str, statements: list[ast.stmt]) -> list[ast.stmt]:
-    """The top-level statements that make `name`, those that make what they use, and so on."""
-    made = [set(_names_made(statement)) for statement in statements]
-    wanted, chosen = {name, "*"}, set[int]()
-    while new := [index for index, names in enumerate(made) if index not in chosen and names & wanted]:
-        chosen.update(new)
-        wanted.update(node.id for index in new for node in ast.walk(statements[index]) if isinstance(node, ast.Name))
-    return [statements[index] for index in sorted(chosen)]
-
-
-def _names_made(node: ast.AST) -> Iterator[str]:
-    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-        yield node.name
-    elif isinstance(node, ast.alias):
-        yield node.asname or node.name.partition(".")[0]
-    elif isinstance(node, ast.Name | ast.Subscript | ast.Attribute) and isinstance(node.ctx, ast.Store):
-        yield from (part.id for part in ast.walk(node) if isinstance(part, ast.Name))
-    else:
-        for child in ast.iter_child_nodes(node):
-            yield from _names_made(child)
 
 
 def _first_line(statement: ast.stmt) -> int:
@@ -72,12 +68,24 @@ def _parsed(text: str) -> list[ast.stmt]:
 def _imported(root: Path, file: Path, statements: list[ast.stmt]) -> Iterator[Path]:
     for node in (node for statement in statements for node in ast.walk(statement)):
         if isinstance(node, ast.Import):
-            base, names = root, [alias.name for alias in node.names]
+            level, names = 0, [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
-            base = file.parents[min(node.level, len(file.parents)) - 1] if node.level else root
+            level = min(node.level, len(file.parents))
             names = [node.module or "", *(f"{node.module or ''}.{alias.name}" for alias in node.names)]
         else:
             continue
-        for stem in (base.joinpath(*name.split(".")) for name in names):
+        for name in names:
+            base = file.parents[level - 1] if level else _folder_of(root, name.partition(".")[0])
+            stem = base.joinpath(*name.split("."))
             candidates = stem.parent / f"{stem.name}.py", stem / "__init__.py"
-            yield from (path for path in candidates if path.is_relative_to(root) and path.is_file())
+            yield from (path for path in candidates if not is_library(path) and path.is_file())
+
+
+def _folder_of(root: Path, package: str) -> Path:
+    """Where a top-level module is. The project's code may be outside the eval's folder, as in a `src` layout."""
+    if not (root / f"{package}.py").exists() and not (root / package / "__init__.py").exists():
+        with contextlib.suppress(ImportError, ValueError):
+            if spec := find_spec(package):
+                for place in spec.submodule_search_locations or ([spec.origin] if spec.has_location else []):
+                    return Path(str(place)).parent
+    return root

@@ -9,35 +9,13 @@ import threading
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, InvalidStateError
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
-from markscheme.core.text import shorten
 from markscheme.usercode.functions import load_function
-
-# Set once any call has been given up on. Threads that it started may then keep the process from ending.
-abandoned = threading.Event()
-
-
-@dataclass(frozen=True)
-class FunctionResult:
-    """A function's value, or why there is none."""
-
-    value: Any = None
-    error: str | None = None
-    latency_ms: float = 0
-
-
-class FunctionRunner(Protocol):
-    """Somewhere to run a function: this process, or a cluster."""
-
-    parallel: bool  # whether heavy calls gain from being made side by side
-
-    async def call(self, function: str, args: tuple[Any, ...], timeout: float | None) -> FunctionResult: ...
-
-    def close(self) -> None: ...
+from markscheme.usercode.results import FunctionResult, raised
+from markscheme.usercode.workers import worker_of
 
 
 class OutOfTime(BaseException):
@@ -55,10 +33,12 @@ class ThreadRunner:
 
     def __init__(self, root: Path) -> None:
         self._load = cache(lambda name: load_function(root, name))
-        self._idle: list[_Worker] = []
+        self._idle: list[_Thread] = []
         self._loops: list[_Loop] = []  # the last is in use; any others were blocked
 
     async def call(self, function: str, args: tuple[Any, ...], timeout: float | None) -> FunctionResult:
+        if worker := worker_of(function):
+            return await worker.call(function, args, timeout)
         target = self._load(function)
         started = time.perf_counter()
         try:
@@ -72,17 +52,17 @@ class ThreadRunner:
         return returned
 
     async def _in_thread(self, work: Callable[[], Any], timeout: float | None) -> FunctionResult:
-        worker = self._idle.pop() if self._idle else _Worker()
+        thread = self._idle.pop() if self._idle else _Thread()
         done: Future[FunctionResult] = Future()
-        worker.inbox.put((work, done))
+        thread.inbox.put((work, done))
         try:
             returned = await _within(done, timeout)
         except BaseException as error:
             if isinstance(error, TimeoutError):
-                _halt(worker)
-            worker.inbox.put(None)
+                _halt(thread)
+            thread.inbox.put(None)
             raise
-        self._idle.append(worker)
+        self._idle.append(thread)
         return returned
 
     async def _on_loop(self, start: Callable[[], Awaitable[Any]], timeout: float | None) -> FunctionResult:
@@ -110,7 +90,7 @@ class ThreadRunner:
             self._loops.pop().close()
 
 
-class _Worker(threading.Thread):
+class _Thread(threading.Thread):
     def __init__(self) -> None:
         super().__init__(daemon=True)
         self.inbox: queue.SimpleQueue[tuple[Callable[[], Any], Future[FunctionResult]] | None] = queue.SimpleQueue()
@@ -124,7 +104,7 @@ class _Worker(threading.Thread):
                 try:
                     result = _returned(started, value=work())
                 except BaseException as error:
-                    result = _returned(started, error=_describe(error))
+                    result = raised(error, _since(started))
                 done.set_result(result)
 
 
@@ -156,7 +136,6 @@ async def _within(done: Future[FunctionResult], timeout: float | None) -> Functi
     except BaseException as error:
         if isinstance(error, TimeoutError) and done.done() and not done.cancelled():
             return done.result()  # the function was in time; it was this loop that was busy
-        abandoned.set()
         raise
 
 
@@ -171,12 +150,12 @@ async def _timed(start: Callable[[], Awaitable[Any]], tasks: list[asyncio.Task[A
     try:
         return _returned(started, value=await start())
     except BaseException as error:
-        return _returned(started, error=_describe(error))
+        return raised(error, _since(started))
 
 
 def _returned(started: float, value: Any = None, error: str | None = None) -> FunctionResult:
-    return FunctionResult(value, error, (time.perf_counter() - started) * 1000)
+    return FunctionResult(value, error, _since(started))
 
 
-def _describe(error: BaseException) -> str:
-    return shorten(f"{type(error).__name__}: {error}".removesuffix(": "), 500)
+def _since(started: float) -> float:
+    return (time.perf_counter() - started) * 1000

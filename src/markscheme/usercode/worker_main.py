@@ -1,0 +1,86 @@
+"""The program of a worker process: a line of JSON in for each request, and a line out for each reply."""
+
+import asyncio
+import dataclasses
+import json
+import os
+import queue
+import sys
+import threading
+from pathlib import Path
+from typing import Any
+
+from markscheme.core.errors import MarkschemeError
+from markscheme.core.text import shorten
+from markscheme.usercode import FunctionResult, ThreadRunner, load_function
+from markscheme.usercode.redirect import Redirect
+from markscheme.usercode.workers import MARK
+
+
+def main() -> None:
+    """The main thread imports, as it would in the user's own program. Calls are run from a loop in another."""
+    # The pipes are ours alone: the user's code reads nothing, and what it prints goes to standard error.
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    nothing = os.open(os.devnull, os.O_RDWR)
+    os.dup2(nothing, 0)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    if hasattr(os, "register_at_fork"):  # a child that kept the pipe open would hide this process's end
+        os.register_at_fork(after_in_child=lambda: os.dup2(nothing, replies.fileno()))
+
+    start = json.loads(requests.readline())
+    root, redirect = Path(start["root"]), Redirect(**start["redirect"])
+    sys.path[:] = start["path"]
+    sys.meta_path.insert(0, redirect)
+    runner, loop, writing = ThreadRunner(root), asyncio.new_event_loop(), threading.Lock()
+    imports: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
+
+    def reply(request: dict[str, Any], result: FunctionResult) -> None:
+        line = _encoded(request, result)
+        with writing:
+            replies.write(b"\n" + MARK + line + b"\n")
+            replies.flush()
+
+    async def call(request: dict[str, Any]) -> None:
+        try:
+            result = await runner.call(request["function"], tuple(request["args"]), request["timeout"])
+        except MarkschemeError as error:
+            result = FunctionResult(error=str(error))
+        reply(request, result)
+
+    def read() -> None:
+        for line in requests:
+            if "timeout" in (request := json.loads(line)):
+                asyncio.run_coroutine_threadsafe(call(request), loop)
+            else:
+                imports.put(request)
+        sys.stderr.flush()
+        os._exit(0)  # the command has ended, and no thread of the user's may keep this process alive
+
+    for work in (read, loop.run_forever):
+        threading.Thread(target=work, daemon=True).start()
+    while request := imports.get():
+        try:
+            function = load_function(root, request["function"])
+            reply(request, FunctionResult(function(*request["args"]) if "args" in request else None))
+        except MarkschemeError as error:
+            reply(request, FunctionResult(error=str(error)))
+
+
+def _encoded(request: dict[str, Any], result: FunctionResult) -> bytes:
+    try:
+        return json.dumps([request["id"], vars(result)], default=_plain).encode()
+    except Exception as error:
+        reason = f"`{request['function']}` returned neither text nor an answer record: {shorten(str(error))}"
+        return _encoded(request, dataclasses.replace(result, value=None, error=reason))
+
+
+def _plain(value: Any) -> Any:
+    """Not pickled, since unpickling would import today's version of the value's class."""
+    from pydantic_core import to_jsonable_python
+
+    return to_jsonable_python(value)
+
+
+if __name__ == "__main__":
+    main()

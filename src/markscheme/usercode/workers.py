@@ -1,0 +1,202 @@
+"""Runs the functions of another copy of the project in a worker process, so that the two never share a module."""
+
+import asyncio
+import contextlib
+import dataclasses
+import itertools
+import json
+import os
+import queue
+import subprocess
+import sys
+import threading
+from concurrent.futures import Future, InvalidStateError
+from pathlib import Path
+from typing import Any
+
+from markscheme.core.errors import MarkschemeError, Stop
+from markscheme.usercode.functions import load_function
+from markscheme.usercode.redirect import Redirect
+from markscheme.usercode.results import FunctionResult
+
+MARK = b"markscheme:"  # begins each reply, since Python's own start-up may print
+_GRACE_SECONDS = 3  # past a time limit, after which the process itself counts as stuck
+_open: dict[str, "Worker"] = {}
+
+
+class _Ended(Exception):
+    """The process ended before it replied."""
+
+
+class Worker:
+    """The process starts at the first use, and again after a crash."""
+
+    def __init__(self, root: Path, cwd: Path, redirect: Redirect, version: str) -> None:
+        """`root` is the eval's folder in the copy. `version` changes when the copy's files do."""
+        self.root, self.version = root, version
+        self._cwd, self._redirect = cwd, redirect
+        names = (version[:7] + (f".{number}" if number else "") for number in itertools.count())
+        self._name = next(name for name in names if _open.setdefault(name, self) is self)
+        self._processes: dict[bool, _Process] = {}  # by whether it takes one call at a time
+        self._first: list[dict[str, Any]] = []
+        self._alone = asyncio.Lock()
+
+    def function(self, name: str) -> str:
+        """The name by which to call this worker's version of a function. Importing it begins now."""
+        self._process().load(name)
+        return f"{name}@{self._name}"
+
+    def set_up(self, function: str, *args: Any) -> Any:
+        """Call a function that imports the user's code, now and in each later process. Gives its value."""
+        request = {"function": function, "args": args}
+        started = self._process().send(request)
+        self._first.append(request)
+        return self._value(started)
+
+    def require(self, function: str) -> None:
+        self._value(self._process().load(function.partition("@")[0]))
+
+    def _value(self, reply: Future[FunctionResult]) -> Any:
+        try:
+            result = reply.result()
+        except _Ended as ended:
+            raise MarkschemeError(f"{ended} as it imported the code.") from None
+        if result.error:
+            raise MarkschemeError(result.error)
+        return result.value
+
+    async def call(self, function: str, args: tuple[Any, ...], timeout: float | None) -> FunctionResult:
+        name = function.partition("@")[0]
+        with contextlib.suppress(_Ended):
+            return await self._call(self._process(), name, args, timeout)
+        # Any of the calls in flight may have ended the process. Only one that does so alone fails.
+        async with self._alone:
+            try:
+                return await self._call(self._process(alone=True), name, args, timeout)
+            except _Ended as ended:
+                return FunctionResult(error=f"{ended} while it ran `{name}`.")
+
+    async def _call(
+        self, process: "_Process", name: str, args: tuple[Any, ...], timeout: float | None
+    ) -> FunctionResult:
+        loading = process.load(name)
+        loaded = loading.result() if loading.done() else await asyncio.shield(asyncio.wrap_future(loading))
+        if loaded.error:
+            raise Stop(loaded.error)
+        reply = asyncio.wrap_future(process.send({"function": name, "args": args, "timeout": timeout}))
+        try:
+            return await asyncio.wait_for(reply, timeout and timeout + _GRACE_SECONDS)
+        except TimeoutError:
+            process.kill()
+            if process is self._processes.get(True):
+                return FunctionResult(error=f"`{name}` did not return within {timeout:g} s")
+            raise _Ended from None
+
+    def _process(self, alone: bool = False) -> "_Process":
+        if alone not in self._processes or self._processes[alone].ended:
+            if alone in self._processes:
+                self._processes[alone].close()
+            self._processes[alone] = _Process(self.root, self._cwd, self._redirect)
+            for request in self._first:
+                self._processes[alone].send(request)
+        return self._processes[alone]
+
+    def close(self) -> None:
+        _open.pop(self._name, None)
+        while self._processes:
+            self._processes.popitem()[1].close()
+
+
+class _Process:
+    def __init__(self, root: Path, cwd: Path, redirect: Redirect) -> None:
+        environment = os.environ | {"PWD": str(cwd)}
+        if paths := environment.get("PYTHONPATH"):  # for the programs that the code starts
+            moved = (redirect.moved(str(Path(path).absolute())) for path in paths.split(os.pathsep))
+            environment["PYTHONPATH"] = os.pathsep.join(moved)
+        # Our package is found by its own path, since the copy may hold another version of it.
+        program = "import sys; sys.path.insert(0, sys.argv.pop()); from markscheme.usercode.worker_main import main"
+        self._child = subprocess.Popen(
+            [sys.executable, "-P", "-c", f"{program}; main()", str(Path(__file__).parents[2])],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            cwd=cwd,
+            env=environment,
+            start_new_session=True,  # Ctrl-C is for the command, which then closes this
+        )
+        self.ended = False
+        self._copy = redirect.copy + os.sep
+        self._ids, self._lock = itertools.count(), threading.Lock()
+        self._waiting: dict[int, Future[FunctionResult]] = {}
+        self._loads: dict[str, Future[FunctionResult]] = {}
+        self._outbox: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+        path = [redirect.moved(str(Path(entry).absolute())) for entry in sys.path]
+        self._outbox.put(json.dumps({"root": str(root), "redirect": dataclasses.asdict(redirect), "path": path}))
+        for work in (self._write, self._read):
+            threading.Thread(target=work, daemon=True).start()
+
+    def load(self, name: str) -> Future[FunctionResult]:
+        if name not in self._loads:
+            self._loads[name] = self.send({"function": name})
+        return self._loads[name]
+
+    def send(self, request: dict[str, Any]) -> Future[FunctionResult]:
+        reply: Future[FunctionResult] = Future()
+        with self._lock:
+            if self.ended:
+                reply.set_exception(self._ending())
+            else:
+                self._waiting[number := next(self._ids)] = reply
+                self._outbox.put(json.dumps(request | {"id": number}))
+        return reply
+
+    def _write(self) -> None:
+        assert self._child.stdin
+        with contextlib.suppress(OSError), self._child.stdin as pipe:
+            while line := self._outbox.get():
+                pipe.write(line.encode() + b"\n")
+                pipe.flush()
+
+    def _read(self) -> None:
+        assert self._child.stdout
+        with self._child.stdout as pipe:
+            for line in pipe:
+                if line.startswith(MARK) and line.endswith(b"\n"):
+                    number, fields = json.loads(line[len(MARK) :])
+                    for key in ("error", "traceback"):  # the copy's path means nothing once it is deleted
+                        fields[key] = fields[key] and fields[key].replace(self._copy, "")
+                    with contextlib.suppress(InvalidStateError):  # the caller gave up waiting
+                        self._waiting.pop(number).set_result(FunctionResult(**fields))
+        self._child.wait()
+        with self._lock:
+            self.ended = True
+        for reply in self._waiting.values():
+            with contextlib.suppress(InvalidStateError):
+                reply.set_exception(self._ending())
+
+    def _ending(self) -> _Ended:
+        return _Ended(f"The worker process ended with status {self._child.returncode}")
+
+    def kill(self) -> None:
+        self._child.kill()
+        self.ended = True
+
+    def close(self) -> None:
+        self._outbox.put(None)
+        try:
+            self._child.wait(1)
+        except subprocess.TimeoutExpired:
+            self.kill()
+            self._child.wait()
+
+
+def worker_of(function: str) -> Worker | None:
+    """None for a function of this process."""
+    return _open.get(function.partition("@")[2]) if "@" in function else None
+
+
+def require_function(root: Path, name: str) -> None:
+    """Raises MarkschemeError unless it can be imported where it is to run."""
+    if worker := worker_of(name):
+        worker.require(name)
+    else:
+        load_function(root, name)
