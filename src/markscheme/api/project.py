@@ -7,11 +7,9 @@ from pathlib import Path
 
 from markscheme.core.errors import MarkschemeError, NotFound
 from markscheme.store.database import Database, parse_url
-from markscheme.suite.config import Config, eval_name, load_config
+from markscheme.suite.config import FILE_NAMES, Config, eval_name, load_config
 from markscheme.suite.files import open_text, reading, shown_path
 from markscheme.suite.yaml_file import Document, read_yaml
-
-FILE_NAMES = ("markscheme.yaml", "markscheme.yml")
 
 
 class Project:

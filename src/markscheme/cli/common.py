@@ -4,9 +4,9 @@ import os
 import shlex
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TextIO
 
 import typer
 
@@ -31,10 +31,36 @@ Runs = Annotated[list[str] | None, typer.Argument(metavar="RUN", help="The defau
 RUN = "A run's id, the beginning of one, a variant (its latest run), or a baseline file."
 
 
+class _Stdout:
+    """Keeps standard output for the command. The user's child processes, threads and exit handlers get standard error."""
+
+    may_reserve = False  # it cannot be undone, so only where the command is the whole process
+    reserved: TextIO | None = None
+
+    def reserve(self) -> None:
+        if self.may_reserve and not self.reserved and sys.stdout and sys.stderr:
+            sys.stdout.flush()
+            self.reserved = os.fdopen(os.dup(1), "w", encoding="utf-8", errors="backslashreplace")
+            os.dup2(2, 1)
+            sys.stdout = sys.stderr
+
+    def close(self) -> None:
+        if self.reserved:
+            with suppress(OSError):
+                self.reserved.close()
+
+
+STDOUT = _Stdout()
+
+
+def output() -> TextIO:
+    return STDOUT.reserved or sys.stdout
+
+
 def screen() -> "Screen":
     from markscheme.reports.terminal import Screen
 
-    return Screen()
+    return Screen(output())
 
 
 def print_json(value: Any) -> None:
@@ -63,13 +89,14 @@ def write(pieces: Iterable[str], out: Path | None) -> None:
         with writing(out) as file:
             file.writelines(pieces)
         return
+    stream = output()
     try:
-        sys.stdout.flush()
+        stream.flush()
         for piece in pieces:  # as bytes, so that no platform doubles the line ends of a CSV
-            sys.stdout.buffer.write(piece.encode("utf-8", "replace"))
-        sys.stdout.buffer.flush()
+            stream.buffer.write(piece.encode("utf-8", "replace"))
+        stream.buffer.flush()
     except OSError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python fails again as it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # or Python fails again as it exits
         if not isinstance(error, BrokenPipeError):  # `| head` has all that it wants
             raise MarkschemeError(f"The output cannot be written: {error.strerror}.") from None
 
@@ -77,6 +104,7 @@ def write(pieces: Iterable[str], out: Path | None) -> None:
 @contextmanager
 def users_code() -> Iterator[None]:
     """What the user's own code prints goes to standard error, so that `--json` stays JSON."""
+    STDOUT.reserve()
     with redirect_stdout(sys.stderr):
         yield
 

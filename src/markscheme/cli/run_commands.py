@@ -9,7 +9,19 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 import markscheme
-from markscheme.cli.common import RUN, Concurrency, Db, Eval, Json, again, conclude, print_json, screen, users_code
+from markscheme.cli.common import (
+    RUN,
+    Concurrency,
+    Db,
+    Eval,
+    Json,
+    again,
+    conclude,
+    output,
+    print_json,
+    screen,
+    users_code,
+)
 
 Fresh = Annotated[bool, typer.Option("--fresh", help="Reuse no stored model call.")]
 Budget = Annotated[float | None, typer.Option(metavar="USD", help="Stop, resumably, rather than spend more.")]
@@ -25,7 +37,8 @@ def run(
     baseline: Annotated[
         str | None,
         typer.Option(
-            metavar="RUN", help="A run, variant or file. The default is the pinned run, else the first variant."
+            metavar="RUN",
+            help="git:REF, or a run, variant or file. The default is the pinned run, else the first variant.",
         ),
     ] = None,
     save_baseline: Annotated[
@@ -99,7 +112,7 @@ def rejudge(
 
 
 def _carry_out(work: Callable[[Any], Coroutine[Any, Any, "markscheme.Result"]], as_json: bool, resume: str) -> NoReturn:
-    from markscheme.cli.signals import exit_despite_hung_threads, interruptible
+    from markscheme.cli.signals import interruptible
 
     resume = _PASSWORD.sub(r"\1***", resume)
     hint = f"What was done is stored, and no call is paid for twice. To go on: {resume}"
@@ -110,12 +123,10 @@ def _carry_out(work: Callable[[Any], Coroutine[Any, Any, "markscheme.Result"]], 
             result = interruptible(work(watcher), begun=lambda: bool(watcher.runs))
     except KeyboardInterrupt:
         print(f"\nStopped. {hint}", file=sys.stderr)
-        exit_despite_hung_threads(3)
         raise typer.Exit(3) from None
-    exit_despite_hung_threads(result.exit_code)
     try:
         conclude(result, as_json, watcher.runs)
     finally:
         if result.stopped:
-            sys.stdout.flush()
+            output().flush()
             print(f"Stopped: {result.stopped}\n{hint}" if as_json else hint, file=sys.stderr)

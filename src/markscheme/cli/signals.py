@@ -38,24 +38,17 @@ def interruptible(work: Coroutine[Any, Any, T], begun: Callable[[], bool]) -> T:
                 signal.signal(number, handler)
 
 
-def exit_despite_hung_threads(status: int) -> None:
-    """Python waits for every thread pool before it exits, and a call that was given up on may hang in one."""
-    from markscheme.usercode.threads import abandoned
+def exit_despite_threads(status: int) -> None:
+    """Call this just before the process exits. Python waits for every thread, and the user's code may have left one."""
 
-    if not abandoned.is_set():
-        return
-    exiting, joined = threading.Event(), threading.Event()
+    def end() -> None:
+        try:
+            sys.stdout.flush()
+            sys.stderr.flush()
+        finally:
+            os._exit(status)
 
-    def watch() -> None:
-        exiting.wait()
-        if not joined.wait(_GRACE_SECONDS):
-            try:
-                sys.stdout.flush()
-                sys.stderr.flush()
-            finally:
-                os._exit(status)
-
-    threading.Thread(target=watch, daemon=True).start()
-    # The only hook that runs before the pools are waited for; atexit's runs after.
-    threading._register_atexit(exiting.set)  # type: ignore[attr-defined]
-    atexit.register(joined.set)
+    timer = threading.Timer(_GRACE_SECONDS, end)
+    timer.daemon = True
+    timer.start()
+    atexit.register(timer.cancel)  # reached once every thread has ended, and before the user's own handlers

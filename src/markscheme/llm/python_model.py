@@ -23,7 +23,8 @@ class PythonModel:
         returned = await self._functions.call(self._model.name, (messages,), self._model.timeout)
         if returned.error or not isinstance(returned.value, str):
             wrong_type = f"`{self._model.name}` returned {type(returned.value).__name__}, not text"
-            raise Pending("function_failed", returned.error or wrong_type)
+            detail = {"traceback": returned.traceback} if returned.traceback else None
+            raise Pending("function_failed", returned.error or wrong_type, detail)
         if len(returned.value) > limits.REPLY_BYTES:
             raise Pending("reply_too_large", f"The reply is over the limit of {limits.REPLY_BYTES:,} characters.")
         return Reply(returned.value, latency_ms=returned.latency_ms)

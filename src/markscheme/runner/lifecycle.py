@@ -12,8 +12,11 @@ from markscheme.runner.variant_run import VariantRun
 from markscheme.store import runs
 from markscheme.store.calls import usage_of
 from markscheme.store.database import Database, StoreError, now
+from markscheme.store.records import read_records
 from markscheme.store.revisions import save_suite
 from markscheme.suite.suite import Suite
+from markscheme.usercode.files_read import edited
+from markscheme.usercode.functions import current_imports, tracking
 
 
 def store_suite(db: Database, suite: Suite) -> None:
@@ -35,24 +38,67 @@ def draft_run(suite: Suite, variant: str, plan: Plan, total: int) -> Run:
     )
 
 
-def resumable(db: Database, draft: Run, positions: Sequence[int]) -> Run | None:
+def resumable(scheduler: Scheduler, draft: Run) -> Run | None:
     """The variant's latest run, if it is the same work. It may have finished while another variant had not."""
+    db, suite = scheduler.db, scheduler.suite
     for run in runs.list_runs(db, draft.eval, draft.variant, limit=1):
         if (
             run.suite == draft.suite
             and _work(run.plan) == _work(draft.plan)
             and run.status != "stopped_early"
             and not run.rejudged_from
-            and list(runs.positions_in(db, run)) == list(positions)
+            and list(runs.positions_in(db, run)) == suite.selected
+            and not (run.plan.system and edited(suite.config.root, run.plan.system.files))
+            and not old_code_error(db, run)  # a missing package may have been installed since
         ):
             return run
     return None
+
+
+def old_code_error(db: Database, run: Run) -> str | None:
+    """What a variant from a revision or another folder raised, if every one of its attempts failed."""
+    if not _is_from_elsewhere(run):
+        return None
+    error = None
+    for record in read_records(db, run, brief=True):
+        for attempt in (graded.attempt for graded in record.attempts):
+            if not attempt.error or attempt.problem:
+                return None
+            error = error or attempt.traceback or attempt.error
+    return error
+
+
+def _is_from_elsewhere(run: Run) -> bool:
+    return bool(run.plan.variant.keys() & {"ref", "root"})
+
+
+@contextlib.contextmanager
+def noting_files_read(scheduler: Scheduler, variant_runs: Sequence[VariantRun]) -> Iterator[None]:
+    """Stores with each run of the user's code which files were read, so that it is not resumed after an edit."""
+    root, systems = scheduler.suite.config.root, [(item, item.run.plan.system) for item in variant_runs]
+    coded = [(item, system) for item, system in systems if system and system.code and not _is_from_elsewhere(item.run)]
+    if not coded:
+        yield
+        return
+    at_import = current_imports(root).data_files
+    with tracking(root) as files:
+        try:
+            yield
+        finally:
+            for item, system in coded:
+                read = dict(sorted((at_import | files.versions | system.files).items()))
+                if read != system.files:
+                    plan = item.run.plan.model_copy(update={"system": system.model_copy(update={"files": read})})
+                    with contextlib.suppress(StoreError):
+                        item.run = runs.update_run(scheduler.db, item.run, plan=plan)
 
 
 def _work(plan: Plan) -> Plan:
     """Without what changes no result, since a slower pace or another key is how a stopped run is often fixed."""
     idle = () if "python" in plan.variant else (*RequestLimits.model_fields, "api_key_env")
     settings = plan.variant.get("http", plan.variant)
+    if plan.system:
+        plan = plan.model_copy(update={"system": plan.system.model_copy(update={"files": {}})})
     return plan.model_copy(update={"variant": {k: v for k, v in settings.items() if k not in idle}, "fresh": False})
 
 

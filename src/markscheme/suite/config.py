@@ -19,6 +19,8 @@ from markscheme.suite.rows import read_rows
 from markscheme.suite.yaml_file import Document
 from markscheme.variants import Variant, read_variant
 
+FILE_NAMES = ("markscheme.yaml", "markscheme.yml")
+
 
 class EvalFile(Settings):
     name: Prose | None = Field(
@@ -101,9 +103,8 @@ def _config(path: Path, document: Document) -> Config:
     given = {
         key: value for key, value in document.value.items() if value is not None or key not in EvalFile.model_fields
     }
-    file = EvalFile.read(
-        {k: v if k == "cases" and not isinstance(v, list) else with_files(v, root, (k,)) for k, v in given.items()}
-    )
+    as_written = ("variants",) if isinstance(given.get("cases"), list) else ("variants", "cases")
+    file = EvalFile.read({k: v if k in as_written else with_files(v, root, (k,)) for k, v in given.items()})
     cases = file.cases
     if not isinstance(cases, list):
         cases = DataFile.read({"file": cases} if isinstance(cases, str) else cases, "cases")
@@ -111,7 +112,7 @@ def _config(path: Path, document: Document) -> Config:
     variants, graders = {}, {}
     for name, data in file.variants.items():
         try:
-            variants[as_name(name, name)] = read_variant(data)
+            variants[as_name(name, name)] = read_variant(_with_own_files(data, root))
         except Invalid as invalid:
             raise invalid.under("variants", name) from None
     for name, data in file.graders.items():
@@ -121,6 +122,13 @@ def _config(path: Path, document: Document) -> Config:
             raise invalid.under("graders", name) from None
     name = eval_name(path, document)
     return Config(path, document, name, file.task, cases, variants, file.judge, graders, file.samples, file.gate)
+
+
+def _with_own_files(variant: Any, root: Path) -> Any:
+    """The files of a variant with `ref` or `root` are read only when it is run. Until then a template stands in."""
+    if isinstance(variant, dict) and any(variant.get(key) is not None for key in ("ref", "root")):
+        return with_files(variant, root, read=lambda *_: "{{ input }}")
+    return with_files(variant, root)
 
 
 def _check_metrics(config: Config) -> None:

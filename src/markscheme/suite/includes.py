@@ -1,6 +1,7 @@
 """`{file: path}`: long text kept in a file of its own."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,20 +15,20 @@ _AS_WRITTEN = ("params", "body", "arguments", "columns", "answers", "properties"
 _PROMPTS = [(key,) for key in ("system", "prompt", "judge_prompt", "system_prompt", "task", "rubric")]
 
 
-def with_files(value: Any, root: Path, path: KeyPath = ()) -> Any:
+def with_files(value: Any, root: Path, path: KeyPath = (), read: Callable[[Path, int, str], str] = read_text) -> Any:
     if isinstance(value, list):
-        return [with_files(item, root, (*path, index)) for index, item in enumerate(value)]
+        return [with_files(item, root, (*path, index), read) for index, item in enumerate(value)]
     if isinstance(value, str) and path[-1:] in _PROMPTS and "." in value and os.path.isfile(root / value):  # noqa: PTH113
         raise Invalid(path, f"this would send the file's name, not its text. Write {{file: {value}}}")
     if not isinstance(value, dict):
         return value
     if isinstance(value.get("file"), str) and value.keys() <= {"file", "encoding"}:
         try:
-            return read_text(root / value["file"], limits.LINE_CHARS, str(value.get("encoding", "utf-8")))
+            return read(root / value["file"], limits.LINE_CHARS, str(value.get("encoding", "utf-8")))
         except MarkschemeError as error:
             raise Invalid(path, str(error)) from None
     named_by_user = path[-1:] in (("graders",), ("variants",))
     return {
-        key: item if key in _AS_WRITTEN and not named_by_user else with_files(item, root, (*path, key))
+        key: item if key in _AS_WRITTEN and not named_by_user else with_files(item, root, (*path, key), read)
         for key, item in value.items()
     }

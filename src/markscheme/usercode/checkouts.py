@@ -23,6 +23,17 @@ class Checkout:
     folder: Path
     version: str  # the commit, or a digest of the folder's files
     paths: list[str]
+    is_commit: bool = True
+
+    def holds(self, path: Path) -> bool:
+        """Whether it is a file of this version, and not a link to one of today's."""
+        return path.is_file() and path.resolve().is_relative_to(self.folder)
+
+    def place(self, path: Path) -> Path:
+        """The file that a path means, which was made from the checkout's folder and may lead out of it."""
+        if not self.is_commit or Path(os.path.normpath(path)).is_relative_to(self.folder):
+            return path
+        return self.today / path.relative_to(self.folder) if path.is_relative_to(self.folder) else self.moved(path)
 
     def moved(self, path: Path) -> Path:
         """The same place in this checkout. A path outside the project stays as it is."""
@@ -36,7 +47,9 @@ class Checkout:
 
     def changed_lock_files(self, root: Path) -> list[str]:
         """In the eval's folder, and in those above it."""
-        folders = [folder.relative_to(self.today) for folder in (root, *root.parents) if folder.is_relative_to(self.today)]
+        folders = [
+            folder.relative_to(self.today) for folder in (root, *root.parents) if folder.is_relative_to(self.today)
+        ]
         tops = self.today, self.folder
         names = {
             file.relative_to(top)
@@ -74,7 +87,7 @@ class Checkouts(ExitStack):
             for file in (Path(parent, name) for name in sorted(files) if not name.startswith(".")):
                 paths.append(str(file.relative_to(folder)))
                 hasher.update(os.fsencode(f"{paths[-1]}\0{version_of(file)}\0"))
-        return Checkout(root, folder, hasher.hexdigest()[:24], paths)
+        return Checkout(root, folder, hasher.hexdigest()[:24], paths, is_commit=False)
 
     def worker(self, checkout: Checkout, root: Path) -> Worker:
         """`root` is the eval's folder in the checkout. Relative paths in the code must lead to the checkout too."""

@@ -1,7 +1,7 @@
 """The user's code behind a function, so that an edit to it can be noticed.
 
-It follows names within the function's module, and imports of the project's other modules. Data files, and
-installed packages, are not seen.
+It follows names within the function's module, and imports of the project's other modules, and files that this code
+names and that are read as it is imported. Installed packages are not seen.
 """
 
 import ast
@@ -12,8 +12,9 @@ from collections.abc import Iterable, Iterator
 from importlib.util import decode_source, find_spec
 from pathlib import Path
 
+from markscheme.core.jsontext import digest
 from markscheme.usercode.callables import given
-from markscheme.usercode.functions import load_function
+from markscheme.usercode.functions import current_imports, load_function
 from markscheme.usercode.paths import is_library
 from markscheme.usercode.statements import statements_behind
 from markscheme.usercode.workers import worker_of
@@ -37,7 +38,19 @@ def source_of(root: Path, name: str, whole_module: bool = False) -> str:
         statements = statements_behind(attributes.partition(".")[0], statements)
         lines = text.split("\n")
         text = "\n".join("\n".join(lines[_first_line(item) - 1 : item.end_lineno]) for item in statements)
-    return _with_imports(root, {file: text}, _imported(root, file, statements))
+    text = _with_imports(root, {file: text}, _imported(root, file, statements))
+    data = current_imports(root).data_files
+    return "\n".join([text, *(data[path] for path in sorted(data) if Path(path).name in text)])
+
+
+def source_digest(root: Path | str, name: str) -> str:
+    return digest(source_of(Path(root), name))
+
+
+def file_of(root: str, name: str) -> str | None:
+    """The file of the module that a function's name begins with. None for a callable of an `Eval`."""
+    load_function(Path(root), name)
+    return getattr(sys.modules.get(name.partition(":")[0]), "__file__", None)
 
 
 def source_of_imports(root: Path, file: Path, statement: str) -> str:
@@ -86,6 +99,6 @@ def _folder_of(root: Path, package: str) -> Path:
     if not (root / f"{package}.py").exists() and not (root / package / "__init__.py").exists():
         with contextlib.suppress(ImportError, ValueError):
             if spec := find_spec(package):
-                for place in spec.submodule_search_locations or ([spec.origin] if spec.has_location else []):
-                    return Path(str(place)).parent
+                for place in spec.submodule_search_locations or ([str(spec.origin)] if spec.has_location else []):
+                    return Path(place).parent
     return root

@@ -46,12 +46,15 @@ class Worker:
         self._process().load(name)
         return f"{name}@{self._name}"
 
+    def ask(self, function: str, *args: Any) -> Any:
+        """Call a function of ours that imports the user's code. Gives its value."""
+        return self._value(self._process().send({"function": function, "args": args}))
+
     def set_up(self, function: str, *args: Any) -> Any:
-        """Call a function that imports the user's code, now and in each later process. Gives its value."""
-        request = {"function": function, "args": args}
-        started = self._process().send(request)
-        self._first.append(request)
-        return self._value(started)
+        """As `ask`, and each later process calls it too."""
+        value = self.ask(function, *args)
+        self._first.append({"function": function, "args": args})
+        return value
 
     def require(self, function: str) -> None:
         self._value(self._process().load(function.partition("@")[0]))

@@ -1,7 +1,8 @@
 """What every variant is, and the answer record that most of them give."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field
 
@@ -9,7 +10,7 @@ from markscheme.core import limits
 from markscheme.core.errors import nearest
 from markscheme.core.jsontext import as_text
 from markscheme.core.plan import System
-from markscheme.core.settings import DataFile, Invalid, Settings
+from markscheme.core.settings import DataFile, Invalid, Prose, Settings
 from markscheme.core.text import without_surrogates
 from markscheme.core.values import Attempt, Case
 from markscheme.llm.model import Model
@@ -20,8 +21,14 @@ class Variant(Settings):
     """A system under test. Its fields are its keys in the eval file."""
 
     can_resample: ClassVar[bool] = True  # asking again gives a new answer
-    # Its answers can be had again for nothing, from stored calls or a file, so they need not be committed at once.
-    answers_are_kept: ClassVar[bool] = False
+
+    ref: Prose | None = Field(None, description="Take its files and code from this git revision.")
+    root: Prose | None = Field(None, description="Take its files and code from this folder.")
+
+    @property
+    def answers_are_kept(self) -> bool:
+        """Whether its answers can be had again for nothing, so that they need not be committed at once."""
+        return False
 
     @property
     def answered_by(self) -> str:
@@ -56,6 +63,18 @@ class Variant(Settings):
             reads=self.fields_read(),
             can_resample=self.can_resample,
             code=self.code_digest(root),
+        )
+
+    def from_other_files(self, in_worker: Callable[[str], str]) -> Self:
+        """Itself, for a git revision or another folder. `in_worker` gives the name of a function's version there.
+
+        A kind must say that it can do this, or today's system would be compared with itself.
+        """
+        raise Invalid(
+            (),
+            f"`{self.answered_by}` is not run from the project's files, so its earlier version cannot be started. "
+            "Run the old version yourself and add it as a second variant. Or save it once with "
+            "`run --save-baseline FILE`, and compare with `--baseline FILE`.",
         )
 
     def prepare(self, root: Path) -> None:
@@ -121,5 +140,5 @@ def make_attempt(answer: str, sample: int, **facts: Any) -> Attempt:
     return Attempt(without_surrogates(answer), sample, **facts)
 
 
-def failed(error: str, sample: int, latency_ms: float | None = None) -> Attempt:
-    return Attempt("", sample, error=error, latency_ms=latency_ms)
+def failed(error: str, sample: int, latency_ms: float | None = None, traceback: str | None = None) -> Attempt:
+    return Attempt("", sample, error=error, latency_ms=latency_ms, traceback=traceback)

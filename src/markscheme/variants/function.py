@@ -2,18 +2,19 @@
 
 import copy
 import dataclasses
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel, Field
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from markscheme.core.errors import MarkschemeError
-from markscheme.core.jsontext import dumps, loads
+from markscheme.core.jsontext import digest, dumps, loads
 from markscheme.core.settings import Invalid
 from markscheme.core.values import Attempt, Case
 from markscheme.llm.services import Services
-from markscheme.usercode import FunctionName, load_function
+from markscheme.usercode import FunctionName, require_function, source_of
 from markscheme.variants.base import AnswerRecord, Variant, failed, make_attempt
 
 
@@ -30,16 +31,22 @@ class PythonVariant(Variant):
     def fields_read(self) -> list[str]:
         return ["input"]
 
+    def code_digest(self, root: Path) -> str:
+        return digest(source_of(root, self.python, whole_module=True))
+
+    def from_other_files(self, in_worker: Callable[[str], str]) -> Self:
+        return self.model_copy(update={"python": in_worker(self.python)})
+
     def prepare(self, root: Path) -> None:
         try:
-            load_function(root, self.python)
+            require_function(root, self.python)
         except MarkschemeError as error:
             raise Invalid(("python",), str(error)) from None
 
     async def answer(self, case: Case, sample: int, services: Services) -> Attempt:
         returned = await services.invoke(self.python, (copy.deepcopy(case.input),), self.timeout)
         if returned.error:
-            return failed(returned.error, sample, returned.latency_ms)
+            return failed(returned.error, sample, returned.latency_ms, returned.traceback)
         if isinstance(returned.value, str):
             return make_attempt(returned.value, sample, latency_ms=returned.latency_ms)
         try:

@@ -1,6 +1,7 @@
 """Answers that were given earlier, from a file."""
 
-from typing import ClassVar
+from collections.abc import Callable
+from typing import ClassVar, Self
 
 from pydantic import Field
 
@@ -12,9 +13,12 @@ class RecordedVariant(Variant):
     """Answer records, by case id. The runner reads the file, and nothing is called."""
 
     can_resample: ClassVar[bool] = False
-    answers_are_kept: ClassVar[bool] = True
 
     answers: DataSource = Field(description="A file of answer records.")
+
+    @property
+    def answers_are_kept(self) -> bool:
+        return True
 
     @property
     def answered_by(self) -> str:
@@ -26,3 +30,6 @@ class RecordedVariant(Variant):
 
     def fields_read(self) -> list[str]:
         return ["input"]
+
+    def from_other_files(self, in_worker: Callable[[str], str]) -> Self:
+        return self

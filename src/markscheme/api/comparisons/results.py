@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from datetime import datetime
 
-from markscheme.analysis.results import Result, RunResult
+from markscheme.analysis.results import Comparison, Excerpt, Result, RunResult
 from markscheme.api.comparisons.baselines import named_run, require_finished
 from markscheme.api.comparisons.described import comparison_result, run_result
 from markscheme.api.comparisons.excerpts import excerpts_alone, excerpts_of
@@ -49,17 +49,25 @@ def runs(project: ProjectLike = None, *, variant: str | None = None, limit: int 
     return [run_result(workspace.store, run) for run in list_runs(workspace.store, name, variant, limit)]
 
 
+def gated_pairs(made: Sequence[Run], baseline: Run | None) -> list[tuple[Run | None, Run]]:
+    """Each run that is gated, after its baseline. Against a git revision, each variant has its own, or none."""
+    by_id = {run.id: run for run in made}
+    if len(made) > 1 and any(run.plan.since for run in made):
+        return [(by_id.get(run.baseline or ""), run) for run in made if run.plan.since]
+    return [(baseline, run) for run in [run for run in made if not baseline or run.id != baseline.id] or made]
+
+
 def assemble(db: Database, made: Sequence[Run], baseline: Run | None, stopped: str | None = None) -> Result:
     """Each of `made` against the baseline, which may be one of them, or else each alone."""
-    candidates = [run for run in made if not baseline or run.id != baseline.id] or list(made)
-    shown = [baseline, *candidates] if baseline else candidates
+    shown: list[Run] = []
+    comparisons: list[Comparison] = []
+    excerpts: list[Excerpt] = []
+    for old, new in gated_pairs(made, baseline):
+        shown += [old, new] if old and old not in shown else [new]
+        if old:
+            comparisons.append(comparison_result(db, old, new))
+        excerpts += excerpts_of(db, old, new, comparisons[-1]) if old else excerpts_alone(db, new)
     summaries = [run_result(db, run) for run in shown]
-    if baseline:
-        comparisons = [comparison_result(db, baseline, run) for run in candidates]
-        pairs = zip(candidates, comparisons, strict=True)
-        excerpts = [item for run, comparison in pairs for item in excerpts_of(db, baseline, run, comparison)]
-    else:
-        comparisons, excerpts = [], [item for run in shown for item in excerpts_alone(db, run)]
     return Result(
         eval=made[0].eval,
         runs=summaries,

@@ -45,7 +45,7 @@ async def run_async(
     saved = None if save_baseline is None else output_path(save_baseline, project)
     with ExitStack() as files:
         setup = set_up(workspace, files, variants, tags, limit, baseline, fresh, resume, _spares(save_baseline, spares))
-        if stop_early and not setup.baseline:
+        if stop_early and not setup.baseline and not any(item.run.baseline for item in setup.variant_runs):
             raise MarkschemeError("`--stop-early` needs a baseline to lose to. Run two variants, or give `--baseline`.")
         answering = [model for item in setup.variant_runs if item.variant for model in item.variant.models()]
         async with Engine(workspace.store, workspace.root, options, [*answering, *setup.suite.judge_models]) as engine:

@@ -2,23 +2,25 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 from markscheme.analysis.comparable import require_same_samples
 from markscheme.api.comparisons.baselines import named_run, require_finished
+from markscheme.api.comparisons.git_baseline import GIT, draft, with_earlier_runs
 from markscheme.api.project import Workspace
 from markscheme.core.errors import MarkschemeError, NotFound
 from markscheme.core.plan import Run
 from markscheme.core.settings import Invalid
 from markscheme.core.text import counted
-from markscheme.runner.lifecycle import draft_run
 from markscheme.runner.variant_run import VariantRun
 from markscheme.store import runs
-from markscheme.suite.answers import RecordedAnswers
 from markscheme.suite.config import Config
+from markscheme.suite.earlier_eval import earlier_eval
+from markscheme.suite.loaded_variants import load_variant
 from markscheme.suite.suite import Suite, load_suite
 from markscheme.suite.warnings import eval_warnings
+from markscheme.usercode.checkouts import Checkouts
 
 Names = Sequence[str] | str
 
@@ -27,7 +29,7 @@ Names = Sequence[str] | str
 class Setup:
     suite: Suite
     variant_runs: list[VariantRun]
-    baseline: Run | None  # a stored run, or the run of the first of them
+    baseline: Run | None  # a stored run, or the run of the first of them. None where each run names its own.
 
 
 def as_list(names: Names) -> list[str]:
@@ -55,23 +57,26 @@ def set_up(
     if spares is not None and len(names) > 1:
         raise MarkschemeError(f"`--save-baseline` saves one variant. Choose it, as in `--variant {names[0]}`.")
     named = None if baseline is None else os.fspath(baseline)
-    against = _baseline(workspace, config, names, named or (_unfinished_baseline(workspace, names) if resume else None))
-    if isinstance(against, str):
+    named = named or (_unfinished_baseline(workspace, names) if resume else None)
+    checkouts, earlier, against = files.enter_context(Checkouts()), None, None
+    if named and named.startswith(GIT) and named not in config.variants:
+        earlier = earlier_eval(config, named.removeprefix(GIT), checkouts)
+    elif isinstance(against := _baseline(workspace, config, names, named), str):
         names = [against, *(name for name in names if name != against)]
-    chosen = {name: config.variant(name) for name in names}
-    suite = load_suite(config, chosen, as_list(tags), limit)
+    chosen = {name: load_variant(config, name, checkouts) for name in names}
+    old = {name: earlier.variant(name) for name in names} if earlier else {}
+    for loaded in chosen.values():
+        loaded.prepare(config)
+    suite = load_suite(config, {name: loaded.variant for name, loaded in chosen.items()}, as_list(tags), limit)
 
     variant_runs, notes = [], list(_notes(workspace, suite))
-    for name, variant in chosen.items():
-        plan = suite.plan(variant.definition(), variant.describe(config.root), fresh)
-        if spares and variant.can_resample and name != against:
-            plan = plan.model_copy(update={"spares": spares})
-        variant_run = VariantRun(draft_run(suite, name, plan, len(suite.selected)), variant, notes=list(notes))
-        if source := variant.answers_file:
-            recorded = files.enter_context(closing(RecordedAnswers(config.root, source)))
-            variant_run.recorded = recorded.answer
-            variant_run.notes += recorded.mismatches(suite.ids, suite.selected, config.samples.n)
-        variant_runs.append(variant_run)
+    for name, loaded in chosen.items():
+        variant_runs.append(item := draft(suite, loaded, name, fresh, checkouts))
+        item.notes[:0] = notes
+        if spares and item.can_resample and name != against:
+            item.run = item.run.model_copy(update={"plan": item.run.plan.model_copy(update={"spares": spares})})
+    if earlier:
+        variant_runs = with_earlier_runs(suite, earlier, old, variant_runs)
     if isinstance(against, Run):
         require_same_samples(against, variant_runs[0].run.plan)
     return Setup(suite, variant_runs, variant_runs[0].run if isinstance(against, str) else against)
@@ -96,6 +101,8 @@ def _unfinished_baseline(workspace: Workspace, names: list[str]) -> str | None:
     """What the run that is being resumed was to be compared with, or it would end with no gate."""
     db = workspace.store
     for run in runs.list_runs(db, workspace.name, names[-1], limit=1):
+        if since := run.plan.since:  # it may have stopped while a drop was being confirmed, or by another variant
+            return GIT + since.given
         if run.status != "finished" and (old := runs.get_run(db, run.baseline or "")):
             return old.variant if old.command == run.command else old.rejudged_from if old.plan.regraded else old.id
     return None

@@ -1,0 +1,73 @@
+"""`--baseline git:REF`: each variant beside itself as it was at a revision."""
+
+from collections.abc import Mapping
+from contextlib import closing
+
+from markscheme.core.errors import MarkschemeError
+from markscheme.runner.lifecycle import draft_run
+from markscheme.runner.variant_run import VariantRun
+from markscheme.suite.answers import RecordedAnswers
+from markscheme.suite.earlier_eval import EarlierEval, earlier_eval
+from markscheme.suite.eval_changes import eval_changes
+from markscheme.suite.loaded_variants import LoadedVariant
+from markscheme.suite.suite import Suite, check_variants
+from markscheme.usercode.checkouts import Checkouts
+
+GIT = "git:"
+
+
+def variant_at(suite: Suite, name: str, ref: str, checkouts: Checkouts, fresh: bool = False) -> VariantRun | None:
+    """A variant as it was at a revision, ready for `execute_runs` on today's suite until `checkouts` is closed.
+
+    None if it did not exist then. Raises MarkschemeError if it cannot start.
+    """
+    earlier = earlier_eval(suite.config, ref, checkouts)
+    loaded = earlier.variant(name)
+    return _earlier_run(suite, earlier, loaded, fresh) if loaded else None
+
+
+def with_earlier_runs(
+    suite: Suite, earlier: EarlierEval, old: Mapping[str, LoadedVariant | None], candidates: list[VariantRun]
+) -> list[VariantRun]:
+    """Each candidate after its own baseline, which its run names."""
+    baselines = {
+        name: _earlier_run(suite, earlier, loaded, candidates[0].run.plan.fresh)
+        for name, loaded in old.items()
+        if loaded
+    }
+    since, notes = eval_changes(earlier)
+    variant_runs = []
+    for candidate in candidates:
+        run, baseline = candidate.run, baselines.get(candidate.run.variant)
+        plan = run.plan.model_copy(update={"since": since})
+        candidate.run = run.model_copy(update={"plan": plan, "baseline": baseline and baseline.run.id})
+        candidate.notes += [*earlier.notes, *notes]
+        if not baseline:
+            candidate.notes.append(f"`{run.variant}` did not exist in {earlier.origin.shown}, so it is gated alone.")
+        variant_runs += [baseline, candidate] if baseline else [candidate]
+    return variant_runs
+
+
+def draft(suite: Suite, loaded: LoadedVariant, name: str, fresh: bool, checkouts: Checkouts) -> VariantRun:
+    """The run of a prepared variant, not yet stored."""
+    variant = loaded.variant
+    plan = suite.plan(loaded.definition, variant.describe(loaded.root), fresh)
+    variant_run = VariantRun(
+        draft_run(suite, name, plan, len(suite.selected)), variant, notes=[*loaded.notes, *loaded.code_not_in_origin()]
+    )
+    if source := variant.answers_file:
+        recorded = checkouts.enter_context(closing(RecordedAnswers(loaded.root, source)))
+        variant_run.recorded = recorded.answer
+        variant_run.notes += recorded.mismatches(suite.ids, suite.selected, suite.config.samples.n)
+    return variant_run
+
+
+def _earlier_run(suite: Suite, earlier: EarlierEval, loaded: LoadedVariant, fresh: bool) -> VariantRun:
+    name, selected = f"{loaded.name}@{earlier.ref}", set(suite.selected)
+    if name in suite.config.variants:
+        raise MarkschemeError(f"The baseline would be called `{name}`, as a variant is. Rename that variant.")
+    loaded.prepare(suite.config)
+    for position, (case, row) in enumerate(suite.reader.cases()):
+        if position in selected:
+            check_variants({name: loaded.variant}, case, row)
+    return draft(suite, loaded, name, fresh, earlier.checkouts)
