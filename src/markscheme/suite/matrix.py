@@ -15,18 +15,15 @@ SEPARATOR = "/"  # between a variant's name and the labels of its values
 _LONGEST_LABEL = 40
 
 
-def expand(name: str, data: Any, written: Any) -> Iterator[tuple[str, Any]]:
-    """Each variant's name and settings. `written` is `data` before its `{file: ...}` values were read."""
+def expand(name: str, data: Any) -> Iterator[tuple[str, Any]]:
+    """Each variant's name and settings. Its `{file: ...}` values are not read yet."""
     if not isinstance(data, dict) or "matrix" not in data:
         yield name, data
         return
     matrix, common = data["matrix"], {key: value for key, value in data.items() if key != "matrix"}
     _check(matrix)
     choices = [
-        [
-            (str(key), value, label)
-            for value, label in zip(values, _labels(str(key), written["matrix"][key]), strict=True)
-        ]
+        [(str(key), value, label) for value, label in zip(values, _labels(str(key), values), strict=True)]
         for key, values in matrix.items()
     ]
     for combination in product(*choices):
