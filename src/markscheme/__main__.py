@@ -1,4 +1,4 @@
-from markscheme.cli import main
+from markscheme.program import run_program
 
 if __name__ == "__main__":
-    main()
+    run_program()

@@ -40,7 +40,7 @@ def test_a_python_model_is_called_again_in_each_new_run(folder):
 CHECK = "\ndef clean(case, attempt): return attempt.answer not in BANNED"
 JUDGE = """
 def judge(messages):
-    return '{"reason": "", "verdict": "%s"}' % ("violated" if BANNED else "satisfied")
+    return '{"reason": "", "verdict": "%s"}' % ("unsatisfied" if BANNED else "satisfied")
 """
 
 

@@ -145,9 +145,9 @@ def test_each_variant_has_its_own_baseline_and_a_new_one_is_gated_alone(repo):
         ("w@main", "w", "ok"),
     ]
     assert (result.verdict, "`x` did not exist in main" in notes(result)) == ("regressed", True)
-    for format in ("md", "summary", "html", "junit"):
-        assert "regressed" in markscheme.report(format=format).lower() or format == "junit"
-    assert markscheme.report(format="junit").count("<testsuite ") == 3
+    for format in ("md", "summary", "html"):
+        assert "regressed" in markscheme.report(format=format).lower()
+    assert 'name="markscheme gate" tests="3" failures="1"' in markscheme.report(format="junit")
 
 
 def test_an_eval_that_was_moved_is_found_and_a_new_one_is_gated_alone(repo):

@@ -217,9 +217,10 @@ class Result(Value):
         return "inconclusive" if self.stopped else verdict_of(self.gated)
 
     @property
-    def gated(self) -> list[Comparison] | list[RunResult]:
-        """What the verdict rests on: the comparisons, or else each run alone."""
-        return self.comparisons or self.runs
+    def gated(self) -> list[Comparison | RunResult]:
+        """What the verdict rests on: the comparisons, and each run that is in none."""
+        compared = {run for item in self.comparisons for run in (item.baseline_run, item.candidate_run)}
+        return [*self.comparisons, *(run for run in self.runs if run.id not in compared)]
 
     @property
     def exit_code(self) -> int:

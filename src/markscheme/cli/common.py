@@ -32,7 +32,7 @@ RUN = "A run's id, the beginning of one, a variant (its latest run), or a baseli
 
 
 class _Stdout:
-    """Keeps standard output for the command. The user's child processes, threads and exit handlers get standard error."""
+    """Keeps standard output for the command. The user's child processes and threads get standard error."""
 
     may_reserve = False  # it cannot be undone, so only where the command is the whole process
     reserved: TextIO | None = None

@@ -105,12 +105,14 @@ class System(Settings):
     reads: list[str] | None  # the fields of a case that it is shown; None if it may read any
     can_resample: bool
     code: str | None = None  # a digest of the user's code behind it
+    files: dict[str, str] = Field({})  # the version of each file that the code read, once the run has stopped
 
 
 class EvalChanges(Settings):
     """How the eval differs from what it was at a git revision. Both sides are run under today's."""
 
     ref: str
+    given: str = ""  # the revision as it was asked for, as in `main...`
     cases: int  # how many it had then
     added: list[str] = Field([])  # this and the next two hold ids of cases
     deleted: list[str] = Field([])
