@@ -1,11 +1,16 @@
 """Chat messages, whichever provider or library they came from."""
 
+import base64
 import contextlib
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from markscheme.core.jsontext import as_text, dumps, loads
+
+MEDIA_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf")
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,39 @@ class ToolCall:
 
 
 @dataclass(frozen=True)
+class Media:
+    """An image or a PDF."""
+
+    media_type: str
+    data: bytes = field(repr=False)
+    name: str | None = None  # a PDF's file name, which the model is shown
+
+    def __post_init__(self) -> None:
+        if self.media_type not in MEDIA_TYPES:
+            raise ValueError(f"`{self.media_type}` cannot be sent to a model. Use one of: {', '.join(MEDIA_TYPES)}")
+
+    @cached_property
+    def digest(self) -> str:
+        return content_digest(self.data)
+
+    def to_json(self, with_data: bool = True) -> dict[str, Any]:
+        """As an OpenAI-style content part. Without its data, the URL holds its digest."""
+        content = f"base64,{base64.b64encode(self.data).decode()}" if with_data else self.digest
+        url = f"data:{self.media_type};{content}"
+        if self.media_type == "application/pdf":
+            return {"type": "file", "file": {"filename": self.name or "document.pdf", "file_data": url}}
+        return {"type": "image_url", "image_url": {"url": url}}
+
+
+@dataclass(frozen=True)
+class Replay:
+    """A model's turn as its API returned it, with the reasoning and signatures that the API wants back."""
+
+    api: str
+    items: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
 class Message:
     role: str
     text: str = ""
@@ -35,6 +73,9 @@ class Message:
     tool_call_id: str | None = None  # the call that a `tool` message answers
     # The mapping that the user wrote. It is sent unchanged, since it may hold keys of one provider's own.
     original: Mapping[str, Any] | None = field(default=None, compare=False, repr=False)
+    media: tuple[Media, ...] = ()  # sent after the text
+    is_error: bool = False  # a `tool` message that reports a failure
+    replay: Replay | None = field(default=None, compare=False, repr=False)  # sent in place of the rest, to its own API
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Message":
@@ -43,16 +84,26 @@ class Message:
         tool_calls = tuple(map(ToolCall.from_json, calls if isinstance(calls, list) else [calls]))
         return cls(str(data["role"]), text_in(data.get("content")), tool_calls, data.get("tool_call_id"), data)
 
-    def to_json(self) -> dict[str, Any]:
-        """As an OpenAI-style mapping. The keys of stored calls are made from it, so its form must not change."""
+    def to_json(self, with_data: bool = True) -> dict[str, Any]:
+        """As an OpenAI-style mapping. The keys of stored calls are made from it, so its form must not change.
+
+        With `with_data=False`, each of `media` is given by its digest.
+        """
         if self.original is not None:
-            return dict(self.original)
-        data: dict[str, Any] = {"role": self.role, "content": self.text}
-        if self.tool_calls:
-            data["tool_calls"] = [call.to_json() for call in self.tool_calls]
-        if self.tool_call_id is not None:
-            data["tool_call_id"] = self.tool_call_id
+            data = dict(self.original)
+        else:
+            data = {"role": self.role, "content": self.text}
+            if self.tool_calls:
+                data["tool_calls"] = [call.to_json() for call in self.tool_calls]
+            if self.tool_call_id is not None:
+                data["tool_call_id"] = self.tool_call_id
+        if self.media:
+            data["content"] = [*parts_in(data.get("content")), *(item.to_json(with_data) for item in self.media)]
         return data
+
+
+def content_digest(data: bytes) -> str:
+    return f"sha256:{hashlib.sha256(data).hexdigest()}"
 
 
 def parsed_arguments(arguments: Any) -> Any:
@@ -67,6 +118,13 @@ def text_in(content: Any) -> str:
     if isinstance(content, list) and all(isinstance(part, Mapping) for part in content):
         return "\n\n".join(as_text(part["text"]) for part in content if "text" in part)
     return "" if content is None else as_text(content)
+
+
+def parts_in(content: Any) -> list[Any]:
+    """A message's `content` as a list of parts."""
+    if isinstance(content, list) and all(isinstance(part, Mapping) for part in content):
+        return content
+    return [{"type": "text", "text": text}] if (text := text_in(content)) else []
 
 
 def is_chat(value: Any) -> bool:

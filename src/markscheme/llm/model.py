@@ -1,8 +1,6 @@
-"""A model as the eval file names it, and the table of providers."""
+"""A model as the eval file names it."""
 
-import importlib.util
 import os
-from dataclasses import dataclass
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
@@ -10,45 +8,11 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
 from markscheme.core.errors import MarkschemeError, suggest
 from markscheme.core.settings import Settings
+from markscheme.llm.provider import PROVIDERS, Provider
 from markscheme.llm.secrets import looks_like_a_key
 
-DEFAULT_LOCAL = "cross-encoder/nli-deberta-v3-base"
-
-
-@dataclass(frozen=True)
-class Preset:
-    module: str  # under markscheme.llm; it offers `connect(model, host)`
-    key_env: str | None = None
-    url: str | None = None
-    url_env: str | None = None
-    prices: str | None = None  # the provider's id in genai-prices
-    lacks: tuple[str, ...] = ()  # judge wishes that it is known not to take
-    json_object: bool = False  # it has a JSON mode, but no schemas
-
-
-PROVIDERS = {
-    "openai": Preset("openai_chat", "OPENAI_API_KEY", "https://api.openai.com/v1", "OPENAI_BASE_URL", "openai"),
-    "anthropic": Preset(
-        "anthropic_messages",
-        "ANTHROPIC_API_KEY",
-        "https://api.anthropic.com",
-        "ANTHROPIC_BASE_URL",
-        "anthropic",
-        lacks=("temperature", "logprobs"),
-    ),
-    "azure": Preset("openai_chat", "AZURE_OPENAI_API_KEY", None, "AZURE_OPENAI_ENDPOINT", "azure"),
-    "deepseek": Preset(
-        "openai_chat", "DEEPSEEK_API_KEY", "https://api.deepseek.com", prices="deepseek", json_object=True
-    ),
-    "qwen": Preset("openai_chat", "DASHSCOPE_API_KEY", "https://dashscope.aliyuncs.com/compatible-mode/v1"),
-    "gemini": Preset(
-        "openai_chat", "GEMINI_API_KEY", "https://generativelanguage.googleapis.com/v1beta/openai", prices="google"
-    ),
-    "openrouter": Preset("openai_chat", "OPENROUTER_API_KEY", "https://openrouter.ai/api/v1", prices="openrouter"),
-    "ollama": Preset("openai_chat", url="http://127.0.0.1:11434/v1"),
-    "python": Preset("python_model"),
-    "local": Preset("local"),
-}
+# Other tools' names for the Responses API.
+_RESPONSES_ALIASES = ("openai:responses:", "responses:")
 
 
 def web_address(url: str) -> str:
@@ -73,7 +37,7 @@ def _server_address(url: str) -> str:
 
 
 class RequestLimits(Settings):
-    """How hard a server may be pressed. None of it changes a result."""
+    """Limits on the requests to a server. None of them changes a result."""
 
     timeout: float = Field(300, gt=0, description="Seconds allowed for one whole request.")
     retries: int = Field(7, ge=0, le=100, description="Further tries after a rate limit or an outage.")
@@ -84,10 +48,12 @@ class RequestLimits(Settings):
 class Price(Settings):
     input: float = Field(ge=0, description="US dollars per million input tokens.")
     output: float = Field(ge=0, description="US dollars per million output tokens.")
+    cache_read: float | None = Field(None, ge=0, description="For input read from the cache. The default is `input`.")
+    cache_write: float | None = Field(None, ge=0, description="For input written to it. The default is `input`.")
 
 
 class Model(RequestLimits):
-    model: str = Field(description="`provider:name`, such as `openai:gpt-5-mini`.")
+    model: str = Field(description="`provider:name`, such as `openai:gpt-6-luna`.")
     base_url: Annotated[str, AfterValidator(_server_address)] | None = Field(
         None, description="The server's address, if not the provider's own."
     )
@@ -98,17 +64,20 @@ class Model(RequestLimits):
     @field_validator("model")
     @classmethod
     def _known_provider(cls, model: str) -> str:
+        for alias in _RESPONSES_ALIASES:
+            if model.startswith(alias):
+                model = f"openai-responses:{model.removeprefix(alias)}"
         provider, colon, name = model.partition(":")
-        if provider == "local" and not name:
-            return f"local:{DEFAULT_LOCAL}"
-        if not colon:
-            raise ValueError(f"name the provider too, as in `openai:{model}`")
-        if provider not in PROVIDERS:
+        if provider in PROVIDERS:
+            kind = PROVIDERS.load(provider)
+            name = name or kind.default_name
+        elif colon:
             raise ValueError(f"`{provider}` is not a provider. {suggest(provider, PROVIDERS)}")
-        if not name.strip() or (provider == "python" and ":" not in name):
-            form = "module:function" if provider == "python" else "NAME"
-            raise ValueError(f"it should be `{provider}:{form}`")
-        return model
+        else:
+            raise ValueError(f"name the provider too, as in `openai:{model}`")
+        if not name.strip() or name.count(":") < kind.name_form.count(":"):
+            raise ValueError(f"it should be `{provider}:{kind.name_form}`")
+        return f"{provider}:{name}"
 
     @field_validator("api_key_env")
     @classmethod
@@ -134,43 +103,55 @@ class Model(RequestLimits):
         return self.model.partition(":")[2]
 
     @property
-    def preset(self) -> Preset:
-        return PROVIDERS[self.provider]
+    def provider_class(self) -> type[Provider]:
+        """It declares what the model can do."""
+        return PROVIDERS.load(self.provider)
 
     @property
     def in_process(self) -> bool:
-        return self.provider in ("python", "local")
+        return self.provider_class.in_process
+
+    @property
+    def entailment_only(self) -> bool:
+        return self.provider_class.entailment_only
+
+    @property
+    def output_limit(self) -> int | None:
+        """The most tokens that `params` allows a reply."""
+        limits = (self.params.get(name) for name in ("max_tokens", "max_completion_tokens", "max_output_tokens"))
+        return next((limit for limit in limits if isinstance(limit, int) and limit > 0), None)
 
     def identity(self) -> dict[str, Any]:
         """The settings that can change a reply."""
         return self.model_dump(include={"model", "base_url", "params"}, exclude_defaults=True)
 
+    def env(self, name: str | None) -> str:
+        """A variable's value, or "". Providers read every key, address and header through this."""
+        return os.environ.get(name or "", "")
+
     def url(self) -> str | None:
-        url = self.base_url or os.environ.get(self.preset.url_env or "") or self.preset.url
-        if url and self.provider == "azure" and "/openai/" not in url:
-            return url.rstrip("/").removesuffix("/openai") + "/openai/v1"
-        return url and url.rstrip("/")
+        kind = self.provider_class
+        url = self.base_url or self.env(kind.url_env) or kind.url
+        return url and kind.full_url(url)
 
     def check(self) -> None:
         """Refuse, before a run starts, a model that no call could reach."""
-        if not self.base_url and (url := os.environ.get(self.preset.url_env or "")):
+        kind = self.provider_class
+        if not self.base_url and (url := self.env(kind.url_env)):
             try:
                 _server_address(url)
             except ValueError as error:
-                raise MarkschemeError(f"{self.preset.url_env} cannot be used: {error}.") from None
+                raise MarkschemeError(f"{kind.url_env} cannot be used: {error}.") from None
+        kind.check(self)
         self.key()
-        if self.provider == "local" and not all(map(importlib.util.find_spec, ("torch", "transformers"))):
-            raise MarkschemeError(
-                f'`{self.model}` needs the `local` extra. In markscheme\'s folder: pip install ".[local]"'
-            )
 
     def key(self) -> str | None:
         """The API key, if any. Raises where one is needed and not set."""
-        variable = self.api_key_env or self.preset.key_env
-        if self.url() is None and not self.in_process:
-            raise MarkschemeError(f"`{self.model}` needs a `base_url`, or {self.preset.url_env} set.")
-        key = os.environ.get(variable or "", "").strip()
-        if variable and not key and (self.api_key_env or self.url() == self.preset.url):
+        kind = self.provider_class
+        variable = self.api_key_env or kind.key_env
+        key = self.env(variable).strip()
+        own_server = self.url() == (kind.url and kind.full_url(kind.url))
+        if variable and not key and (self.api_key_env or own_server):
             raise MarkschemeError(
                 f"`{self.model}` needs a key. Set {variable} in the environment, or in a .env file "
                 "beside the eval file."

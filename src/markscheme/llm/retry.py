@@ -8,10 +8,10 @@ from typing import TypeVar
 from markscheme.core.errors import Pending, Stop
 from markscheme.llm.model import RequestLimits
 from markscheme.llm.throttle import Throttle
-from markscheme.llm.types import Transient
+from markscheme.llm.types import TimedOut, Transient
 
 T = TypeVar("T")
-OnFailure = Callable[[str, float | None], None]  # the reason, and the wait if there is another try
+OnFailure = Callable[[Transient, float | None], None]  # the failure, and the wait if there is another try
 
 _LONGEST_RETRY_AFTER = 600
 
@@ -23,7 +23,7 @@ def back_off(tries: int, rate_limited: bool) -> float:
 
 
 class Retrier:
-    """Tries one model or service patiently, until it is plainly down.
+    """Retries the requests to one model or service, until it seems to be down.
 
     Once a request has used all its tries with no success from any other meanwhile, the rest get one
     try each, so an outage costs half a minute and not that much for every case. A success ends that.
@@ -48,10 +48,10 @@ class Retrier:
                     raise Stop(f"The server asks for a wait of {wait / 60:.0f} minutes. {failure}") from None
                 if tries > request_limits.retries or self._down:
                     self._down = self._down or self._successes == successes
-                    on_failure(str(failure), None)
+                    on_failure(failure, None)
                     raise Pending("server_unavailable", str(failure)) from None
                 wait = wait or back_off(tries, failure.rate_limited)
-                on_failure(str(failure), wait)
+                on_failure(failure, wait)
                 await asyncio.sleep(wait)
             else:
                 self._successes, self._down = self._successes + 1, False
@@ -64,7 +64,7 @@ class Retrier:
             async with asyncio.timeout(timeout):
                 result = await send()
         except TimeoutError:
-            raise Transient(f"No whole reply within {timeout:g} s.") from None
+            raise TimedOut(f"No whole reply within {timeout:g} s.") from None
         except Transient as failure:
             if failure.rate_limited:
                 self.throttle.rate_limited(began, min(failure.retry_after or 0, _LONGEST_RETRY_AFTER))

@@ -9,6 +9,7 @@ from markscheme.llm.types import Reply, Request
 from markscheme.usercode import FunctionResult
 
 T = TypeVar("T")
+Usable = Callable[[Reply], bool] | None
 
 
 @dataclass(frozen=True)
@@ -18,9 +19,7 @@ class Call:
 
 
 class Services(Protocol):
-    async def ask(
-        self, model: Model, request: Request, sample: int, usable: Callable[[Reply], bool] | None = None
-    ) -> Call:
+    async def ask(self, model: Model, request: Request, sample: int, usable: Usable = None) -> Call:
         """A stored or new reply. One that is not `usable` is kept as evidence and never reused."""
 
     async def invoke(self, function: str, args: tuple[Any, ...], timeout: float) -> FunctionResult:

@@ -1,10 +1,13 @@
 """Keeps one endpoint within its caps, and backs off when it says that it is overloaded."""
 
 import asyncio
-import time
 from collections import deque
 
 from markscheme.llm.model import RequestLimits
+
+
+def _now() -> float:
+    return asyncio.get_running_loop().time()
 
 
 class Throttle:
@@ -34,7 +37,7 @@ class Throttle:
         """Wait for a turn, and return when it began. Requests are spaced evenly, not sent in bursts."""
         async with self._turn:
             while True:
-                wait = max(self._next_request, self._next_tokens, self._paused_until) - time.monotonic()
+                wait = max(self._next_request, self._next_tokens, self._paused_until) - _now()
                 if wait > 0:
                     await asyncio.sleep(min(wait, 1))
                 elif self._active >= int(self.limit):
@@ -42,7 +45,7 @@ class Throttle:
                     await freed
                 else:
                     break
-            now = time.monotonic()
+            now = _now()
             self._active += 1
             self._next_request = now + self._seconds_per_request
             self._next_tokens = now + tokens * self._seconds_per_token
@@ -62,7 +65,7 @@ class Throttle:
         self._next_tokens += tokens * self._seconds_per_token
 
     def rate_limited(self, began: float, retry_after: float | None) -> None:
-        now = time.monotonic()
+        now = _now()
         # Requests that were already out when we last halved tell us nothing new.
         if began >= self._halved_at:
             self.limit, self._halved_at = max(1.0, self.limit / 2), now

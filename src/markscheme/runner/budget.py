@@ -9,6 +9,10 @@ from markscheme.llm import prices
 from markscheme.llm.model import Model
 
 
+class BudgetUsedUp(Stop):
+    """The next call would not fit under the cap."""
+
+
 def require_prices(models: Iterable[Model]) -> None:
     for model in models:
         if prices.cost(model, 1, 1) is None:
@@ -30,27 +34,38 @@ class Budget:
         self._highest_cost: dict[str, float] = {}
         self._in_flight: list[str] = []
         self._finished = asyncio.Event()
-        self._blind: str | None = None
+        self._without_usage: str | None = None
 
     async def enter(self, model: Model, least: float) -> None:
         """`least` is what the request's own tokens will cost."""
         while True:
-            if self._blind:
-                raise Stop(f"The budget cannot be kept: {self._blind} does not report the tokens that it used.")
-            held = sum(self._highest_cost.get(name, self._cap) for name in self._in_flight)
-            if self._spent + held + max(least, self._highest_cost.get(model.model, 0)) <= self._cap and (
+            if self._without_usage:
+                raise Stop(f"The budget cannot be kept: {self._without_usage} does not report the tokens that it used.")
+            if self._spent + self._reserved() + max(least, self._highest_cost.get(model.model, 0)) <= self._cap and (
                 model.model in self._highest_cost or not self._in_flight
             ):
                 self._in_flight.append(model.model)
                 return
             if not self._in_flight:
-                raise Stop(f"The budget of {dollars(self._cap)} is used up: {dollars(self._spent)} was spent.")
+                raise self._used_up()
             self._finished.clear()
             await self._finished.wait()
 
+    def allow_retry(self, model: Model, least: float) -> None:
+        """Raises Stop unless a call in flight, whose last try was billed, can be paid for again."""
+        others = self._reserved() - self._highest_cost.get(model.model, self._cap)
+        if self._spent + others + max(least, self._highest_cost.get(model.model, 0)) > self._cap:
+            raise self._used_up()
+
+    def _reserved(self) -> float:
+        return sum(self._highest_cost.get(name, self._cap) for name in self._in_flight)
+
+    def _used_up(self) -> Stop:
+        return BudgetUsedUp(f"The budget of {dollars(self._cap)} is used up: {dollars(self._spent)} was spent.")
+
     def charge(self, model: Model, cost: float | None) -> None:
         if cost is None:
-            self._blind = model.model
+            self._without_usage = model.model
         else:
             self._spent += cost
             self._highest_cost[model.model] = max(cost, self._highest_cost.get(model.model, 0))

@@ -1,30 +1,25 @@
-"""The run's line to the store. Writes, and look-ups, that fall due together share one round trip."""
+"""Writes a command's rows to the store. Writes that fall due together share one transaction."""
 
 import asyncio
-from collections.abc import Collection
 from typing import Any
 
 from markscheme.core.errors import Stop
-from markscheme.llm.types import Reply
 from markscheme.store import calls, records
 from markscheme.store.database import Database, StoreError
 
-# Rows that can be worked out again for nothing need not be hurried.
+# Rows that cost nothing to make again may wait this long, or until there are this many.
 _LAZY_SECONDS, _LAZY_ROWS = 0.25, 2000
-_GATHER_SECONDS = 0.02
 
 
 class RunWriter:
-    def __init__(self, db: Database | None, only_runs: Collection[str] | None) -> None:
-        """With `only_runs`, no other run's calls are reused. With no store, nothing is reused or kept."""
+    def __init__(self, db: Database | None) -> None:
+        """With no store, nothing is kept."""
         self._db = db
-        self._only_runs = only_runs
         self._loop = asyncio.get_running_loop()
         self.calls: records.Rows = []
         self.attempts: records.Rows = []
         self.judgments: records.Rows = []
         self._committed: list[asyncio.Future[None]] = []
-        self._sought: list[tuple[str, asyncio.Future[Reply | None]]] = []
         self._all_due = False
         self._timer: asyncio.TimerHandle | None = None
         self._failure: Stop | None = None
@@ -71,34 +66,16 @@ class RunWriter:
         try:
             self.flush(calls_only=not everything)
         except Exception as error:  # raised in a callback it would be lost, and the waiters would hang
-            self._failure = _as_stop(error)
+            self._failure = as_stop(error)
         for done in waiting:
-            _resolve(done, None, self._failure)
-
-    async def find(self, key: str, hurry: bool) -> Reply | None:
-        """With no `hurry`, it waits a moment for other look-ups to join it."""
-        if not self._sought:
-            self._loop.call_later(0 if hurry else _GATHER_SECONDS, self._look_up)
-        found: asyncio.Future[Reply | None] = self._loop.create_future()
-        self._sought.append((key, found))
-        return await found
-
-    def _look_up(self) -> None:
-        sought, self._sought, replies = self._sought, [], {}
-        try:
-            if self._db:
-                replies = calls.reusable_replies(self._db, [key for key, _ in sought], self._only_runs)
-        except Exception as error:
-            self._failure = _as_stop(error)
-        for key, found in sought:
-            _resolve(found, replies.get(key), self._failure)
+            resolve(done, None, self._failure)
 
 
-def _as_stop(error: Exception) -> Stop:
+def as_stop(error: Exception) -> Stop:
     return Stop(str(error) if isinstance(error, StoreError) else f"The store failed: {error!r}")
 
 
-def _resolve(future: asyncio.Future[Any], value: Any, failure: Exception | None) -> None:
+def resolve(future: asyncio.Future[Any], value: Any, failure: Exception | None) -> None:
     if future.cancelled():
         return
     if failure:
