@@ -12,7 +12,7 @@ from markscheme.llm.model import PROVIDERS
 @pytest.fixture(autouse=True)
 def _no_real_providers():
     """With no key and no address from the environment, a test can reach only the servers that it starts."""
-    ours = [name for preset in PROVIDERS.values() for name in (preset.key_env, preset.url_env)]
+    ours = [name for preset in PROVIDERS.working().values() for name in (preset.key_env, preset.url_env)]
     with mock.patch.dict(os.environ):
         for name in (*filter(None, ours), "GITHUB_STEP_SUMMARY", "MARKSCHEME_DB", "FORCE_COLOR"):
             os.environ.pop(name, None)

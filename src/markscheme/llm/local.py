@@ -1,13 +1,15 @@
 """`local:NAME`: an entailment model as a provider. It gathers waiting requests into batches."""
 
 import asyncio
+import importlib.util
 import json
 from typing import Any
 
-from markscheme.core.errors import Pending, Stop
+from markscheme.core.errors import MarkschemeError, Pending, Stop
 from markscheme.core.jsontext import dumps
 from markscheme.core.messages import Message
 from markscheme.llm.model import Model
+from markscheme.llm.provider import Provider
 from markscheme.llm.types import Reply, Request
 from markscheme.usercode import FunctionRunner
 
@@ -24,8 +26,19 @@ def entailment_in(reply: Reply) -> tuple[float, int]:
     return scored["entailment"], scored["windows"]
 
 
-class LocalModel:
+class LocalModel(Provider):
+    in_process = entailment_only = batches = free = True
+    default_name = "cross-encoder/nli-deberta-v3-base"
+
+    @classmethod
+    def check(cls, model: Model) -> None:
+        if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
+            raise MarkschemeError(
+                f'`{model.model}` needs the `local` extra. In markscheme\'s folder: pip install ".[local]"'
+            )
+
     def __init__(self, model: Model, functions: FunctionRunner) -> None:
+        super().__init__(model, functions)
         self._name = model.name
         self._functions = functions
         self._waiting: list[tuple[tuple[str, str], asyncio.Future[dict[str, Any]]]] = []
@@ -68,7 +81,3 @@ class LocalModel:
     async def close(self) -> None:
         for batch in self._batches:
             batch.cancel()
-
-
-def connect(model: Model, functions: FunctionRunner) -> LocalModel:
-    return LocalModel(model, functions)

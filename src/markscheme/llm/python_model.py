@@ -1,17 +1,27 @@
 """`python:module:function`: a model that is the user's own function, messages in and text out."""
 
 import copy
+from pathlib import Path
 from typing import Any
 
 from markscheme.core import limits
 from markscheme.core.errors import Pending
 from markscheme.llm.model import Model
+from markscheme.llm.provider import Provider
 from markscheme.llm.types import Reply, Request
-from markscheme.usercode import FunctionRunner
+from markscheme.usercode import FunctionRunner, source_of
 
 
-class PythonModel:
+class PythonModel(Provider):
+    in_process = True
+    name_form = "module:function"
+
+    @classmethod
+    def version(cls, model: Model, root: Path) -> str:
+        return source_of(root, model.name, whole_module=True)
+
     def __init__(self, model: Model, functions: FunctionRunner) -> None:
+        super().__init__(model, functions)
         self._model = model
         self._functions = functions
 
@@ -27,10 +37,3 @@ class PythonModel:
         if len(returned.value) > limits.REPLY_BYTES:
             raise Pending("reply_too_large", f"The reply is over the limit of {limits.REPLY_BYTES:,} characters.")
         return Reply(returned.value, latency_ms=returned.latency_ms)
-
-    async def close(self) -> None:
-        pass
-
-
-def connect(model: Model, functions: FunctionRunner) -> PythonModel:
-    return PythonModel(model, functions)

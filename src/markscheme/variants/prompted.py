@@ -74,6 +74,6 @@ class ModelVariant(Model, Variant):
             trace=[turn] if reply.tool_calls or "tools" in self.params else None,
             latency_ms=reply.latency_ms,
             tokens=reply.tokens,
-            cost=prices.cost(self, reply.input_tokens, reply.output_tokens, reply.cached_tokens),
+            cost=prices.cost_of(self, reply),
             call=call.key,
         )
