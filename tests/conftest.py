@@ -6,7 +6,9 @@ import pytest
 from folders import REPO, Folder
 from model_server import ModelServer
 
-from markscheme.llm.model import PROVIDERS
+from markscheme.llm.provider import PROVIDERS
+
+HEADER_VARIABLES = ("OPENAI_ORG_ID", "OPENAI_PROJECT_ID", "OPENAI_CUSTOM_HEADERS", "ANTHROPIC_CUSTOM_HEADERS")
 
 
 @pytest.fixture(autouse=True)
@@ -14,7 +16,7 @@ def _no_real_providers():
     """With no key and no address from the environment, a test can reach only the servers that it starts."""
     ours = [name for preset in PROVIDERS.working().values() for name in (preset.key_env, preset.url_env)]
     with mock.patch.dict(os.environ):
-        for name in (*filter(None, ours), "GITHUB_STEP_SUMMARY", "MARKSCHEME_DB", "FORCE_COLOR"):
+        for name in (*filter(None, ours), *HEADER_VARIABLES, "GITHUB_STEP_SUMMARY", "MARKSCHEME_DB", "FORCE_COLOR"):
             os.environ.pop(name, None)
         yield
 

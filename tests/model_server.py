@@ -1,10 +1,15 @@
-"""A model server on loopback, which speaks OpenAI's chat completions and does whatever a test tells it to."""
+"""A model server on loopback, which does whatever a test tells it to.
+
+It answers in the form of the API that was called: OpenAI's chat completions or Responses, or Anthropic's Messages.
+"""
 
 import json
 import sys
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+SIGNATURE = "c2lnbmVk"
 
 
 @dataclass
@@ -23,7 +28,25 @@ class Received:
 
     @property
     def user(self):
-        return self.body["messages"][-1]["content"]
+        return self.messages[-1]["content"]
+
+    @property
+    def api(self):
+        return {"responses": "responses", "messages": "anthropic"}.get(self.path.rpartition("/")[2], "chat")
+
+    @property
+    def messages(self):
+        return self.body["input" if self.api == "responses" else "messages"]
+
+    @property
+    def tool_results(self):
+        """What each tool call so far was answered with, by its id."""
+        if self.api == "responses":
+            return {m["call_id"]: m["output"] for m in self.messages if m.get("type") == "function_call_output"}
+        if self.api == "chat":
+            return {m["tool_call_id"]: m["content"] for m in self.messages if m["role"] == "tool"}
+        blocks = [block for m in self.messages if isinstance(m["content"], list) for block in m["content"]]
+        return {block["tool_use_id"]: block["content"] for block in blocks if block["type"] == "tool_result"}
 
 
 @dataclass
@@ -41,6 +64,74 @@ def completion(text, finish="stop", **choice):
     return Http(body={"choices": [{"message": message, "finish_reason": finish, **choice}], "usage": usage})
 
 
+class Turn:
+    """A model's turn: `Turn(("find", {"q": "cat"}), text="Looking.", thinking="Hmm.")`.
+
+    Each call is a tool's name and its arguments; text as arguments is sent as it is. The calls of one conversation
+    get the ids `call_1`, `call_2` and so on.
+    """
+
+    def __init__(self, *calls, text="", thinking=None):
+        self.calls, self.text, self.thinking = calls, text, thinking
+
+    def answering(self, request):
+        first = len(request.tool_results) + 1 if self.calls else 1
+        calls = [(f"call_{n}", name, arguments) for n, (name, arguments) in enumerate(self.calls, first)]
+        return {"chat": self._chat, "responses": self._responses, "anthropic": self._anthropic}[request.api](calls)
+
+    def _chat(self, calls):
+        reply = completion(self.text or None, "tool_calls") if calls else completion(self.text)
+        message = reply.body["choices"][0]["message"]
+        if calls:
+            message["tool_calls"] = [
+                {"id": id, "type": "function", "function": {"name": name, "arguments": _json_text(arguments)}}
+                for id, name, arguments in calls
+            ]
+        if self.thinking:
+            message["reasoning_content"] = self.thinking
+        return reply
+
+    def _responses(self, calls):
+        output = []
+        if self.thinking:
+            summary = [{"type": "summary_text", "text": self.thinking}]
+            output.append({"type": "reasoning", "id": "rs_1", "summary": summary, "encrypted_content": SIGNATURE})
+        if self.text:
+            parts = [{"type": "output_text", "text": self.text, "annotations": []}]
+            output.append(
+                {"type": "message", "id": "m_1", "role": "assistant", "status": "completed", "content": parts}
+            )
+        for id, name, arguments in calls:
+            output.append({"type": "function_call", "call_id": id, "name": name, "arguments": _json_text(arguments)})
+        usage = {"input_tokens": 100, "output_tokens": 10}
+        return Http(body={"status": "completed", "error": None, "output": output, "usage": usage})
+
+    def _anthropic(self, calls):
+        blocks = [{"type": "thinking", "thinking": self.thinking, "signature": SIGNATURE}] if self.thinking else []
+        blocks += [{"type": "text", "text": self.text}] if self.text else []
+        blocks += [{"type": "tool_use", "id": id, "name": name, "input": arguments} for id, name, arguments in calls]
+        usage = {"input_tokens": 100, "output_tokens": 10}
+        return Http(body={"content": blocks, "stop_reason": "tool_use" if calls else "end_turn", "usage": usage})
+
+
+def _json_text(arguments):
+    return arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+
+
+def script(*turns):
+    """A `reply` for a tool loop: the first turn whose calls have no results yet. It keeps no state between requests."""
+
+    def reply(request):
+        answered = len(request.tool_results)
+        for turn in turns[:-1]:
+            answered -= len(turn.calls)
+            if answered < 0:
+                return turn
+        return turns[-1]
+
+    return reply
+
+
 def verdict(word, reason="Because."):
     return json.dumps({"reason": reason, "verdict": word}, ensure_ascii=False)
 
@@ -50,7 +141,7 @@ def score(value, reason="Because."):
 
 
 class ModelServer(ThreadingHTTPServer):
-    """Set `reply` to a function from a `Received` to text or an `Http`. By default it echoes the user's message."""
+    """Set `reply` to a function from a `Received` to text, a `Turn` or an `Http`. The default echoes the user."""
 
     request_queue_size = 256
 
@@ -61,9 +152,9 @@ class ModelServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
-    def model(self, name="m", **settings):
+    def model(self, name="m", provider="openai", **settings):
         """The settings of a variant or a judge that uses this server."""
-        return {"model": f"openai:{name}", "base_url": self.url, **settings}
+        return {"model": f"{provider}:{name}", "base_url": self.url, **settings}
 
     def to(self, model):
         return [request for request in self.received if request.model == model]
@@ -90,9 +181,10 @@ class _Handler(BaseHTTPRequestHandler):
             return
         self.server.received.append(request)
         reply = self.server.reply(request)
-        self._send(completion(reply) if isinstance(reply, str) else reply)
+        reply = Turn(text=reply) if isinstance(reply, str) else reply
+        self._send(reply.answering(request) if isinstance(reply, Turn) else reply)
 
-    do_GET = do_PUT = do_POST
+    do_GET = do_PUT = do_CONNECT = do_POST
 
     def _send(self, reply):
         if reply.body is None:

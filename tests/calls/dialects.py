@@ -50,6 +50,7 @@ TRANSIENT = {
     "error in the choice": lambda: completion("half an ans", "error", error={"code": 502, "message": "Upstream."}),
     "out of resources": lambda: completion("half an ans", "insufficient_system_resource"),
     "aborted": lambda: completion("half an ans", "aborted"),
+    "vLLM's abort": lambda: completion("half an ans", "abort"),
     "dropped connection": lambda: Http(body=None),
     "half a body": lambda: Http(200, iter([b'{"choices": [{"mess']), {"Content-Length": 500}),
     "blank lines, then nothing": lambda: Http(200, blank_lines(0.1)),

@@ -31,6 +31,12 @@ def judge_with(folder, server, model, cases=1, graders=CRITERION, **settings):
         ("qwen", "DASHSCOPE_API_KEY"),
         ("gemini", "GEMINI_API_KEY"),
         ("openrouter", "OPENROUTER_API_KEY"),
+        ("mistral", "MISTRAL_API_KEY"),
+        ("groq", "GROQ_API_KEY"),
+        ("xai", "XAI_API_KEY"),
+        ("together", "TOGETHER_API_KEY"),
+        ("moonshot", "MOONSHOT_API_KEY"),
+        ("zhipu", "ZAI_API_KEY"),
     ],
 )
 def test_a_compatible_provider_is_sent_its_own_key_and_nothing_but_the_messages(

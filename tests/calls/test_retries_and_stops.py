@@ -19,6 +19,7 @@ from calls.dialects import (
     judged_answer,
     stored,
 )
+from calls.fake_clock import FakeClockLoop
 from model_server import Http
 
 import markscheme
@@ -26,6 +27,8 @@ from markscheme.llm.failures import retry_after
 from markscheme.llm.model import RequestLimits
 from markscheme.llm.retry import back_off
 from markscheme.llm.throttle import Throttle
+from markscheme.llm.types import Transient
+from markscheme.runner.engine import Engine, Options, RunContext
 
 
 def clocked(server, reply):
@@ -227,21 +230,26 @@ def test_concurrency_halves_once_for_each_burst_of_rate_limits_and_recovers():
     assert asyncio.run(limits()) == (4, 8)
 
 
-def test_a_run_backs_off_to_what_the_server_takes_and_speeds_up_again_when_it_can(folder, server):
-    flying, taken = [], []
+def test_a_run_backs_off_to_what_the_server_takes_and_speeds_up_again_when_it_can(tmp_path):
+    flying, taken, refused = [], [], []
 
-    def reply(request):
+    async def send(session):
+        await asyncio.sleep(0.001)
         if len(taken) < 30 and len(flying) >= 2:
-            return error(429, headers={"retry-after-ms": 20})
-        flying.append(request)
+            refused.append(None)
+            raise Transient("HTTP 429", retry_after=0.02, rate_limited=True)
+        flying.append(None)
         taken.append(len(flying))
-        time.sleep(0.04)
+        await asyncio.sleep(0.04)
         flying.pop()
-        return request.user
+        return "answer"
 
-    server.reply = reply
-    folder.eval(120, variants={"v": server.model(retries=20)}, graders=EQUALS)
-    (run,) = markscheme.run(concurrency=8).runs
-    assert run.cases["pass"] == 120
-    assert run.usage.failed < 50  # six of eight, pressing on every 20 ms, would be refused about 180 times
+    async def run():
+        async with Engine(None, tmp_path, Options(concurrency=8), []) as engine:
+            context, limits = RunContext(engine, "run"), RequestLimits(retries=20)
+            return await asyncio.gather(*(context.with_retries("server", limits, send) for _ in range(120)))
+
+    with asyncio.Runner(loop_factory=FakeClockLoop) as runner:
+        assert runner.run(run()) == ["answer"] * 120
+    assert len(refused) < 50  # six of eight, pressing on every 20 ms, would be refused about 180 times
     assert max(taken[60:]) > 4

@@ -1,1 +1,12 @@
-"""Providers behind one small interface, with retries, rate limits and prices."""
+"""Providers behind one small interface, with retries, rate limits and prices.
+
+The names here are what a plug-in needs in order to add a provider.
+"""
+
+from markscheme.core.errors import Pending, Stop
+from markscheme.llm.http_provider import HttpProvider
+from markscheme.llm.openai_chat import ChatCompletions
+from markscheme.llm.provider import Provider
+from markscheme.llm.types import Reply, Request, Tool, Transient
+
+__all__ = ["ChatCompletions", "HttpProvider", "Pending", "Provider", "Reply", "Request", "Stop", "Tool", "Transient"]

@@ -81,16 +81,15 @@ def classify(status: int, headers: Mapping[str, str], body: Any, quota_is_per_mi
     cause = _upstream_error(fields)
     reason = f"HTTP {status}: {_describe(error)}" + (f": {_describe(cause)}" if cause else "")
     words = as_text(error)[:4000].lower()
-    details = _details(cause or error)
     wait = retry_after(headers)
-    wait = _retry_delay(details) if wait is None else wait
+    wait = _retry_delay(cause or error) if wait is None else wait
 
     def says(*phrases: str) -> bool:
         return any(phrase in words for phrase in phrases)
 
     if status in (400, 403) and (says(*_FILTERED, "flagged") or _is_blocked_prompt(status, fields)):
         return Filtered(reason)
-    if status == 429 and any("PerDay" in as_text(detail.get("violations")) for detail in details):
+    if status == 429 and "PerDay" in as_text(error):
         return Stop(f"The account's daily quota is spent. {reason}")
     per_minute = status == 429 and says("insufficient_quota") and (quota_is_per_minute or says(*_PER_MINUTE_QUOTA))
     spent = says(*_SPENT) or (status == 402 and wait is None) or _SPEND_LIMIT.search(words)
@@ -147,15 +146,11 @@ def _is_blocked_prompt(status: int, error: Mapping[str, Any]) -> bool:
     return by_guardrail or error.get("code") == _ZHIPU_FILTERED
 
 
-def _details(error: Any) -> list[dict[str, Any]]:
-    """Google's list of facts about an error."""
+def _retry_delay(error: Any) -> float | None:
+    """Google gives the wait among an error's `details`."""
     details = error.get("details") if isinstance(error, dict) else None
-    return [detail for detail in details if isinstance(detail, dict)] if isinstance(details, list) else []
-
-
-def _retry_delay(details: list[dict[str, Any]]) -> float | None:
-    for detail in details:
-        with contextlib.suppress(KeyError, ValueError):
+    for detail in details if isinstance(details, list) else ():
+        with contextlib.suppress(KeyError, TypeError, ValueError):
             return max(0.0, float(str(detail["retryDelay"]).removesuffix("s")))
     return None
 

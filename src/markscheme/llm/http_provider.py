@@ -45,10 +45,10 @@ class HttpProvider(Provider):
         secrets = (model.key(), headers.get("authorization", "").rpartition(" ")[2])
         self._secrets = {secret for secret in secrets if secret and could_be_secret(secret)}
         self._url = URL(url)
+        self._headers = _HEADERS | headers  # not the session's, which aiohttp would also send to the proxy
         self._lost = (aiohttp.ClientError, OSError)
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, ssl=_certificates_for(url, proxy)),
-            headers=_HEADERS | headers,
             proxy=proxy,
             timeout=aiohttp.ClientTimeout(),  # the caller sets a deadline for the whole request
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -101,7 +101,9 @@ class HttpProvider(Provider):
         content = bytearray()
         data = io.BytesIO(payload) if len(payload) > _LARGE_BODY else payload
         try:
-            async with self._session.post(self._url, data=data, allow_redirects=False) as response:
+            async with self._session.post(
+                self._url, data=data, headers=self._headers, allow_redirects=False
+            ) as response:
                 while chunk := await response.content.readany():
                     content += chunk
                     if len(content) > limits.REPLY_BYTES:
