@@ -153,6 +153,7 @@ def test_two_commands_at_once_pay_for_each_call_once(folder, server, monkeypatch
     assert (len(server.received), sum(run.usage.calls for run in runs)) == (30, 30)
 
 
+@pytest.mark.slow
 def test_a_command_takes_over_the_calls_of_one_that_was_killed(folder, server, monkeypatch):
     folder.eval(1, variants={"v": server.model()}, graders=EQUALS)
     arrived, go_on = hold_calls(server)

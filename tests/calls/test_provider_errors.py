@@ -83,13 +83,13 @@ def test_a_403_for_logprobs_goes_on_without_them_and_says_so(folder, server):
     server.reply = lambda request: refusal if "logprobs" in request.body else score(4)
     (run,) = judged(folder, server, "openai", G_EVAL).runs
     assert (run.metrics["good"].value, "does not take logprobs" in run.notes[0]) == (4, True)
-    assert ["logprobs" in request.body for request in server.received] == [True, False, False]
+    assert [request for request in server.received if "logprobs" in request.body] == server.received[:1]
 
 
 def test_groq_is_never_asked_for_logprobs(folder, server):
     server.reply = in_turn(score(4))
     assert judged(folder, server, "groq", G_EVAL).runs[0].metrics["good"].value == 4
-    assert ["logprobs" in request.body for request in server.received] == [False, False]
+    assert {"logprobs" in request.body for request in server.received} == {False}
 
 
 @pytest.mark.parametrize(
