@@ -2,7 +2,7 @@ name: essay-feedback
 task: Find the errors in an English learner's sentence, and reply as JSON.
 cases: cases.jsonl
 
-# The one switch: for a real model, put its name here, such as "openai:gpt-5-mini". It answers and judges.
+# The one switch: for a real model, put its name here, such as "openai:gpt-6-luna". It answers and judges.
 judge: &model
   model: "python:stand_in:model"
 

@@ -127,7 +127,7 @@ class Judged(Grader):
     def prepare(self, scope: Scope) -> None:
         judge = self.judge_in(scope)
         if judge is None:
-            raise Invalid((), 'it needs a judge. Add one to the eval file: judge: {model: "openai:gpt-5"}')
+            raise Invalid((), 'it needs a judge. Add one to the eval file: judge: {model: "openai:gpt-6.2-sol"}')
         if judge.provider == "local" and not self.is_entailment:
             raise Invalid(
                 (),

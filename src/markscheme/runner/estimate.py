@@ -60,8 +60,7 @@ class _Counter:
             if stored:
                 return Call(key, stored[key])
         guess = tally.typical_output or (_JUDGMENT_TOKENS if usable else _ANSWER_TOKENS)
-        most = model.params.get("max_tokens") or model.params.get("max_completion_tokens")
-        output = 0 if model.provider == "local" else min(guess, most) if isinstance(most, int) else guess
+        output = 0 if model.entailment_only else min(guess, model.output_limit or guess)
         self.last_key, self.last_output = key, output
         if key not in self._keys:
             self._keys.add(key)

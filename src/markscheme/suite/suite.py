@@ -131,10 +131,12 @@ def check_own_fields(reader: CaseReader, case: Case, row: Row) -> None:
 def _judge_record(suite: Suite, judge: Model, prompt: str | None) -> dict[str, Any]:
     """All that can change a judge's replies. An address from the environment may be private, so it is a digest."""
     record = judge.identity() | {"prompt": prompt}
-    if not judge.base_url and (url := judge.url()) != judge.preset.url:
+    if not judge.base_url and (url := judge.url()) != judge.provider_class.url:
         record["server"] = digest(url)
     if judge.provider == "python":
         record["code"] = digest(source_of(suite.config.root, judge.name))
+    elif version := judge.provider_class.version(judge, suite.config.root):
+        record["code"] = digest(version)
     return record
 
 

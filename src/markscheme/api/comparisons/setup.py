@@ -51,7 +51,7 @@ def set_up(
         raise MarkschemeError("`--limit` should be 1 or more.")
     names = as_list([full for name in as_list(variants) for full in config.variant_names(name)])
     if not (names := names or list(config.variants)):
-        example = 'variants: {first: {model: "openai:gpt-5-mini"}}'
+        example = 'variants: {first: {model: "openai:gpt-6-luna"}}'
         raise config.document.error(Invalid(("variants",), f"there is nothing to run. Add one: {example}"))
     if spares is not None and len(names) > 1:
         raise MarkschemeError(f"`--save-baseline` saves one variant. Choose it, as in `--variant {names[0]}`.")

@@ -35,7 +35,7 @@ class DefaultPrompt(Value):
 
 class SavedJudge(Value):
     name: str
-    model: str = Field(description="Such as `openai:gpt-5`.")
+    model: str = Field(description="Such as `openai:gpt-6.2-sol`.")
     model_id: str | None = Field(description="Its `id` among the models to choose from.")
     editable: bool = Field(description="Only a rubric is. Criteria and citation judges have fixed prompts.")
     question: str
