@@ -13,6 +13,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from pydantic import AfterValidator
 
 from markscheme.core import limits
+from markscheme.core.cells import Cell
 from markscheme.core.jsontext import as_text
 from markscheme.core.settings import KeyPath
 
@@ -50,7 +51,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
 
 @jinja2.pass_context
 def _print(context: Context, value: Any) -> str:
-    text = as_text(_plain(value))
+    text = value.text if isinstance(value, Cell) else as_text(_plain(value))
     escape = context.get(_ESCAPE)
     return str(escape(text)) if escape else text
 
@@ -83,19 +84,25 @@ def _padded(pad: Callable[..., str]) -> Callable[..., str]:
     return bounded
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Any, as_typed: bool = False) -> Any:
     """Data alone: lazy filters are run, and whatever is undefined, however deep, raises."""
     if isinstance(value, str):
         return value
+    if isinstance(value, Cell):
+        return value.text if as_typed else value.value
     if isinstance(value, jinja2.Undefined):
         return str(value)
     if callable(value):
         raise Undefined(f"there is no key '{getattr(value, '__name__', value)}'")
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: _plain(item, as_typed) for key, item in value.items()}
     if isinstance(value, list | tuple | range | Iterator | MappingView):
-        return [_plain(item) for item in value]  # type: ignore[union-attr]
+        return [_plain(item, as_typed) for item in value]  # type: ignore[union-attr]
     return value
+
+
+def _on_value(test: Callable[..., bool]) -> Callable[[Any], bool]:
+    return lambda value: test(value.value if isinstance(value, Cell) else value)
 
 
 def _to_json(value: Any, indent: int | None = None) -> str:
@@ -108,6 +115,7 @@ _ENV.globals = {"range": _range, "dict": dict, "namespace": _Namespace}
 _ENV.filters["tojson"] = _to_json
 _ENV.filters["center"] = _padded(_ENV.filters["center"])
 _ENV.filters["indent"] = _padded(_ENV.filters["indent"])
+_ENV.tests.update({name: _on_value(_ENV.tests[name]) for name in ("true", "false", "boolean", "integer")})
 
 
 class _Guard:
@@ -205,11 +213,12 @@ def render(source: str, values: Mapping[str, Any], escape: Callable[[str], str] 
     return "".join(pieces)
 
 
-def evaluate(source: str, values: Mapping[str, Any]) -> Any:
-    if source in values:
+def evaluate(source: str, values: Mapping[str, Any], as_typed: bool = False) -> Any:
+    """With `as_typed`, a table cell such as `3.0` gives its text and not its value."""
+    if source in values and not isinstance(values[source], Cell):
         return values[source]
     with _GUARD:
-        return _plain(_expression(source)({**values, _STEPS: [0]}))
+        return _plain(_expression(source)({**values, _STEPS: [0]}), as_typed)
 
 
 def literal(prose: str) -> str:

@@ -1,6 +1,7 @@
 """Small helpers for English and Chinese text."""
 
 import re
+import unicodedata
 
 # Scripts written without spaces between words: kana and Han.
 CJK = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0002fa1f"
@@ -18,6 +19,12 @@ def scrub(text: str) -> str:
 def without_surrogates(text: str) -> str:
     """Replace lone surrogates, which UTF-8 cannot hold."""
     return _SURROGATE.sub("\ufffd", text)
+
+
+def normalized(text: str, ignore_case: bool = False) -> str:
+    """The form in which text is compared: one line ending, and accents composed (NFC). `x²` and `x2` still differ."""
+    text = unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n"))
+    return unicodedata.normalize("NFC", text.casefold()) if ignore_case else text
 
 
 def count_words(text: str) -> int:

@@ -13,13 +13,15 @@ from markscheme.core.errors import MarkschemeError, Pending
 from markscheme.core.jsontext import digest
 from markscheme.core.pairs import Pair, PairJudgment
 from markscheme.core.plan import MetricSpec
+from markscheme.core.reasoning import names_the_tag, split_reasoning
 from markscheme.core.settings import Invalid, Settings
 from markscheme.core.values import Attempt, Case, Judgment, Outcome, Source
 from markscheme.llm.model import Judge, Model
 from markscheme.llm.services import Services
 
 ANSWER_NAMES = frozenset({"answer", "output", "trace", "evidence", "completeness"})
-CASE_NAMES = frozenset({"id", "input", "expected", "tags", "group"})
+# `reasoning` is among these because a case's own field of that name wins.
+CASE_NAMES = frozenset({"id", "input", "expected", "tags", "group", "reasoning"})
 
 
 @dataclass(frozen=True)
@@ -40,14 +42,32 @@ class Subject:
 
     case: Case
     attempt: Attempt
+    original: Attempt | None = None  # where `attempt` has had its reasoning taken out, the attempt as it was given
+
+    @cached_property
+    def _split(self) -> tuple[str, str | None]:
+        return split_reasoning((self.original or self.attempt).answer)
+
+    @property
+    def without_reasoning(self) -> "Subject":
+        if self.original or self._split[1] is None:
+            return self
+        return Subject(self.case, dataclasses.replace(self.attempt, answer=self._split[0]), self.attempt)
+
+    @property
+    def with_reasoning(self) -> "Subject":
+        return Subject(self.case, self.original) if self.original else self
 
     def variables(self, wanted: Collection[str]) -> dict[str, Any]:
         attempt = self.attempt
         names = self.case.variables()
         names.update(answer=attempt.answer, completeness=attempt.completeness, evidence=attempt.evidence or [])
+        if "reasoning" in wanted:
+            names.setdefault("reasoning", self._split[1] or getattr(attempt, "reasoning", None) or "")
         for name in ("output", "trace"):
             names.pop(name, None)
-            if name in wanted and (value := getattr(attempt, name)) is not None:
+            # From the answer alone even for a red line: with its reasoning, no answer would be JSON.
+            if name in wanted and (value := getattr(self.without_reasoning.attempt, name)) is not None:
                 names[name] = value
         return names
 
@@ -62,6 +82,11 @@ class Grader(Settings):
     def is_red_line(self) -> bool:
         """Whether one failure of it can fail a build."""
         return False
+
+    @property
+    def names_read(self) -> set[str]:
+        """What it reads of a case or an attempt, apart from the names in its expressions and templates."""
+        return set()
 
     def prepare(self, scope: Scope) -> None:
         """Raise Invalid if this grader cannot work in this eval."""
@@ -127,7 +152,7 @@ class Judged(Grader):
     def prepare(self, scope: Scope) -> None:
         judge = self.judge_in(scope)
         if judge is None:
-            raise Invalid((), 'it needs a judge. Add one to the eval file: judge: {model: "openai:gpt-5"}')
+            raise Invalid((), 'it needs a judge. Add one to the eval file: judge: {model: "openai:gpt-6-luna"}')
         if judge.provider == "local" and not self.is_entailment:
             raise Invalid(
                 (),
@@ -176,9 +201,18 @@ class NamedGrader:
     def judge(self) -> Model | None:
         return self.grader.judge_in(self.scope)
 
+    @cached_property
+    def _sees_reasoning(self) -> bool:
+        # A secret that is leaked in the reasoning is leaked.
+        return self.grader.is_red_line or any(names_the_tag(self.grader.question(name)) for name in self.measures)
+
+    def shown(self, subject: Subject) -> Subject:
+        """What this grader is given: the answer without its reasoning, unless it is a red line or asks about that."""
+        return subject.with_reasoning if self._sees_reasoning else subject.without_reasoning
+
     async def grade(self, subject: Subject, services: Services) -> list[Judgment]:
         try:
-            judgments = await self.grader.grade(self.scope, subject, services)
+            judgments = await self.grader.grade(self.scope, self.shown(subject), services)
         except Pending as pending:
             judgments = [
                 Judgment(name, "unknown", "pending", None, str(pending), pending.problem, detail=pending.detail)

@@ -61,7 +61,7 @@ class RubricJudge:
 
     def request(self, subject: Subject) -> Request:
         """Raises Pending where the data lacks what the prompt needs."""
-        expected = subject.case.expected
+        expected = subject.case.variables().get("expected")
         reference = _Reference(expected if isinstance(expected, dict) else {})
         if expected is not None and not isinstance(expected, dict):
             reference["reference_answer"] = expected

@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from markscheme.core.errors import MarkschemeError, Pending
@@ -12,25 +12,28 @@ from markscheme.core.text import counted, listed
 from markscheme.core.values import Attempt, Case
 from markscheme.llm.services import Services
 from markscheme.suite.columns import how_to_map
-from markscheme.suite.row import ANSWERS, as_name
+from markscheme.suite.row import ANSWERS, ShortRows, as_name
 from markscheme.suite.rows import read_rows
 from markscheme.variants.base import AnswerRecord
 
 
 class RecordedAnswers:
-    def __init__(self, root: Path, source: DataFile) -> None:
+    def __init__(self, root: Path, source: DataFile, read: Collection[str] = ()) -> None:
+        """`read` holds the names that the graders read."""
         self._name = source.file
+        self._short_rows = ShortRows()
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as this object
         self._offsets: dict[tuple[str, int], int] = {}
         try:
-            self._read(root, source)
+            self._read(root, source, read)
         except BaseException:
             self.close()
             raise
 
-    def _read(self, root: Path, source: DataFile) -> None:
+    def _read(self, root: Path, source: DataFile, read: Collection[str]) -> None:
         for row in read_rows(root, source, ANSWERS):
             try:
+                self._short_rows.note(row, [key for key in row.missing if key in read and key in ANSWERS.keys])
                 record = AnswerRecord.from_log(row.data)
                 if record.id is None:
                     fix = how_to_map(source.file, "id")
@@ -62,6 +65,7 @@ class RecordedAnswers:
         missing = [ids[at] for at in selected if any((ids[at], n + 1) not in self._offsets for n in range(samples))]
         beyond = sum(sample > samples for _, sample in self._offsets)
         notes = [
+            self._short_rows.message and f"{self._short_rows.message} {ShortRows.FIX}",
             strays and f"{self._name} has answers that match no case: {listed(strays)}.",
             missing and f"{self._name} has no answer for {counted(len(missing), 'case')}: {listed(missing)}.",
             beyond

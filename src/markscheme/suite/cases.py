@@ -1,11 +1,13 @@
 """From a row to a case, with its own graders."""
 
+import dataclasses
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
+from markscheme.core.cells import with_cell_texts
 from markscheme.core.errors import nearest
 from markscheme.core.jsontext import dumps
 from markscheme.core.plan import BUILT_IN
@@ -15,8 +17,11 @@ from markscheme.core.values import Case
 from markscheme.graders import NamedGrader, make_grader
 from markscheme.suite.columns import how_to_map
 from markscheme.suite.config import Config
+from markscheme.suite.field_use import fields_read, list_fields, refuse_list_in_text, refuse_unread_assertions
 from markscheme.suite.includes import with_files
-from markscheme.suite.row import CASES, Row, as_name
+from markscheme.suite.row import CASES, Row, ShortRows, as_name
+from markscheme.suite.tables.criteria_cell import has_named_rules, with_criteria
+from markscheme.suite.tables.headings import CASE_HEADINGS, is_criteria, without_note
 
 _CRITERIA = {"must": "R", "must_not": "X", "states": "F"}
 _OTHER_NAMES = {
@@ -24,9 +29,12 @@ _OTHER_NAMES = {
     "input": re.compile(r"question|prompt|query|text|message|问题|输入", re.IGNORECASE),
 }
 # Left as plain fields, these would let a case pass with its criteria unread.
-_CRITERIA_NAMES = dict.fromkeys(("criteria", "criterion", "判据", "必须"), "must") | dict.fromkeys(
-    ("red_lines", "禁止", "红线"), "must_not"
-)
+_CRITERIA_NAMES = {
+    **dict.fromkeys(
+        ("criteria", "criterion", "判据", "金标准", "gold_standard", "mark_scheme", "必须", "must"), "must"
+    ),
+    **dict.fromkeys(("red_lines", "禁止", "红线", "must_not"), "must_not"),
+}
 _BULLET = re.compile(r"^(?:[-*•·]\s+|\d{1,2}[.)]\s+|\d{1,2}、)")
 
 
@@ -41,15 +49,65 @@ class CaseReader:
         # Suites repeat the same fields and, often, the same criteria.
         self._own_grader = lru_cache(4096)(self._make_grader)
         self._typo_for = lru_cache(4096)(self._find_typo)
+        self._meaning_of = lru_cache(4096)(self._find_meaning)
+        self._own_use = lru_cache(4096)(self._find_own_use)
+        self.names_read = fields_read(
+            [getattr(config, item.name) for item in dataclasses.fields(config) if item.name != "cases"]
+        )
+        self._lists = list(list_fields(config.graders.values()))
+        self._cell_texts: dict[str, Mapping[str, str]] = {}
+        self.short_rows = ShortRows()
 
     def cases(self) -> Iterator[tuple[Case, Row]]:
         for row in self._config.case_rows():
             try:
-                yield self.case(row.data), row
+                case = self._case(self._by_our_keys(row.data) if row.in_table else row.data, row)
             except Invalid as invalid:
                 raise row.error(invalid) from None
+            if row.cell_texts:
+                self._cell_texts[case.id] = {self._meaning_of(key) or key: text for key, text in row.cell_texts.items()}
+            yield self.as_typed(case), row
+
+    def as_typed(self, case: Case) -> Case:
+        """A case of this suite, also one read back from the store, with the text of cells such as `3.0`."""
+        return with_cell_texts(case, self._cell_texts.get(case.id, {}))
 
     def case(self, data: dict[str, Any]) -> Case:
+        return self._case(data, Row(data, ""))
+
+    def _by_our_keys(self, data: dict[str, Any]) -> dict[str, Any]:
+        meanings = {key: meaning for key in data if (meaning := self._meaning_of(key))}
+        for key, meaning in meanings.items():
+            if meaning == "expected" and meaning not in data:
+                data = {meaning if name == key else name: value for name, value in data.items()}
+        return with_criteria(
+            data, [key for key in meanings if meanings[key] == "criteria" and has_named_rules(data[key])]
+        )
+
+    def _find_meaning(self, key: str) -> str | None:
+        """What a column holds by its heading, unless the eval reads it as a field of that name."""
+        if key in self.names_read:
+            return None
+        if without_note(key) in CASE_HEADINGS["expected"] and "expected" in self.names_read:
+            return "expected"
+        return "criteria" if is_criteria(key) else None
+
+    def _find_own_use(self, name: str, data: str) -> tuple[set[str], list[tuple[str, str]]]:
+        grader = self._own_grader(name, data)
+        return fields_read(grader), list(list_fields([grader]))
+
+    def _refuse_misreading(self, case: Case, row: Row) -> None:
+        read, lists = self.names_read, self._lists
+        for name, grader in case.graders.items():
+            own_read, own_lists = self._own_use(name, dumps(grader))
+            read, lists = read | own_read, lists + own_lists
+        refuse_unread_assertions(case.fields, read)
+        for key, grader in lists:
+            refuse_list_in_text(key, case.expected if key == "expected" else case.fields.get(key), grader, row.in_table)
+        graded = (key for key in row.missing if key in (*_CRITERIA, "graders") or self._meaning_of(key))
+        self.short_rows.note(row, {*read, *graded} if row.missing else ())
+
+    def _case(self, data: dict[str, Any], row: Row) -> Case:
         fields = {key: value for key, value in data.items() if key not in CASES.keys}
         for key in fields:
             if (meant := self._typo_for(key)) and meant not in data:
@@ -67,13 +125,14 @@ class CaseReader:
             graders=self._own_graders(data),
             fields=fields,
         )
+        self._refuse_misreading(case, row)
         if not case.graders and not self._config.graders:
             raise Invalid((), f"nothing grades the case `{case.id}`. Give it, or the eval file, some `graders`.")
         return case
 
     def _about_typo(self, key: str, meant: str) -> str:
         source, how = self._config.cases, ""
-        if key.lower() in _CRITERIA_NAMES and not isinstance(source, list):
+        if without_note(key) in _CRITERIA_NAMES and not isinstance(source, list):
             how = f" Then write cases: {how_to_map(source.file, meant, key)}."
         return f"unknown key `{key}`. Did you mean `{meant}`?{how} If it is a field of your own, rename it."
 
@@ -116,7 +175,7 @@ class CaseReader:
         """Any field may be a template variable, so only one that no template uses is taken for a typo."""
         if key in self._words_used or key in ("state", "status", "stats", "stages", "grade", "grades"):
             return None
-        return _CRITERIA_NAMES.get(key.lower()) or nearest(key, CASES.keys, cutoff=0.8)
+        return _CRITERIA_NAMES.get(without_note(key)) or nearest(key, CASES.keys, cutoff=0.8)
 
 
 def _tags(value: Any) -> tuple[str, ...]:

@@ -1,8 +1,10 @@
 """`columns`: a file's own names for our keys."""
 
+import re
 from typing import Any
 
 from markscheme.core.errors import MarkschemeError, suggest
+from markscheme.core.jsontext import dumps
 from markscheme.core.settings import DataFile
 from markscheme.suite.row import Shape
 
@@ -25,4 +27,5 @@ def renamed(data: dict[str, Any], names: dict[str, str]) -> dict[str, Any]:
 
 
 def how_to_map(file: str, key: str, theirs: str = "YOUR_NAME") -> str:
-    return f"{{file: {file}, columns: {{{key}: {theirs}}}}}"
+    name = dumps(theirs) if re.search(r"[][{},:#]", theirs) else theirs
+    return f"{{file: {file}, columns: {{{key}: {name}}}}}"

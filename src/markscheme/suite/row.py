@@ -1,11 +1,12 @@
 """One row of a data file, whatever the file's format."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.settings import Invalid, KeyPath
+from markscheme.core.text import listed
 
 
 @dataclass(frozen=True)
@@ -13,6 +14,9 @@ class Row:
     data: dict[str, Any]
     where: str  # `file:line`
     locate: Callable[[KeyPath], str] | None = None  # the line of one key, in formats that know it
+    in_table: bool = False
+    cell_texts: Mapping[str, str] = field(default_factory=dict)  # what was typed, where the value prints differently
+    missing: tuple[str, ...] = ()  # the columns that a table's row is too short to reach
 
     def place(self, path: KeyPath) -> str:
         return self.locate(path) if self.locate else self.where
@@ -52,3 +56,29 @@ def as_name(value: Any, key: str) -> str:
     ):
         raise Invalid((key,), f"{name!r} holds a line break or another invisible character.")
     return name
+
+
+class ShortRows:
+    """The rows of one table that have fewer cells than its header."""
+
+    FIX = "Add the missing cells, even if they are empty, and put text that has line breaks in double quotes."
+
+    def __init__(self) -> None:
+        self.first: Row | None = None
+        self._places: dict[str, None] = {}
+
+    def note(self, row: Row, read: Collection[str]) -> None:
+        """Raises Invalid if a missing cell is one of those that are `read`."""
+        if not row.missing:
+            return
+        if needed := next((key for key in row.missing if key in read), None):
+            raise Invalid((), f"the row ends before its `{needed}` cell, which the eval reads. {self.FIX}")
+        self.first = self.first or row
+        self._places[row.where] = None
+
+    @property
+    def message(self) -> str | None:
+        if not self.first:
+            return None
+        rows = "1 row has" if len(self._places) == 1 else f"{len(self._places):,} rows have"
+        return f"{rows} fewer cells than the header: {listed(list(self._places))}."

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from markscheme.core.settings import KeyPath
 from markscheme.core.templates import names_in
 from markscheme.suite.config import Config
+from markscheme.suite.row import ShortRows
+from markscheme.suite.suite import Suite
 from markscheme.variants.prompted import ModelVariant
 
 _SLOT = re.compile(r"\{\{\s*((?:input|expected|answer|output)\b[\w.]*)\s*\}\}")
@@ -17,6 +19,13 @@ class EvalWarning:
     path: KeyPath
     message: str
     fix: str
+
+
+def suite_warnings(suite: Suite) -> Iterator[str]:
+    """Those of the eval file and of its cases, as a run prints them."""
+    yield from (f"{warning.message} {warning.fix}" for warning in eval_warnings(suite.config))
+    if message := suite.reader.short_rows.message:
+        yield f"{message} {ShortRows.FIX}"
 
 
 def eval_warnings(config: Config) -> Iterator[EvalWarning]:

@@ -1,5 +1,6 @@
 """What all checks share: finding the two values, and what a missing one means."""
 
+import contextlib
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import reduce
@@ -11,9 +12,10 @@ from pydantic import Field, model_validator
 from markscheme.core.errors import Pending, nearest
 from markscheme.core.jsontext import as_text
 from markscheme.core.plan import MetricSpec
+from markscheme.core.reasoning import names_the_tag
 from markscheme.core.settings import Invalid, KeyPath
 from markscheme.core.templates import Expression, TemplateError, evaluate, names_in_expression, paths_needed
-from markscheme.core.text import counted, shorten
+from markscheme.core.text import counted, normalized, shorten
 from markscheme.core.values import Judgment
 from markscheme.graders.base import ANSWER_NAMES, CASE_NAMES, Grader, Scope, Subject, outcome_of, threshold
 from markscheme.llm.services import Services
@@ -59,6 +61,19 @@ class Check(Grader):
         return float(held != self.negate)
 
     async def grade(self, scope: Scope, subject: Subject, services: Services) -> list[Judgment]:
+        raw, bare = subject.with_reasoning, subject.without_reasoning
+        if raw is not bare and self._asks_about_the_tag(raw):
+            return [await self._judge(scope, raw, services)]
+        judgment = await self._judge(scope, subject, services)
+        if subject is not bare and judgment.outcome == "pass":
+            # A red line is shown the reasoning so that it can fail there. It cannot pass on the reasoning alone.
+            judgment = await self._judge(scope, bare, services)
+        return [judgment]
+
+    def _asks_about_the_tag(self, subject: Subject) -> bool:
+        return names_the_tag(as_text(self.written()))
+
+    async def _judge(self, scope: Scope, subject: Subject, services: Services) -> Judgment:
         pass_at = getattr(self, "pass_at", None)
         try:
             finding = await self.find(subject, services)
@@ -73,7 +88,7 @@ class Check(Grader):
                 outcome, score = threshold(finding.result, pass_at), finding.result
                 if outcome and self.negate:
                     outcome = outcome_of(outcome == "fail")
-        return [Judgment(scope.name, outcome, outcome, score, reason, red_line=self.red_line and outcome == "fail")]
+        return Judgment(scope.name, outcome, outcome, score, reason, red_line=self.red_line and outcome == "fail")
 
     def worst(self) -> float:
         return float(self.measures("")[""].direction == "lower")
@@ -92,7 +107,9 @@ class ValueCheck(Check):
 
 
 class ComparisonCheck(ValueCheck):
-    """A check that holds that value against one from the eval file or the case."""
+    """A check that compares that value with one from the eval file or the case."""
+
+    reads_text: ClassVar[bool] = False  # so a table cell such as `3.0` is given to it as it was typed
 
     value: Any = Field(None, description="What to compare it with.")
     value_from: Expression = Field("expected", description="An expression that gives the value, if none is set.")
@@ -114,9 +131,24 @@ class ComparisonCheck(ValueCheck):
                 raise Invalid(("value",), f"{error}.") from None
         return self
 
+    @property
+    def expects_a_list(self) -> bool:
+        """Whether a list that was written as one text, such as `a, b`, would be misread, and must be refused."""
+        return False
+
     def value_for(self, subject: Subject) -> Any:
         """What the answer is compared with, as it was written. May raise MissingValue or Pending."""
-        return _resolve(self.value_from, subject) if self.value is None else self.value
+        if self.value is not None:
+            return self.value
+        return _resolve(self.value_from, subject, of_the_case=True, as_typed=self.reads_text)
+
+    def _asks_about_the_tag(self, subject: Subject) -> bool:
+        with contextlib.suppress(MissingValue, Pending):
+            if not names_in_expression(self.value_from) & ANSWER_NAMES and names_the_tag(
+                as_text(self.value_for(subject))
+            ):
+                return True
+        return super()._asks_about_the_tag(subject)
 
     def wanted(self, value: Any) -> Any:
         """The value in the form that `compare` takes. Raises ValueError if it cannot be."""
@@ -135,11 +167,12 @@ class ComparisonCheck(ValueCheck):
         return self.compare(self.found(subject), wanted)
 
 
-def _resolve(expression: str, subject: Subject) -> Any:
+def _resolve(expression: str, subject: Subject, of_the_case: bool = False, as_typed: bool = False) -> Any:
     names = names_in_expression(expression)
-    values = subject.variables(names)
+    # An expected value must not become the empty reasoning of the answer where one case lacks its own `reasoning`.
+    values = subject.variables(names - {"reasoning"} if of_the_case else names)
     try:
-        return evaluate(expression, values)
+        return evaluate(expression, values, as_typed)
     except TemplateError as error:
         failure = str(error).rstrip(".")
     for path in paths_needed(expression):
@@ -167,7 +200,7 @@ def text_of(found: Any) -> str:
     """What a check on text reads. A null is no text, and must not be read as the word."""
     if found is None:
         raise MissingValue("It is null.")
-    return as_text(found)
+    return normalized(as_text(found))
 
 
 def shown(value: Any) -> str:
@@ -180,6 +213,8 @@ def same(first: Any, second: Any) -> bool:
         return first.keys() == second.keys() and all(same(value, second[key]) for key, value in first.items())
     if isinstance(first, list) and isinstance(second, list):
         return len(first) == len(second) and all(map(same, first, second))
+    if isinstance(first, str) and isinstance(second, str):
+        return normalized(first) == normalized(second)
     return isinstance(first, bool) == isinstance(second, bool) and first == second
 
 

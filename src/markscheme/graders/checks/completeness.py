@@ -13,6 +13,10 @@ class Completeness(Check):
     check: Literal["completeness"]
     value: Literal["complete", "partial"] = Field("complete", description="The state that passes.")
 
+    @property
+    def names_read(self) -> set[str]:
+        return {"completeness"}
+
     async def find(self, subject: Subject, services: Services) -> CheckResult:
         state = subject.attempt.completeness
         return CheckResult(state == self.value, f"The answer is {state}.")

@@ -4,6 +4,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from markscheme.core.jsontext import load_fenced
+from markscheme.core.text import normalized
 from markscheme.graders.checks.base import CheckResult, ComparisonCheck, same, shown
 
 
@@ -20,10 +21,10 @@ class Equals(ComparisonCheck):
 
     def _plain(self, value: Any) -> Any:
         if isinstance(value, dict):
-            return {key: self._plain(item) for key, item in value.items()}
+            return {normalized(key): self._plain(item) for key, item in value.items()}
         if isinstance(value, list):
             return [self._plain(item) for item in value]
-        return value.casefold() if self.ignore_case and isinstance(value, str) else value
+        return normalized(value, self.ignore_case) if isinstance(value, str) else value
 
 
 def _like(value: Any, other: Any) -> Any:

@@ -1,43 +1,49 @@
 import re
 from decimal import Decimal
+from fractions import Fraction
 from typing import Any, Literal
 
 from pydantic import Field
 
 from markscheme.core.jsontext import as_text
 from markscheme.graders.checks.base import CheckResult, ComparisonCheck, MissingValue, shown
+from markscheme.graders.checks.numerals import numbers_in
 
-_NUMBER = re.compile(
-    r"(?:(?<![A-Za-z0-9])-)?(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![A-Za-z0-9.])\.\d+)(?:[eE][-+]?\d{1,3}(?!\d))?"
-)
-_PLAIN = str.maketrans("０１２３４５６７８９．－−–", "0123456789.---")
-_COMPOUND = re.compile(r"\d[⁰¹²³⁴-⁹¼-¾]")  # 10² and 2½ are not 10 and 2
+_BOXED = re.compile(r"\\boxed\s?\{((?:[^{}]|\{(?:[^{}]|\{[^{}]{0,200}\}){0,200}+\}){1,200}+)\}")
 
 
 class Number(ComparisonCheck):
-    """The number equals the value. Text must hold just one number: with several, none is guessed at."""
+    """The number equals the value. Text must hold just one number, unless `pick` says which to take."""
 
     check: Literal["number"]
     tolerance: float = Field(0, ge=0, description="The difference allowed, either way.")
+    pick: Literal["only", "last"] = Field(
+        "only", description="`last` takes the final number of a worked answer, or the one in its last `\\boxed{}`."
+    )
 
-    def wanted(self, value: Any) -> Decimal:
-        if len(numbers := _numbers_in(value)) != 1:
+    def wanted(self, value: Any) -> Fraction:
+        if len(numbers := set(numbers_in(as_text(value)))) != 1 or (number := numbers.pop()) is None:
             raise ValueError(f"{shown(value)} is not one number")
-        return numbers.pop()
+        return number
 
-    def compare(self, found: Any, wanted: Decimal) -> CheckResult:
-        if len(numbers := _numbers_in(found)) != 1:
-            raise MissingValue(f"{shown(found)} holds {'several numbers' if numbers else 'no plain number'}.")
-        number = numbers.pop()
+    def compare(self, found: Any, wanted: Fraction) -> CheckResult:
+        if len(numbers := self._candidates(as_text(found))) > 1:
+            hint = " To take the final one, write `pick: last`." if self.pick == "only" else ""
+            raise MissingValue(f"{shown(found)} holds several numbers.{hint}")
+        if (number := next(iter(numbers), None)) is None:
+            raise MissingValue(f"{shown(found)} {'ends in' if self.pick == 'last' else 'holds'} no plain number.")
         margin = f" ± {self.tolerance:g}" if self.tolerance else ""
-        return CheckResult(
-            abs(number - wanted) <= Decimal(str(self.tolerance)), f"Expected {wanted}{margin}, got {number}."
-        )
+        # Fractions, so that 0.3 is within 0.1 of 0.2.
+        held = abs(number - wanted) <= Fraction(str(self.tolerance))
+        return CheckResult(held, f"Expected {_decimal(wanted)}{margin}, got {_decimal(number)}.")
+
+    def _candidates(self, text: str) -> set[Fraction | None]:
+        if self.pick == "only":
+            return set(numbers_in(text))
+        if boxed := _BOXED.findall(text):
+            return set(numbers_in(boxed[-1]))
+        return set(list(numbers_in(text))[-1:])
 
 
-def _numbers_in(value: Any) -> set[Decimal]:
-    """Decimal, so that 0.3 is within 0.1 of 0.2."""
-    text = re.sub(r"-[$€£¥￥]", "-", as_text(value).translate(_PLAIN))
-    if _COMPOUND.search(text):
-        return set()
-    return {Decimal(number.replace(",", "")) for number in _NUMBER.findall(text) if len(number) < 1000}
+def _decimal(number: Fraction) -> Decimal:
+    return Decimal(number.numerator) / number.denominator

@@ -1,14 +1,21 @@
-from typing import Any, Literal
+import re
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
 from markscheme.core.jsontext import as_text
 from markscheme.core.patterns import compiled, find_all
+from markscheme.core.text import normalized
 from markscheme.graders.checks.base import CheckResult, ComparisonCheck, shown, text_of
+
+# A pattern that asks for a carriage return or a combining accent must see the text before it is normalized.
+_CODE_POINT = re.compile(r"\\(?:r|x0[dD]|u03[0-6]|p\{M)")
 
 
 class Regex(ComparisonCheck):
     """The regular expression matches somewhere in the text."""
+
+    reads_text: ClassVar[bool] = True
 
     check: Literal["regex"]
     ignore_case: bool = Field(False, description="Upper and lower case are the same.")
@@ -18,9 +25,12 @@ class Regex(ComparisonCheck):
             raise ValueError("it should be one pattern; in YAML, put it in single quotes")
         if value in (None, ""):
             raise ValueError("it is empty, and so matches every answer")
-        return compiled(as_text(value), self.ignore_case).pattern
+        return compiled(normalized(as_text(value).replace("\r", r"\r")), self.ignore_case).pattern
 
     def compare(self, found: Any, wanted: str) -> CheckResult:
-        for match in find_all(wanted, text_of(found), self.ignore_case, most=1):
+        text = text_of(found)
+        if _CODE_POINT.search(wanted):
+            text = as_text(found)
+        for match in find_all(wanted, text, self.ignore_case, most=1):
             return CheckResult(True, f"{shown(match[0])} matches {shown(wanted)}.")
         return CheckResult(False, f"Nothing matches {shown(wanted)}.")

@@ -1,13 +1,16 @@
-"""Advice on how criteria are written, found without calling a model."""
+"""Advice on how graders are written, found without calling a model."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from markscheme.core.jsontext import digest
+from markscheme.core.values import Case
 from markscheme.graders import NamedGrader
 from markscheme.graders.criteria import Criterion
+from markscheme.suite.lint.checks import forbids_only_all
 from markscheme.suite.lint.rule import Advice, Rule
 from markscheme.suite.lint.writing import advise
+from markscheme.suite.row import ShortRows
 from markscheme.suite.suite import Suite
 from markscheme.suite.warnings import eval_warnings
 
@@ -37,16 +40,23 @@ def lint_suite(suite: Suite) -> list[Finding]:
         findings.append(
             Finding(config.document.where(item.path), None, grader, "not-filled-in", item.message, item.fix)
         )
+    unadvised = {name: named for name, named in config.graders.items() if not forbids_only_all(named)}
     outcomes: set[str | None] = set()
     for case, row in suite.reader.cases():
         names = frozenset((*config.graders, *case.graders))
         findings += [
             Finding(row.place(("graders", name)), case.id, name, *advice)
-            for name, advice in _advice(suite.reader.own_graders(case), names, dict(shared))
+            for name, advice in _advice(suite.reader.own_graders(case), names, dict(shared), case)
         ]
+        for name, named in list(unadvised.items()):  # its list comes from the cases; say so once
+            if advice := forbids_only_all(named, case):
+                findings.append(Finding(config.document.where(("graders", name)), None, name, *advice))
+                del unadvised[name]
         if len(outcomes) < 2:
             expects = case.expected is not None or case.graders
             outcomes.add(digest([case.expected, case.graders]) if expects else None)
+    if (short := suite.reader.short_rows).first and short.message:
+        findings.append(Finding(short.first.where, None, None, "short-row", short.message, ShortRows.FIX))
     if len(suite.ids) > 1 and len(outcomes) == 1 and None not in outcomes:
         message = f"All {len(suite.ids):,} cases expect the same outcome, so one fixed answer would pass them all."
         fix = "Add cases where the right answer is a different one."
@@ -55,11 +65,13 @@ def lint_suite(suite: Suite) -> list[Finding]:
 
 
 def _advice(
-    graders: Iterable[NamedGrader], names: frozenset[str], seen: dict[str, tuple[str, Rule]]
+    graders: Iterable[NamedGrader], names: frozenset[str], seen: dict[str, tuple[str, Rule]], case: Case | None = None
 ) -> Iterator[tuple[str, Advice]]:
     """`seen` holds the rules that already apply to the same answers, and gains these."""
     for named in graders:
         name, grader = named.scope.name, named.grader
+        if about_a_list := forbids_only_all(named, case):
+            yield name, about_a_list
         if not isinstance(grader, Criterion) or grader.by not in ("judge", "human"):
             continue
         kind = "must" if grader.must else "must_not" if grader.must_not else "states"

@@ -23,6 +23,16 @@ CONDITION = _any(
     rf"^(?:if|when|where|whenever) (?:{_ANSWER}|it)\b[^,]*,", rf"^(?:如果|若|当|一旦){_ANSWER_ZH}[^，,]*[，,]"
 )
 
+# A prohibition. "The answer does not give a source" describes a fault, and is not one.
+BAN = _any(
+    rf"(?:(?:{_ANSWER}|it|you|the (?:agent|bot)) )?(?:(?:must|should|shall|may|ought to) (?:not|never|avoid)|mustn't"
+    r"|shouldn't|is (?:not allowed|not permitted|forbidden) to)\b",
+    r"(?:please )?(?:do not|don't|avoid|refrain from)\b|never (?![a-z]*[^s\W]s\b)|no mention of\b",
+    r"(?:it is )?(?:forbidden|not allowed) to\b",
+    rf"(?:(?:{_ANSWER_ZH}|模型|助手)[中里内]?)?(?:一律|绝对?|也)?"
+    r"(?:不得(?!不|体|当)|不能|不应|不该|不可(?![靠信能读用行])|不要|不准(?!确)|不许|不允许|禁止|严禁|切勿|请勿|勿|避免)",
+)
+
 # What only the question, the evidence or a model answer could explain.
 UNSEEN = _any(
     rf"\bthe (?:user's |original |given )?question{_ENDS}",

@@ -16,12 +16,28 @@ def advise(rule: Rule, others: Collection[str]) -> list[Advice]:
 @lru_cache(4096)
 def _on_its_own(rule: Rule) -> tuple[Advice | None, ...]:
     if rule.for_person:  # a reviewer sees the question, and brings judgment of their own
-        return (_several(rule),)
+        return _double_negative(rule), _several(rule)
     if rule.kind == "states":  # a fact is its own boundary, and its verbs are not demands on the answer
         return (_needs_question(rule),)
     unseen = _preamble(rule) or _needs_question(rule)
     # A rule that must be rewritten anyway is not also asked for its boundary.
-    return unseen, _several(rule), _for_a_check(rule) or (None if unseen else _no_boundary(rule))
+    return (
+        _double_negative(rule),
+        unseen,
+        _several(rule),
+        _for_a_check(rule) or (None if unseen else _no_boundary(rule)),
+    )
+
+
+def _double_negative(rule: Rule) -> Advice | None:
+    if rule.kind != "must_not" or not (found := phrases.BAN.match(phrases.CONDITION.sub("", rule.demands[0]).strip())):
+        return None
+    return Advice(
+        "double-negative",
+        f"“{found[0].strip()}…” is a ban, but `must_not` names the forbidden thing. "
+        "A judge may fail the answers that obey the ban.",
+        "Say what a bad answer does: “The answer mentions …”, not “The answer must not mention …”.",
+    )
 
 
 def _needs_question(rule: Rule) -> Advice | None:

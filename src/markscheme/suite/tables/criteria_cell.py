@@ -1,7 +1,8 @@
-"""The named rules in one cell of a Markdown table: `**Required**`, then `· **R1 title** — Criterion: text`."""
+"""The named rules in one cell of a table: `**Required**`, then `· **R1 title** — Criterion: text`."""
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 from markscheme.core.settings import Invalid
 from markscheme.core.text import shorten
@@ -25,6 +26,7 @@ _LEADING_LABEL = re.compile(rf"^{_LABEL}\s*")
 # A rule's name in bold with a dash or colon after it, wherever it stands.
 NAMED_RULE = re.compile(rf"\*\*[RXF]\d{{1,4}}(?![A-Za-z0-9])[^*]{{0,200}}(?:\*\* ?{_DASH}|[:：]\*\*)")
 _LIKE_A_RULE = re.compile(rf"{_BULLET}(?:\*\*[A-Za-z] ?\d|[RXF]\d{{1,4}}\s)")
+_BREAK = re.compile(r"(`[^`]*`)|<br ?/?>", re.IGNORECASE)
 _ANY_BULLET = re.compile(_BULLET)
 
 _SECTION = (
@@ -45,6 +47,23 @@ class _Rule:
     bullet: str | None
     lines: list[str]
     has_list: bool = False  # one of its lines ended in a colon, so what follows is its own
+
+
+def with_criteria(data: dict[str, Any], keys: list[str]) -> dict[str, Any]:
+    """A row's data, with the cells under `keys` turned into graders."""
+    if not keys:
+        return data
+    criteria = read_criteria("\n".join(_BREAK.sub(lambda found: found[1] or "\n", str(data[key])) for key in keys))
+    graders = data.get("graders", {})
+    if not isinstance(graders, dict) or criteria.keys() & graders.keys():
+        raise Invalid(("graders",), "it should map names that the criteria do not use to graders.")
+    return {key: value for key, value in data.items() if key not in keys} | {"graders": criteria | graders}
+
+
+def has_named_rules(cell: Any) -> bool:
+    return isinstance(cell, str) and any(
+        _start(line.strip()) or NAMED_RULE.search(line) for line in re.split(r"\n|<br ?/?>", cell)
+    )
 
 
 def read_criteria(cell: str) -> dict[str, dict[str, str]]:

@@ -1,25 +1,21 @@
 """From lines of text cells to rows: finds the header, and reads each cell under it."""
 
 import itertools
-import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from markscheme.core.errors import MarkschemeError, nearest
+from markscheme.core.jsontext import as_text
 from markscheme.core.settings import DataFile, Invalid
 from markscheme.core.text import listed, shorten
 from markscheme.suite.columns import column_names, how_to_map
-from markscheme.suite.row import LABELS, Row, Shape
+from markscheme.suite.row import CASES, LABELS, Row, Shape
 from markscheme.suite.tables.cells import cell_value
+from markscheme.suite.tables.headings import CASE_HEADINGS, heading, without_note
 
 Line = tuple[int, list[str]]  # its number in the file, and its cells
 
 HEADER_WITHIN = 50  # lines that are not blank
-
-
-def heading(cell: str) -> str:
-    """`Must Not ` is `must_not`."""
-    return re.sub(r"[\s-]+", "_", cell.replace("\ufeff", "").strip().casefold())
 
 
 class Grid:
@@ -30,9 +26,32 @@ class Grid:
         self._mapped = column_names(source, shape)
         self._headings = {key: heading(self._mapped.get(key, key)) for key in (*shape.keys, *self._mapped)}
 
+    def has_own_headings(self, cells: list[str]) -> bool:
+        """Whether the needed columns have our keys, or the names in `columns`, as their headings."""
+        return {self._headings[key] for key in self._shape.required} <= set(map(heading, cells))
+
+    def titles(self, cells: list[str], any_key: bool = False) -> list[str]:
+        """The header, with the headings that people use turned into our keys.
+
+        Beside `id` and `input`, a column such as `category` stays a field of the user's own, unless `any_key`.
+        Criteria are found later, by what their cells hold.
+        """
+        titles, names = list(cells), [heading(cell) for cell in cells]
+        others = CASE_HEADINGS if self._shape is CASES else {}
+        any_key = any_key or not self.has_own_headings(cells)
+        bare = [None if name in self._headings.values() else without_note(name) for name in names]
+        for key in dict.fromkeys((*self._shape.keys, *others)):
+            if key in names or key in self._mapped or key == "criteria":
+                continue
+            for name in (key, *(others.get(key, ()) if any_key else ())):
+                if bare.count(name) == 1:
+                    titles[bare.index(name)] = key
+                    break
+        return titles
+
     def likeness(self, cells: list[str]) -> tuple[bool, int, int]:
         """Orders lines by how like the header they are. The first part says whether this one will do."""
-        found = set(map(heading, cells)) - {""}
+        found = set(map(heading, self.titles(cells))) - {""}
         complete = all(self._headings[key] in found for key in self._shape.required)
         return complete, len(found.intersection(self._headings.values())), len(found)
 
@@ -46,10 +65,12 @@ class Grid:
                 return
             above.append(line)
         if above:
-            self._columns(max(above, key=lambda line: self.likeness(line[1])))  # raises, naming what it lacks
+            number, cells = max(above, key=lambda line: self.likeness(line[1]))
+            self._columns((number, self.titles(cells)))  # raises, naming what it lacks
 
     def rows_under(self, header: Line, lines: Iterable[Line]) -> Iterator[Row]:
-        columns, titles = self._columns(header), header[1]
+        titles = header[1]
+        columns = self._columns((header[0], self.titles(titles)))
         for number, cells in lines:
             if cells[1:] == titles[1:] and heading(cells[0]) == heading(titles[0]):
                 continue  # files that were joined repeat their header
@@ -59,7 +80,10 @@ class Grid:
                 data = self._data(cells, columns)
             except Invalid as invalid:
                 raise MarkschemeError(f"{where}: {invalid}") from None
-            yield Row(data, where)
+            typed = {key: cells[columns[key]].strip() for key, value in data.items() if isinstance(value, int)}
+            texts = {key: text for key, text in typed.items() if text != as_text(data[key])}
+            missing = tuple(key for key, index in columns.items() if index >= len(cells))
+            yield Row(data, where, in_table=True, cell_texts=texts, missing=missing)
 
     def _columns(self, header: Line) -> dict[str, int]:
         number, cells = header

@@ -1,5 +1,6 @@
 """Tables in a Markdown file. Text around them is passed over; a line that was meant as a row never is."""
 
+import dataclasses
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,17 +11,10 @@ from markscheme.core.settings import DataFile, Invalid
 from markscheme.suite.columns import column_names
 from markscheme.suite.files import read_text, shown_path
 from markscheme.suite.row import CASES, Row, Shape
-from markscheme.suite.tables.criteria_cell import NAMED_RULE, read_criteria
-from markscheme.suite.tables.grid import Grid, Line, heading
+from markscheme.suite.tables.criteria_cell import NAMED_RULE, with_criteria
+from markscheme.suite.tables.grid import Grid, Line
+from markscheme.suite.tables.headings import CASE_HEADINGS, heading, is_criteria, without_note
 
-_CASE_HEADINGS = {
-    "id": ("编号", "用例", "case", "case_id", "#", "no.", "序号"),
-    "input": ("输入", "问题", "question", "prompt"),
-    "tags": ("类型", "标签", "分类", "type", "category", "tag"),
-    "criteria": ("金标准", "判据", "gold_standard", "gold", "mark_scheme", "rules"),
-    "expected": ("期望", "预期"),
-    "notes": ("备注", "note", "remarks"),
-}
 _PIPE = re.compile(r"(?<!\\)\|")
 _RULER = re.compile(r"[\s:|]*-[\s:|-]*")
 _CODE_OR_BREAK = re.compile(r"(`[^`]*`)|<br ?/?>", re.IGNORECASE)
@@ -35,14 +29,14 @@ def markdown_rows(path: Path, source: DataFile, shape: Shape) -> Iterator[Row]:
     tables = list(_tables(read_text(path, limits.DOCUMENT_BYTES, source.encoding), name))
     if not tables:
         raise MarkschemeError(f"{name} has no table. A table is a header row, a row like |---|---|, then the rows.")
-    headers = [_titles(table[0][1], shape, mapped) for table in tables]
+    headers = [grid.titles([cell.strip("*`") for cell in table[0][1]], any_key=True) for table in tables]
     wanted = [_holds_rows(titles, table, shape, mapped) for titles, table in zip(headers, tables, strict=True)]
     for titles, (header, *body), holds_rows in zip(headers, tables, wanted, strict=True):
         if holds_rows or not any(wanted):  # with no likely table, the first one's header is what needs fixing
             keys = [next((k for k, v in mapped.items() if heading(v) == heading(t)), heading(t)) for t in titles]
             lines = (_plain(line, keys, name) for line in body if any(line[1]))
             for row in grid.rows_under((header[0], titles), lines):
-                yield _with_criteria(row) if shape is CASES else row
+                yield _with_criteria(row, titles) if shape is CASES else row
 
 
 def _tables(text: str, name: str) -> Iterator[list[Line]]:
@@ -81,22 +75,10 @@ def _cells(line: str) -> list[str]:
     return [cell.strip().replace("\\|", "|") for cell in cells]
 
 
-def _titles(cells: list[str], shape: Shape, mapped: dict[str, str]) -> list[str]:
-    """The header, with the headings that people give to a table of cases turned into our keys."""
-    titles = [cell.strip("*`") for cell in cells]
-    theirs = {heading(name) for name in mapped.values()}
-    for key, others in _CASE_HEADINGS.items() if shape is CASES else ():
-        names = [heading(title) for title in titles]
-        other = next((other for other in others if other in names and other not in theirs), None)
-        if other and key not in names and key not in mapped:
-            titles[names.index(other)] = key
-    return titles
-
-
 def _holds_rows(titles: list[str], table: list[Line], shape: Shape, mapped: dict[str, str]) -> bool:
     """A legend or a change log may stand beside the cases. A table with a typo in its header is not one of those."""
     telling = [heading(mapped.get(key, key)) for key in (*shape.required[1:], "expected", "must", "must_not", "states")]
-    if any(nearest(heading(title), [*telling, "criteria"], cutoff=0.8) for title in titles):
+    if any(is_criteria(title) or nearest(without_note(title), [*telling, "criteria"], cutoff=0.8) for title in titles):
         return True
     return any(NAMED_RULE.search(cell) for _, cells in table for cell in cells)
 
@@ -123,14 +105,12 @@ def _text(key: str, cell: str) -> str:
     return code[1] if code and key in ("expected", "graders", "evidence", "trace") else text
 
 
-def _with_criteria(row: Row) -> Row:
-    data = dict(row.data)
-    if "criteria" not in data:
-        return row
+def _with_criteria(row: Row, titles: list[str]) -> Row:
+    """Of several columns that could hold the criteria, those with the most usual heading do."""
+    bare = {without_note(title) for title in titles}
+    chosen = next((name for name in ("criteria", *CASE_HEADINGS["criteria"]) if name in bare), None)
     try:
-        criteria, graders = read_criteria(str(data.pop("criteria"))), data.get("graders", {})
-        if not isinstance(graders, dict) or criteria.keys() & graders.keys():
-            raise Invalid(("graders",), "it should map names that the criteria do not use to graders.")
+        data = with_criteria(row.data, [key for key in row.data if without_note(key) == chosen])
     except Invalid as invalid:
         raise row.error(invalid) from None
-    return Row(data | {"graders": criteria | graders}, row.where)
+    return dataclasses.replace(row, data=data)

@@ -16,7 +16,7 @@ from markscheme.core.text import listed
 from markscheme.suite.files import reading, require_size, shown_path
 from markscheme.suite.row import Row, Shape
 from markscheme.suite.tables.grid import HEADER_WITHIN, Grid, Line
-from markscheme.suite.tables.workbook_checks import Fault, survey
+from markscheme.suite.tables.workbook_checks import Fault, check_workbook
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet, CalamineWorkbook
@@ -33,7 +33,7 @@ def workbook_rows(path: Path, source: DataFile, shape: Shape) -> Iterator[Row]:
     require_size(path, limits.DOCUMENT_BYTES)
     try:
         with reading(path), zipfile.ZipFile(path) as archive:
-            faults = survey(archive, name)
+            faults = check_workbook(archive, name)
         with reading(path), CalamineWorkbook.from_path(path) as book:
             sheet = _choose(book, grid, source, name)
     except (CalamineError, *_DAMAGED):
@@ -43,7 +43,7 @@ def workbook_rows(path: Path, source: DataFile, shape: Shape) -> Iterator[Row]:
     if sheet is None:
         return
     header = _header(sheet, grid)
-    if fault := next((fault for fault in faults.get(sheet.name, ()) if header and fault.row > header), None):
+    if fault := next((fault for fault in faults.get(sheet.name, ()) if header and fault.row > header[0]), None):
         raise _explain(fault, name)
     yield from grid.rows(_lines(sheet))
 
@@ -57,25 +57,27 @@ def _choose(book: "CalamineWorkbook", grid: Grid, source: DataFile, name: str) -
         if source.sheet not in (names := [sheet.name for sheet in sheets]):
             raise MarkschemeError(f"{name} has no sheet `{source.sheet}`. {suggest(source.sheet, names)}")
         return book.get_sheet_by_name(source.sheet)
+    visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
     first = None
-    fitting: list[str] = []
-    for sheet in (book.get_sheet_by_name(s.name) for s in sheets if s.visible == SheetVisibleEnum.Visible):
-        if _header(sheet, grid):
-            first = first if fitting else sheet
-            fitting.append(sheet.name)
+    headers: dict[str, list[str]] = {}
+    for sheet in map(book.get_sheet_by_name, visible):
+        if header := _header(sheet, grid):
+            first = first if headers else sheet
+            headers[sheet.name] = header[1]
         elif first is None and sheet.start:
             first = sheet
+    fitting = [title for title, cells in headers.items() if grid.has_own_headings(cells)] or list(headers)
     if len(fitting) > 1:
         raise MarkschemeError(
             f"{name} has several sheets that could be meant: {listed(fitting)}. "
             f"Name one: {{file: {source.file}, sheet: {fitting[0]}}}"
         )
-    return first
+    return book.get_sheet_by_name(fitting[0]) if first and fitting and first.name != fitting[0] else first
 
 
-def _header(sheet: "CalamineSheet", grid: Grid) -> int | None:
+def _header(sheet: "CalamineSheet", grid: Grid) -> Line | None:
     filled = (line for line in _lines(sheet) if any(map(str.strip, line[1])))
-    return next((number for number, cells in itertools.islice(filled, HEADER_WITHIN) if grid.likeness(cells)[0]), None)
+    return next((line for line in itertools.islice(filled, HEADER_WITHIN) if grid.likeness(line[1])[0]), None)
 
 
 def _lines(sheet: "CalamineSheet") -> Iterator[Line]:

@@ -20,7 +20,7 @@ class Fault(NamedTuple):
     is_error: bool  # otherwise it is a formula that was never worked out
 
 
-def survey(archive: zipfile.ZipFile, name: str) -> dict[str, list[Fault]]:
+def check_workbook(archive: zipfile.ZipFile, name: str) -> dict[str, list[Fault]]:
     """Each sheet's faults. Refuses a workbook that is too big to load."""
     if (size := sum(part.file_size for part in archive.infolist())) > limits.DOCUMENT_BYTES:
         raise MarkschemeError(
