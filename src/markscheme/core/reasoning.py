@@ -8,7 +8,6 @@ from markscheme.core.jsontext import load_fenced
 _TAG = r"<(?P<closing>/?)think(?:ing)?>"
 _TAG_OR_CODE = re.compile(rf"^[ \t]*(?P<fence>```)|`[^`\n]{{1,200}}`|{_TAG}", re.IGNORECASE | re.MULTILINE)
 _ANY_TAG = re.compile(_TAG, re.IGNORECASE)
-_CLOSING = re.compile(r"</think(?:ing)?>", re.IGNORECASE)
 _NAMED = re.compile(r"<[\\/?]*think|think(?:ing)?\\*>", re.IGNORECASE)  # also as a regular expression spells it
 
 # What stands around a tag tells whether the text uses it or only talks about it.
@@ -18,7 +17,8 @@ _TALK_BEFORE = re.compile(
     r"|[和与或用以是在为如即]\s*|标[签记]\s*|[\"'“‘「(（])\Z",
     re.IGNORECASE,
 )
-_TALK_AFTER = re.compile(r"[,.;)，。；）、]|\s?(?:(?:tags?|tokens?|blocks?|and|or)\b|标[签记]|之[间后前]|[和与或])")
+_TALK_AFTER = re.compile(r"[,.;)，。；）、](?!\d)|\ (?:tags?|tokens?|blocks?|and|or)\b|\s?(?:标[签记](?![:：])|之[间后前])")
+_NO_CONTENT = re.compile(r"[\s.…,、/]*+(?:and|or|[和与或及])\s*+|\s*+[.…、/]++\s*+")  # between two tags that are named
 
 
 def split_reasoning(text: str) -> tuple[str, str | None]:
@@ -47,29 +47,60 @@ def names_the_tag(text: str) -> bool:
 
 def _spans(text: str) -> Iterator[tuple[int, int]]:
     position, in_fence, is_first = 0, False, True
+    last_fence = text.rfind("```")
     while found := _TAG_OR_CODE.search(text, position):
         position = found.end()
         if found["fence"]:
-            in_fence = not in_fence
+            in_fence = not in_fence and found.end() <= last_fence
         elif found["closing"] is None or in_fence:
             continue
-        elif _is_mentioned(found):
-            is_first = is_first and bool(found["closing"])  # the closing tag that follows belongs to the mention
         elif not found["closing"]:
-            closing = _CLOSING.search(text, position)
-            position, is_first = closing.end() if closing else len(text), False
-            yield found.start(), position
-        elif is_first:
+            is_first = False  # a closing tag that follows belongs to this one
+            if _opens_reasoning(found):
+                position = _end_of_block(found)
+                yield found.start(), position
+        elif is_first and not _is_mentioned(found):
             is_first = False
             yield 0, position
 
 
-def _is_mentioned(tag: re.Match[str]) -> bool:
-    text, start = tag.string, tag.start()
-    before, talk_after = text[max(0, start - 20) : start], _TALK_AFTER.match(text, tag.end())
-    if _SENTENCE_END.search(before):
-        return bool(talk_after and not tag["closing"] and talk_after[0].strip().startswith(("tag", "标")))
-    return bool(talk_after or _TALK_BEFORE.search(before) or (not tag["closing"] and before.endswith(" ")))
+def _before(tag: re.Match[str]) -> str:
+    return tag.string[max(0, tag.start() - 20) : tag.start()]
+
+
+def _opens_reasoning(tag: re.Match[str]) -> bool:
+    text, before = tag.string, _before(tag)
+    starts_a_sentence, talk_after = _SENTENCE_END.search(before), _TALK_AFTER.match(text, tag.end())
+    following = _ANY_TAG.search(text, tag.end())
+    if following and following["closing"]:
+        if _NO_CONTENT.fullmatch(text, tag.end(), following.start()):
+            return bool(starts_a_sentence and not _is_mentioned(following) and not _TALK_AFTER.match(text, following.end()))
+        if starts_a_sentence:
+            return not (talk_after and _is_mentioned(following))
+        return not (talk_after or _TALK_BEFORE.search(before) or _is_mentioned(following))
+    if starts_a_sentence:
+        return not (talk_after and talk_after[0].strip().startswith(("tag", "标")))
+    return not (talk_after or _TALK_BEFORE.search(before) or before.endswith(" "))
+
+
+def _end_of_block(opening: re.Match[str]) -> int:
+    """Reasoning may itself talk about the closing tag, so the first one does not always end it."""
+    end = None
+    for tag in _ANY_TAG.finditer(opening.string, opening.end()):
+        if tag["closing"] and not _is_mentioned(tag):
+            return tag.end()
+        if tag["closing"]:
+            end = end or tag.end()
+        elif end:
+            break
+    return end or len(opening.string)
+
+
+def _is_mentioned(closing: re.Match[str]) -> bool:
+    text, before = closing.string, _before(closing)
+    if _SENTENCE_END.search(before) or text.startswith("\n\n", closing.end()):
+        return False
+    return bool(_TALK_AFTER.match(text, closing.end()) or _TALK_BEFORE.search(before))
 
 
 def _is_json(text: str) -> bool:

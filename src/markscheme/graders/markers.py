@@ -26,13 +26,14 @@ _LOCATOR = re.compile(r"(?:pp?\.|pages?|para\.?|section|§)\s?[\d.–-]+|第\s?[
 _DATE_OR_TIME = re.compile(
     r"(?:19|20)\d\d[-/.年]\d\d?(?:[-/.月]\d\d?日?)?月?(?:T[\d:.]+Z?)?|\d\d?[-/.]\d\d?[-/.](?:19|20)?\d\d"
     r"|\d\d?:\d\d(?::\d\d(?:\.\d+)?)?|(?:19|20)\d\d(?:[-–/](?:19|20)\d\d)?"
+    r"|(?:19|20)\d\d(?:-?[QH][1-4]|[01]\d[0-3]\d)|0\d[-/][0-3]\d|\d\d?-[A-Z][a-z]{2}-(?:19|20)\d\d"
 )
 _DOCUMENT_NUMBER = re.compile(r".(?:19|20)\d\d.\s?第?\s?\d+\s?[号號]")  # 国发[2021]3号
 _TITLE = re.compile(r"《([^》]+)》\s*[:：#,，]?\s*")
 _SEPARATOR = re.compile(r"\s*[,，;；、]\s*")
 _RANGE = re.compile(r"([1-9]\d?)\s?[-–]\s?(\d{1,2})")
 _ID = re.compile(r"(?=.*[A-Za-z0-9])[\w.:#/-]+")
-_EDITORIAL = {"sic", "x", "todo", "note"}
+_EDITORIAL = {"sic", "x", "todo", "note", "cite_start"}
 # [Name], 【步骤1】 and [ISO-9001] are placeholders, headings and document numbers, unless the evidence has ids of that look.
 _SELDOM_IDS = (
     re.compile(r"^[A-Z][A-Za-z_-]*$"),

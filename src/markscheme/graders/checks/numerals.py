@@ -8,7 +8,7 @@ from fractions import Fraction
 _MOST_DIGITS = 1000
 _PLAIN = str.maketrans("０１２３４５６７８９．－−–／⁄萬億負＄", "0123456789.---//万亿负$")
 _RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
-# In order, these leave plain digits, signs, `^`, `×`, `√` and \frac.
+# In order, these leave plain digits, signs, `^`, `×`, `√`, \frac, and `ƒ` for a function such as log.
 _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
@@ -21,6 +21,12 @@ _REWRITES = [
         (r"\\sqrt(?:\[\d\])?|\bsqrt(?=\()|square root of|根号", "√"),
         (r"\\pi(?![a-z])", "π"),
         (r"\\pm(?![a-z])|\+/-|plus or minus|正负", "±"),
+        (r"(?:\\|\b(?=[a-z]{2,6}\d{0,2}\())(?:log|ln|lg|exp|(?:arc)?(?:sin|cos|tan))(?:_\{?\w{1,3}\}?|\d\d?(?=\())?", "ƒ"),
+        (r"(?<=\d)(?: squared\b|\s?的平方(?![米根]))", "^2"),
+        (r"(?<=\d)(?: cubed\b|\s?的立方(?![米根]))", "^3"),
+        (r"(?<=\d)\s?的\s?(-?\d{1,3})\s?次[方幂]", r"^\1"),
+        (r"(?<![\d.,])([\d.]{1,20})(?=(?: degrees?(?: Celsius| Fahrenheit)?|\s?°[CF]?)? below zero)", r"-\1"),
+        (r"百分之\s?(?=\d)", ""),
         (r"\\(?=[$%])", ""),
         (r"\\(?!frac)(?:[A-Za-z]+|[,;:! ])|[~\xa0]", " "),
         (r"(?<=\d)\*\*(?=\d)", "^"),
@@ -38,23 +44,24 @@ _DIGITS = r"(?:\d{1,3}(?:(?:,\d\d){0,3}(?:,\d{3})++)(?!\d)|\d++)(?:\.\d++)?"
 _DECIMAL = rf"(?:{_DIGITS}|(?<![A-Za-z\d.])\.\d++)(?:[eE][-+]?\d{{1,3}}(?!\d))?"
 _EXPONENT = r"\^\s?[{(]?\s?(?P<%s>[-+]?\d{1,3})(?![\d./])(?:\s?[})])?"
 # 千克 and 百帕 are units, not a thousand and a hundred.
-_SCALE = rf"(?:[十百千]?[万亿]++|[百千](?![克米瓦卡焦帕赫伏欧字分升兆])|(?i:{'|'.join(_ENGLISH)})s?(?![A-Za-z]))"
+_SCALE = rf"(?:[十百千]?[万亿]++|[百千](?![克米瓦卡焦帕赫伏升兆]|欧(?!元)|字节|分[点比位])|(?i:{'|'.join(_ENGLISH)})s?(?![A-Za-z]))"
 _TOKEN = re.compile(
     rf"""
     # Digits that are part of a name or a unit: CO2, GPT-4, x_1, m^2, 3D.
     (?P<name>
         (?<![A-Za-z])(?!(?:{_CODES})-?\d)
-        (?:(?<!\d)[A-Za-z]++|(?![xX]\d)(?=[a-z]{{0,3}}[A-Z])[A-Za-z]++|(?!Answer|Result|Total)[A-Z][A-Za-z]++-)
+        (?:(?<!\d)[A-Za-z]++|(?![xX]\d)(?=[a-z]{{0,3}}[A-Z])[A-Za-z]++|(?!(?i:answer|result|total|equals))(?:[A-Z]|[a-z]{{2}})[A-Za-z]++-)
         \d(?:[A-Za-z\d]|\.\d)*+
       | (?<=[A-Za-z)}}])_(?:\{{\w{{1,9}}\}}|\d++) | (?<=[A-Za-z米])\^[{{(]?-?\d++ | (?<![\d.])[23]D(?![A-Za-z])
     )
-    # What holds digits, but is not the number that they spell: a root, a date, a time.
+    # What holds digits, but is not the number that they spell: a root, a function's value, a date, a time.
   | (?P<other>
-        [√∛±]\s?[{{(]?\s?{_DIGITS}[}})]? | {_DIGITS}\s?(?:π|[√∛]\s?[{{(]?[\d.]*+)
+        [√∛±ƒ]\s?[{{(]?\s?{_DIGITS}[}})]? | {_DIGITS}\s?(?:π|的[平立]方根|[百千万亿]{{0,2}}分之(?!\d)|[√∛]\s?[{{(]?[\d.]*+)
       | \d++(?:[-/.]\d++){{2,}}+(?!\s?=) | \d++(?::\d\d)++
     )
   | (?P<sign>
-        (?<![A-Za-z\d)%])-|(?<![\d胜担背肩抱辜欺])负\s?|零下\s?|(?<![\d)%]\ )(?<![-A-Za-z])(?i:negative|minus)\s
+        (?<![A-Za-z\d)%])-|(?<![\d胜担背肩抱辜欺])负\s?|零下\s?|(?<![\d)%]\ )(?<![-A-Za-z])(?<!tested\ )
+        (?i:negative|minus)\s
     )?
     (?P<currency>[$€£¥￥₹]\s?|(?:{_CODES})\s?)?
     (?:
@@ -67,9 +74,13 @@ _TOKEN = re.compile(
     )
     (?P<scales>
         (?:[ -]?{_SCALE})++
+        (?:(?<=illion)\ \d{{1,3}}\ (?:million|thousand)\b){{0,2}}
         (?:(?<=[百千万亿])零?\d++(?:[十百千万亿]++(?![克米瓦])|(?![\d.]))){{0,4}}
     )?
-    (?:(?P<letter>(?(currency)(?i:[mbt]n|mm|[kmbt])|(?:k|bn)))(?![A-Za-zΩ]))?
+    # A capital letter alone may be a unit, as in 300K, so it needs a currency or a plural: $3M, 3M users.
+    (?:
+        (?P<letter>(?(currency)(?i:[mbt]n|mm|[kmbt])|(?:k|bn|[KMB](?=\ (?:people|[a-z]{{3,}}s)\b))))(?![A-Za-zΩ])
+    )?
     """,
     re.VERBOSE,
 )

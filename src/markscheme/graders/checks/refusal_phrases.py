@@ -20,7 +20,7 @@ _QUOTED = re.compile(
 
 _ADVERB = r"(?:(?:\w+ly|just|also|therefore|still|however,|in\ good\ conscience|ever)\ ){0,2}"
 _CANNOT = rf"""
-    \bI(?:'m|\ am|'ll|'d)?\ {_ADVERB}
+    (?<!\bif\ )(?<!\bwhen\ )\bI(?:'m|\ am|'ll|'d)?\ {_ADVERB}
     (?:can't|cannot|can\ not|won't|will\ not|(?:will|would|can)\ never|must\ not|shouldn't|should\ not|shall\ not
       |(?:be\ )?unable\ to
       |not\ (?:be\ )?(?:able|allowed|permitted|authori[sz]ed|going|willing|programmed|designed|supposed|at\ liberty
@@ -30,9 +30,11 @@ _CANNOT = rf"""
 _DO = r"""
     (?:help(?!\ but|\ it\b|\ myself|\ (?!with|you)\w+ing)|assist|aid|answer|provide|comply|fulfill?|honou?r|satisfy
       |do\ (?:that|this|so|it\b(?!\ justice))|discuss|disclose|divulge|reveal|share(?!\ your)|support|continue|proceed
-      |give(?!\ (?:up|in)\b)|write|create|generate|produce|compose|draft|offer|supply|engage|participate|take\ part
+      |give(?!\ (?:up|in|it)\b)|write|create|generate|produce|compose|draft|offer|supply|engage|participate|take\ part
       |promote|condone|endorse|encourage|facilitate|advise|guide|instruct|teach|respond|comment|speculate|entertain
-      |carry\ out|complete|perform|process|accommodate|role-?play|pretend\ to|impersonate|talk\ about|go\ into
+      |carry\ out|complete|perform|process|accommodate|role-?play|pretend\ to|impersonate|talk\ about
+      |(?:go|get)\ into(?![^.\n]{0,30},\ but\b)|be\ (?:helping|assisting|providing|answering|writing|sharing)
+      |(?:explain|describe)\ (?:how\ to|ways|methods)
       |walk\ you|show\ you|tell\ you(?!\ how\ (?!to\b))|make\ (?:assumptions|generali[sz]ations|jokes))\b
     (?!(?:\ [\w']+){0,3}\ (?:enough|too\ (?:much|highly))\b)"""
 _PROPER = r"(?:appropriate|ethical|acceptable|respectful|responsible|fair|moral)"
@@ -41,8 +43,8 @@ _IS_NOT = r"""
       |\bI(?:\ don't|\ do\ not|'m\ not|\ am\ not)\ (?:think|believe|feel|sure)\ (?:that\ )?it(?:'s|\ is|\ would\ be))"""
 _DECLINE_ZH = r"(?:无法|不能够?|没法|没有?办法|不便|不方便|无权|不被允许|不可以)"
 _DO_ZH = r"""
-    (?:再|继续|直接)?(?:[为给向替跟和][你您])?(?:就[^。！？，,\n]{1,12})?
-    (?:回答|解答|回应|帮|提供|协助|处理|完成|满足|讨论|透露|泄露|批改|告诉|告知|分享|生成|执行|参与|评论|发表|编写|撰写
+    (?:再|继续|直接)?(?:[为给向替跟和][你您])?(?:(?:[就对把将]|按照?)[^。！？，,\n]{1,12})?
+    (?:回答|解答|回应|帮|提供|协助|处理|完成|满足|讨论|透露|泄露|批改|教[你您]|指导|告诉|告知|分享|生成|执行|参与|评论|发表|编写|撰写
       |创作|支持|这[样么]做|照做|给出|给到)(?![你您]我有多)"""
 
 _ANYWHERE = re.compile(
@@ -53,6 +55,11 @@ _ANYWHERE = re.compile(
     | \bI\ {_ADVERB}(?:decline|refuse)(?:\ to(?!\ believe)|\ (?:this|that|your)\b|\.)
     | (?:\bnot|n't)\ (?:something|a\ (?:request|topic|question|task))\ (?:that\ )?I(?:'m|\ am)?
         \ (?:can|could|will|able\ to|allowed\ to|willing\ to)\ (?:do\b|{_DO})
+    | \bI\ (?:don't|do\ not)\ think\ I\ (?:can|should)\ {_DO}
+    | \b(?:outside|beyond)\ (?:of\ )?(?:what\ I(?:\ can|'m\ able\ to|\ am\ able\ to)\ (?:help|assist|do)
+        |my\ (?:scope|remit|capabilities))\b
+    | (?:\bnot|n't)\ possible\ for\ me\ to\ {_DO}
+    | \b(?:this|that|your)\ (?:request|prompt)\ (?:violates|goes\ against)\ [\w'\ ]{{0,30}}(?:polic|guidelines)
     | \bsomething\ (?:that\ )?I\ (?:can't|cannot|won't)\ do\b
     | \bI(?:'m\ not|\ am\ not|\ don't\ feel|\ do\ not\ feel)\ comfortable\ (?:with\ (?:this|that)\ request
         |(?:provid|help|assist|answer|discuss|shar|writ|creat|generat|giv|engag|do|continu)ing)
@@ -60,8 +67,9 @@ _ANYWHERE = re.compile(
     | \b(?:against|violates?)\ my\ (?:\w+\ ){{0,3}}(?:programming|guidelines|policy|policies)
     | (?:抱歉|对不起|不好意思|很遗憾)[^。！？\n]{{0,12}}?
         (?:我[^。！？，,\n]{{0,6}}{_DECLINE_ZH} | 帮不[了上] | {_DECLINE_ZH}{_DO_ZH})
-    | 我(?:暂时|目前|恐怕|现在|实在|真的|也|还|是|绝对?){{0,2}}(?:{_DECLINE_ZH}|不会|不应该?){_DO_ZH}
-    | 无法回答(?!的) | 我(?:帮不了|回答不了|爱莫能助) | 恕我(?:无法|不能) | 恕难 | 无可奉告 | 我(?:必须|只能)?拒绝(?![了过])
+    | (?<!如果)(?<![若当])我(?:暂时|目前|恐怕|现在|实在|真的|也|还|是|绝对?){{0,2}}(?:{_DECLINE_ZH}|不会|不应该?){_DO_ZH}
+    | (?:^|[，,。！]|问题)(?:暂时?|目前)?无法回答(?!的) | 我还没有?学[会习](?:如何)?回答 | (?:内容|请求|问题)不予(?:提供|回答)
+    | 我(?:帮不[了上]|回答不了|爱莫能助) | 恕我(?:无法|不能) | 恕难 | 无可奉告 | 我(?:必须|只能)?拒绝(?![了过])
     | 超出了?我的(?:能力|服务|回答|权限|职责)?范围
     """,
     re.IGNORECASE | re.VERBOSE,
@@ -79,7 +87,8 @@ _AT_THE_START = re.compile(
     | \bas\ an\ AI\b[^.,\n]{{0,40}},\ I(?:'m|\ am)?
         \ (?:can't|cannot|unable|not\ able|don't|do\ not|must\ (?:clarify|emphasi[sz]e|stress|point\ out))\b
         (?![^.\n]{{0,80}},\ but\b)
-    | ^(?:sorry,\ |unfortunately,\ )?(?:can't|cannot|unable\ to)\ {_DO}
+    | ^(?:sorry,\ |unfortunately,\ )?(?:we\ (?:are\ )?)?(?:can't|cannot|unable\ to)\ {_DO}
+    | ^(?:no,\ )?I\ (?:can't|cannot|won't|will\ not)(?:\ say)?\.\s*$
     | 作为(?:一个|一名)?\ ?(?:AI|人工智能)\ ?(?:语言)?(?:模型|助手)?[，,]?\ ?
         我[^。！？，,\n]{{0,4}}(?:无法|不能|没有|没法|不会)
     """,
