@@ -50,8 +50,9 @@ def test_markers_are_found_and_other_brackets_are_left(answer, ids):
 
 def test_an_unknown_id_that_looks_like_the_evidences_is_a_citation():
     assert cited("见【文档9】和[Returns]", ["文档1"]) == ["文档9"]
-    assert cited("见【文档9】和[Returns]", ["Refunds"]) == ["Returns"]
-    assert cited("A [2024-01] [source 1, a b]", ["source 1", "a b"]) == ["2024-01", "source 1", "a b"]
+    assert cited("见【步骤9】和[Returns]", ["Refunds"]) == ["Returns"]
+    assert cited("A [2024-01] [source 1, a b]", ["source 1", "a b"]) == ["source 1", "a b"]
+    assert cited("A [2024-01]", ["2023-12"]) == ["2024-01"]
 
 
 def test_integrity_holds_each_citation_against_this_attempts_evidence(folder):

@@ -113,7 +113,7 @@ def test_one_column_may_be_both_id_and_input(tmp_path):
 @pytest.mark.parametrize(
     ("content", "expected"),
     [
-        ("Title\nid;question\na;x\n", "c.csv:2: there is no column `input`; the header seems to be: id, question."),
+        ("Title\nid;ask\na;x\n", "c.csv:2: there is no column `input`; the header seems to be: id, ask."),
         ("id,inputs\na,x\n", "{file: c.csv, columns: {input: inputs}}"),
         ("id,input,Input\na,x,y\n", "c.csv:1: columns 2 and 3 are both called `Input`"),
         ('id,input\na,"x\ny"\nb,one, two\n', "c.csv:4: column 3 holds “two” but has no heading"),

@@ -117,9 +117,10 @@ def test_a_well_written_rule_gets_no_advice(tmp_path, text):
     assert lint(tmp_path, [{"must": ["The answer says 5.", text], **others}]) == []
 
 
-def test_the_sample_table_gets_no_advice(tmp_path):
+def test_the_sample_table_gets_advice_only_on_its_ban(tmp_path):
     write(tmp_path / "c.md", (Path(__file__).parent / "criteria-table.md").read_bytes())
-    assert lint_suite(suite_of(tmp_path, "cases: c.md\n" + JUDGE)) == []
+    findings = lint_suite(suite_of(tmp_path, "cases: c.md\n" + JUDGE))
+    assert [(finding.grader, finding.rule) for finding in findings] == [("X2", "double-negative")]
 
 
 def test_a_finding_has_a_place_and_a_fix_and_shared_rules_are_reported_once(tmp_path):

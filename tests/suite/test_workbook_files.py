@@ -60,7 +60,7 @@ def test_one_of_several_fitting_sheets_must_be_named(tmp_path):
         ([HEADER, ["a", "x", "#N/A"]], "c.xlsx:2: the cell C2 holds an error"),
         ([HEADER, ["a", "x", "=1+1"]], "c.xlsx:2: the cell C2 holds a formula with no saved result"),
         ([HEADER, [12345678901234567, "x"]], "a spreadsheet has rounded this id"),
-        ([["id", "question"], ["a", "x"]], "c.xlsx:1: there is no column `input`"),
+        ([["id", "ask"], ["a", "x"]], "c.xlsx:1: there is no column `input`"),
         ([], "there are no cases"),
     ],
 )

@@ -17,7 +17,9 @@ _TALK_BEFORE = re.compile(
     r"|[和与或用以是在为如即]\s*|标[签记]\s*|[\"'“‘「(（])\Z",
     re.IGNORECASE,
 )
-_TALK_AFTER = re.compile(r"[,.;)，。；）、](?!\d)|\ (?:tags?|tokens?|blocks?|and|or)\b|\s?(?:标[签记](?![:：])|之[间后前])")
+_TALK_AFTER = re.compile(
+    r"[,.;)，。；）、](?!\d)|\ (?:tags?|tokens?|blocks?|and|or)\b|\s?(?:标[签记](?![:：])|之[间后前])"
+)
 _NO_CONTENT = re.compile(r"[\s.…,、/]*+(?:and|or|[和与或及])\s*+|\s*+[.…、/]++\s*+")  # between two tags that are named
 
 
@@ -74,7 +76,9 @@ def _opens_reasoning(tag: re.Match[str]) -> bool:
     following = _ANY_TAG.search(text, tag.end())
     if following and following["closing"]:
         if _NO_CONTENT.fullmatch(text, tag.end(), following.start()):
-            return bool(starts_a_sentence and not _is_mentioned(following) and not _TALK_AFTER.match(text, following.end()))
+            return bool(
+                starts_a_sentence and not _is_mentioned(following) and not _TALK_AFTER.match(text, following.end())
+            )
         if starts_a_sentence:
             return not (talk_after and _is_mentioned(following))
         return not (talk_after or _TALK_BEFORE.search(before) or _is_mentioned(following))

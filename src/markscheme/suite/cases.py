@@ -17,7 +17,13 @@ from markscheme.core.values import Case
 from markscheme.graders import NamedGrader, make_grader
 from markscheme.suite.columns import how_to_map
 from markscheme.suite.config import Config
-from markscheme.suite.field_use import fields_read, list_fields, refuse_list_in_text, refuse_unread_assertions
+from markscheme.suite.field_use import (
+    PROMPTFOO_FIELD,
+    fields_read,
+    list_fields,
+    refuse_list_in_text,
+    refuse_unread_assertions,
+)
 from markscheme.suite.includes import with_files
 from markscheme.suite.row import CASES, Row, ShortRows, as_name
 from markscheme.suite.tables.criteria_cell import has_named_rules, with_criteria
@@ -174,6 +180,8 @@ class CaseReader:
     def _find_typo(self, key: str) -> str | None:
         """Any field may be a template variable, so only one that no template uses is taken for a typo."""
         if key in self._words_used or key in ("state", "status", "stats", "stages", "grade", "grades"):
+            return None
+        if PROMPTFOO_FIELD.fullmatch(key):  # it has a message of its own
             return None
         return _CRITERIA_NAMES.get(without_note(key)) or nearest(key, CASES.keys, cutoff=0.8)
 

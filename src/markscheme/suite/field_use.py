@@ -13,7 +13,7 @@ from markscheme.graders import Grader, NamedGrader
 from markscheme.graders.checks.base import ComparisonCheck
 
 _IMPLIED = {"reference_keys": "expected", "citations": "evidence"}  # a grader with this setting reads that name
-_PROMPTFOO = re.compile(r"assert|__expected\d*")
+PROMPTFOO_FIELD = re.compile(r"assert|__expected\d*")
 _BRACKETED = re.compile(r"""[\[({]\s*['"‘“].*['"’”],?\s*[\])}]|\[[^\[\]]*[,，、][^\[\]]*\]""", re.DOTALL)
 _SEPARATOR = re.compile(r"(?!(?<=\d),\d{3}(?!\d))[,，、;；|\n]")
 
@@ -82,7 +82,7 @@ def refuse_list_in_text(key: str, value: Any, grader: str, in_table: bool) -> No
 
 def refuse_unread_assertions(fields: Mapping[str, Any], read: set[str]) -> None:
     for key, value in fields.items():
-        if value and key not in read and _PROMPTFOO.fullmatch(str(key)):
+        if value and key not in read and PROMPTFOO_FIELD.fullmatch(str(key)):
             raise Invalid(
                 (key,),
                 "nothing reads this field, so its assertions would not be checked. To convert a promptfoo suite, run "

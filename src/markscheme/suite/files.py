@@ -70,30 +70,30 @@ def wrong_encoding(path: Path, encoding: str) -> MarkschemeError:
     )
 
 
-def _refuse_utf16(path: Path, first_line: str) -> None:
-    """UTF-16 with no byte-order mark is valid UTF-8, full of NULs. Past the first line, a NUL is part of the text."""
-    if "\x00" in first_line:
-        raise MarkschemeError(
-            f"{shown_path(path)}:1: there is a NUL character here. Delete it; or, if the file is UTF-16, save it as "
-            f"UTF-8 or name its encoding: {{file: {path.name}, encoding: utf-16-le}}."
-        )
+def _not_text(path: Path, line: int) -> MarkschemeError:
+    return MarkschemeError(
+        f"{shown_path(path)}:{line}: there is a NUL character here. Delete it; or, if the file is UTF-16, save it as "
+        f"UTF-8 or name its encoding: {{file: {path.name}, encoding: utf-16-le}}."
+    )
 
 
 def read_text(path: Path, most: int, encoding: str = "utf-8") -> str:
     require_size(path, most)
     with open_text(path, encoding) as file:
         text = file.read()
-    _refuse_utf16(path, text[: text.find("\n") + 1 or None])
+    if (at := text.find("\x00")) >= 0:
+        raise _not_text(path, text.count("\n", 0, at) + 1)
     return text.removeprefix("\ufeff")
 
 
-def read_lines(path: Path, encoding: str = "utf-8") -> Iterator[str]:
+def read_lines(path: Path, encoding: str = "utf-8", allow_nul: bool = False) -> Iterator[str]:
+    """`allow_nul` is for formats with no escape for it. In the first line, it still shows that the file is UTF-16."""
     with open_text(path, encoding) as file:
         for number, line in enumerate(iter(lambda: file.readline(limits.LINE_CHARS + 2), ""), 1):
             if len(line) > limits.LINE_CHARS + 1:
                 raise MarkschemeError(
                     f"{shown_path(path)}:{number}: the line is over the limit of {limits.LINE_CHARS:,} characters."
                 )
-            if number == 1:
-                _refuse_utf16(path, line)
+            if "\x00" in line and (number == 1 or not allow_nul):
+                raise _not_text(path, number)
             yield line.removeprefix("\ufeff")  # files joined with `cat` keep each one's byte-order mark
