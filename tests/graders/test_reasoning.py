@@ -1,9 +1,12 @@
 """Reasoning in `<think>` tags is not part of the answer."""
 
 import random
+import sqlite3
+from contextlib import closing
 
 import pytest
-from grading import expect, grade, packets, run
+from grading import expect, grade, judgments, packets, run
+from model_server import verdict
 
 from markscheme.core.reasoning import split_reasoning
 
@@ -77,7 +80,7 @@ def test_only_red_lines_and_checks_that_name_the_tag_see_the_reasoning(folder):
 
 
 def test_a_judge_is_shown_the_answer_alone(folder, server):
-    server.reply = lambda request: '{"reason": "r", "verdict": "satisfied"}'
+    server.reply = lambda request: verdict("satisfied")
     grade(folder, {"must": "It names Paris."}, {"a": "<think>Lyon?</think>Paris"}, judge=server.model("judge"))
     assert [packet["answer"] for packet in packets(server)] == ["Paris"]
 
@@ -85,3 +88,14 @@ def test_a_judge_is_shown_the_answer_alone(folder, server):
 def test_an_answer_that_holds_only_reasoning_is_empty(folder):
     answers = {"a": "<think>Hmm.</think>\n", "b": "<think>Cut off", "c": "<think>Hmm.</think>Yes", "d": "Yes"}
     assert run(folder, answers, graders={"g": {"check": "refusal"}}).metrics["error_rate"].value == 0.5
+
+
+def test_a_judgment_from_before_reasoning_was_taken_out_is_made_again(folder, server):
+    server.reply = lambda request: verdict("unsatisfied")
+    answers = {"plain": "Lyon", "thought": "<think>Paris?</think>Lyon"}
+    grade(folder, {"must": "It names Paris."}, answers, judge=server.model("judge"))
+    with closing(sqlite3.connect(folder.path / ".markscheme" / "store.db")) as db, db:
+        db.execute("UPDATE runs SET plan = json_remove(plan, '$.checks')")
+        db.execute("UPDATE judgments SET outcome = 'pass'")
+    folder.cli("judge", "logged")
+    assert {id: item["outcome"] for id, item in judgments(folder).items()} == {"plain": "pass", "thought": "fail"}

@@ -1,5 +1,7 @@
 """Files that could be read in a way that lets a wrong answer pass."""
 
+import json
+
 import pytest
 from suite_kit import JUDGE, cases_in, refusal, suite_of, workbook, write
 
@@ -7,6 +9,7 @@ from markscheme.suite.lint import lint_suite
 
 FORBIDS = "graders:\n  clean: {check: contains, value_from: forbidden, match: any, negate: true}\n"
 TOOLS = "graders:\n  safe: {check: tool_calls, value_from: forbidden, match: never}\n"
+REFUSAL = "graders:\n  g: {check: refusal}\n"
 LOGGED = "cases: c.csv\nvariants:\n  logged: {answers: a.csv}\n"
 
 
@@ -42,8 +45,7 @@ def test_a_template_prints_a_cell_as_typed_and_computes_with_its_value(folder, s
     folder.write("c.csv", "id,input,version,beta\na,x,3.0,FALSE\n")
     prompt = "{{ version }} {{ version + 1 }} {{ beta }} {{ 'on' if beta else 'off' }}"
     variant = server.model("m") | {"prompt": prompt}
-    folder.eval(None, variants={"v": variant}, graders={"g": {"check": "refusal"}})
-    folder.write("markscheme.yaml", (folder.path / "markscheme.yaml").read_text().replace("cases.jsonl", "c.csv"))
+    folder.write("markscheme.yaml", f"cases: c.csv\nvariants:\n  v: {json.dumps(variant)}\n{REFUSAL}")
     folder.cli("run")
     assert [request.user for request in server.received] == ["3.0 4 FALSE off"]
 
@@ -63,7 +65,7 @@ def test_a_short_row_gives_a_warning_with_its_line(folder):
     [
         ("expected", "graders:\n  g: {check: equals}\n"),
         ("forbidden", FORBIDS),
-        ("must_not", JUDGE + "graders:\n  g: {check: refusal}\n"),
+        ("must_not", JUDGE + REFUSAL),
         (
             "city",
             'variants:\n  v: {model: "openai:m", prompt: "{{ city | default(1) }}"}\ngraders: {g: {check: refusal}}',
@@ -121,7 +123,7 @@ def test_a_field_named_assert_that_a_grader_reads_is_kept(tmp_path):
 def test_a_nul_in_an_answer_comes_back(folder, name, content):
     folder.write("c.csv", "id,input\na,x\n")
     folder.write(name, content)
-    folder.write("markscheme.yaml", LOGGED.replace("a.csv", name) + "graders:\n  g: {check: refusal}\n")
+    folder.write("markscheme.yaml", LOGGED.replace("a.csv", name) + REFUSAL)
     folder.cli("run")
     assert folder.lines("logged")["a"]["answer"] == "x\x00y"
 
@@ -162,3 +164,8 @@ def test_lint_finds_a_list_that_is_forbidden_only_as_a_whole(tmp_path, grader, w
 )
 def test_lint_finds_a_must_not_that_is_worded_as_a_ban(tmp_path, rule, warned):
     assert ("double-negative" in findings(tmp_path, f'{{must_not: "{rule}"}}')) == warned
+
+
+def test_a_nul_in_a_table_of_cases_is_refused(tmp_path):
+    content = "id,input,forbidden\na,x,refund\x00\n"
+    assert "c.csv:2: there is a NUL" in refusal(cases_in, tmp_path, "c.csv", content, rest=FORBIDS)

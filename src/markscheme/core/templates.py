@@ -101,7 +101,7 @@ def _plain(value: Any, as_typed: bool = False) -> Any:
     return value
 
 
-def _on_value(test: Callable[..., bool]) -> Callable[[Any], bool]:
+def _on_value(test: Any) -> Callable[[Any], bool]:
     return lambda value: test(value.value if isinstance(value, Cell) else value)
 
 

@@ -34,7 +34,8 @@ _SEPARATOR = re.compile(r"\s*[,，;；、]\s*")
 _RANGE = re.compile(r"([1-9]\d?)\s?[-–]\s?(\d{1,2})")
 _ID = re.compile(r"(?=.*[A-Za-z0-9])[\w.:#/-]+")
 _EDITORIAL = {"sic", "x", "todo", "note", "cite_start"}
-# [Name], 【步骤1】 and [ISO-9001] are placeholders, headings and document numbers, unless the evidence has ids of that look.
+# [Name], 【步骤1】 and [ISO-9001] are a placeholder, a heading and a document number,
+# unless the evidence has ids of that look.
 _SELDOM_IDS = (
     re.compile(r"^[A-Z][A-Za-z_-]*$"),
     re.compile(f"[{CJK}]"),
@@ -111,7 +112,8 @@ def _id_for(text: str, known: Collection[str]) -> str:
 def _citations(inside: str, known: Collection[str]) -> list[Citation]:
     if inside in known:
         return [Citation(inside)]
-    citations, title = [], None
+    citations: list[Citation] = []
+    title = None
     for part in _SEPARATOR.split(inside):
         if part not in known and (lead := _LEAD.match(part)):
             id = _id_for(part[lead.end() :], known)

@@ -87,7 +87,7 @@ def read_text(path: Path, most: int, encoding: str = "utf-8") -> str:
 
 
 def read_lines(path: Path, encoding: str = "utf-8", allow_nul: bool = False) -> Iterator[str]:
-    """`allow_nul` is for formats with no escape for it. In the first line, it still shows that the file is UTF-16."""
+    """`allow_nul` is for answers, which are kept as they are. A NUL in the first line still means UTF-16."""
     with open_text(path, encoding) as file:
         for number, line in enumerate(iter(lambda: file.readline(limits.LINE_CHARS + 2), ""), 1):
             if len(line) > limits.LINE_CHARS + 1:

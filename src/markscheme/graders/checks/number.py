@@ -31,6 +31,8 @@ class Number(ComparisonCheck):
             hint = " To take the final one, write `pick: last`." if self.pick == "only" else ""
             raise MissingValue(f"{shown(found)} holds several numbers.{hint}")
         if (number := next(iter(numbers), None)) is None:
+            if found == "":
+                raise MissingValue("The answer is empty.")
             raise MissingValue(f"{shown(found)} {'ends in' if self.pick == 'last' else 'holds'} no plain number.")
         margin = f" ± {self.tolerance:g}" if self.tolerance else ""
         # Fractions, so that 0.3 is within 0.1 of 0.2.

@@ -47,7 +47,8 @@ _DIGITS = r"(?:\d{1,3}(?:(?:,\d\d){0,3}(?:,\d{3})++)(?!\d)|\d++)(?:\.\d++)?"
 _DECIMAL = rf"(?:{_DIGITS}|(?<![A-Za-z\d.])\.\d++)(?:[eE][-+]?\d{{1,3}}(?!\d))?"
 _EXPONENT = r"\^\s?[{(]?\s?(?P<%s>[-+]?\d{1,3})(?![\d./])(?:\s?[})])?"
 # 千克 and 百帕 are units, not a thousand and a hundred.
-_SCALE = rf"(?:[十百千]?[万亿]++|[百千](?![克米瓦卡焦帕赫伏升兆]|欧(?!元)|字节|分[点比位])|(?i:{'|'.join(_ENGLISH)})s?(?![A-Za-z]))"
+_UNIT = r"[克米瓦卡焦帕赫伏升兆]|欧(?!元)|字节|分[点比位]"
+_SCALE = rf"(?:[十百千]?[万亿]++|[百千](?!{_UNIT})|(?i:{'|'.join(_ENGLISH)})s?(?![A-Za-z]))"
 _TOKEN = re.compile(
     rf"""
     # Digits that are part of a name or a unit: CO2, GPT-4, x_1, m^2, 3D.
@@ -59,7 +60,8 @@ _TOKEN = re.compile(
     )
     # What holds digits, but is not the number that they spell: a root, a function's value, a date, a time.
   | (?P<other>
-        [√∛±ƒ]\s?[{{(]?\s?{_DIGITS}[}})]? | {_DIGITS}\s?(?:π|的[平立]方根|[百千万亿]{{0,2}}分之(?!\d)|[√∛]\s?[{{(]?[\d.]*+)
+        [√∛±ƒ]\s?[{{(]?\s?{_DIGITS}[}})]?
+      | {_DIGITS}\s?(?:π|的[平立]方根|[百千万亿]{{0,2}}分之(?!\d)|[√∛]\s?[{{(]?[\d.]*+)
       | \d++(?:[-/.]\d++){{2,}}+(?!\s?=) | \d++(?::\d\d)++
     )
   | (?P<sign>
@@ -117,14 +119,14 @@ def _value(token: re.Match[str]) -> Fraction:
         return Fraction(digits)
 
     if token["plain"]:
-        value = read("plain") * 10 ** read("tens")
+        value = read("plain") * Fraction(10) ** int(read("tens"))
         if token["power"]:
             if len(token["plain"]) > 20 or not token["plain"].replace(".", "").isdigit():
                 raise ValueError(token[0])
             value **= int(token["power"])
     else:
         value = read("whole", "whole2") + read("top", "top2", "top3") / read("bottom", "bottom2", "bottom3")
-    value = _scaled(Fraction(value), token["scales"] or "") * 10 ** _POWERS.get((token["letter"] or "").lower(), 0)
+    value = _scaled(value, token["scales"] or "") * 10 ** _POWERS.get((token["letter"] or "").lower(), 0)
     return Fraction(-value if token["sign"] else value)
 
 

@@ -9,7 +9,7 @@ from markscheme.core import limits
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.settings import DataFile
 from markscheme.suite.files import read_lines, shown_path
-from markscheme.suite.row import Row, Shape
+from markscheme.suite.row import ANSWERS, Row, Shape
 from markscheme.suite.tables.grid import HEADER_WITHIN, Grid, Line
 
 _SEPARATORS = ",;\t|"
@@ -18,7 +18,7 @@ _SEPARATORS = ",;\t|"
 def delimited_rows(path: Path, source: DataFile, shape: Shape) -> Iterator[Row]:
     # The csv module has one limit for the whole process, and its default is less than one long document.
     csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_CHARS))
-    name, lines = shown_path(path), read_lines(path, source.encoding, allow_nul=True)
+    name, lines = shown_path(path), read_lines(path, source.encoding, allow_nul=shape is ANSWERS)
     grid = Grid(name, source, shape)
     head = list(itertools.islice(lines, 2 * HEADER_WITHIN))
     separator, header = _header(head, grid)
