@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from markscheme.analysis.comparable import grading_differences
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.plan import Plan, Run, Samples
+from markscheme.core.reasoning import reasoning_spans
 from markscheme.core.text import counted, listed
 from markscheme.core.values import Case, Judgment, Record
 from markscheme.graders import Subject
@@ -109,6 +110,8 @@ def _copy(scheduler: Scheduler, old: Run, match: _Match, run: Run) -> VariantRun
             for graded in record.attempts:
                 attempts.append(records.attempt_row(run.id, position, graded.attempt))
                 kept = [item for item in graded.counting(people=False).values() if _stands(item, standing)]
+                if old.plan.checks != plan.checks and reasoning_spans(graded.attempt.answer):
+                    kept = []  # its judges may have been shown the reasoning as part of the answer
                 kept += scheduler.reviews.of(Subject(case, graded.attempt), kept)
                 judgments += [records.judgment_row(run.id, position, graded.attempt.sample, item) for item in kept]
         with db.begin() as connection:

@@ -84,7 +84,7 @@ class Scheduler:
         self.engine.report(at_once=True)
 
     async def _do(self, job: Job) -> None:
-        variant_run, case, writer = job.variant_run, job.record.case, self.engine.writer
+        variant_run, case, writer = job.variant_run, self.suite.reader.as_typed(job.record.case), self.engine.writer
         graded = next((item for item in job.record.attempts if item.attempt.sample == job.sample), None)
         if variant_run.answer and (graded is None or graded.attempt.problem):
             try:

@@ -18,7 +18,7 @@ from markscheme.store import runs
 from markscheme.suite.answers import RecordedAnswers
 from markscheme.suite.config import Config
 from markscheme.suite.suite import Suite, load_suite
-from markscheme.suite.warnings import eval_warnings
+from markscheme.suite.warnings import suite_warnings
 
 Names = Sequence[str] | str
 
@@ -69,7 +69,7 @@ def set_up(
             plan = plan.model_copy(update={"spares": spares})
         variant_run = VariantRun(draft_run(suite, name, plan, len(suite.selected)), variant, notes=list(notes))
         if source := variant.answers_file:
-            recorded = files.enter_context(closing(RecordedAnswers(config.root, source)))
+            recorded = files.enter_context(closing(RecordedAnswers(config.root, source, suite.reader.names_read)))
             variant_run.recorded = recorded.answer
             variant_run.notes += recorded.mismatches(suite.ids, suite.selected, config.samples.n)
         variant_runs.append(variant_run)
@@ -103,7 +103,7 @@ def _unfinished_baseline(workspace: Workspace, names: list[str]) -> str | None:
 
 
 def _notes(workspace: Workspace, suite: Suite) -> Iterator[str]:
-    yield from (f"{warning.message} {warning.fix}" for warning in eval_warnings(suite.config))
+    yield from suite_warnings(suite)
     if len(suite.selected) < len(suite.ids):
         yield f"Only {len(suite.selected):,} of the suite's {counted(len(suite.ids), 'case')} were chosen to run."
     if workspace.has_store and not workspace.db_url and not runs.list_runs(workspace.store, suite.config.name, limit=1):

@@ -30,7 +30,9 @@ def _turns(check: ValueCheck, subject: Subject) -> list[dict[str, Any]]:
     trace = ValueCheck.found(check, subject)
     if not isinstance(trace, list):
         raise MissingValue(f"{shown(trace)} is not a list of messages.")
-    return [message for message in trace if isinstance(message, dict) and message.get("role") == "assistant"]
+    return [
+        m for m in trace if isinstance(m, dict) and (m.get("role") == "assistant" or m.get("type") == "function_call")
+    ]
 
 
 class ToolCalls(ComparisonCheck):
@@ -40,6 +42,10 @@ class ToolCalls(ComparisonCheck):
     of: Expression = Field("trace", description="The expression to look at.")
     match: Literal["any", "all", "in_order", "never"] = Field("all", description="How they must be called.")
 
+    @property
+    def expects_a_list(self) -> bool:
+        return True
+
     def wanted(self, value: Any) -> list[ToolCall]:
         calls = []
         for item in value if isinstance(value, list) else [value]:
@@ -47,14 +53,16 @@ class ToolCalls(ComparisonCheck):
             if not isinstance(call, dict) or "name" not in call or call.keys() - {"name", "arguments"}:
                 raise ValueError(f"{shown(item)} should be a tool's name, or {{name, arguments}}")
             calls.append((str(call["name"]), _arguments(call)))
-        if not calls:
-            raise ValueError("it names no tool")
         return calls
 
     def found(self, subject: Subject) -> list[ToolCall]:
         calls = []
         for turn in _turns(self, subject):
-            made = turn.get("tool_calls") or []
+            parts = turn["content"] if isinstance(turn.get("content"), list) else []
+            uses = [
+                p | {"arguments": p.get("input")} for p in parts if isinstance(p, dict) and p.get("type") == "tool_use"
+            ]
+            made = turn.get("tool_calls") or uses or ([turn] if turn.get("type") == "function_call" else [])
             for call in made if isinstance(made, list) else [made]:
                 function = call.get("function", call) if isinstance(call, dict) else None
                 if not isinstance(function, dict) or "name" not in function:
@@ -68,6 +76,9 @@ class ToolCalls(ComparisonCheck):
             any(_fits(call, want) for call in (remaining if self.match == "in_order" else found)) for want in wanted
         ]
         held = any(made) if self.match == "any" else not any(made) if self.match == "never" else all(made)
+        if self.match == "all":
+            held = held and all(sum(_fits(call, want) for call in found) >= wanted.count(want) for want in wanted)
+        held = held if wanted or self.match == "never" else not found
         called, asked = (listed([_named(call) for call in calls]) for calls in (found, wanted))
         return CheckResult(held, f"It called {called or 'no tool'}; wanted {self.match.replace('_', ' ')}: {asked}.")
 
