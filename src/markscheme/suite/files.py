@@ -86,13 +86,14 @@ def read_text(path: Path, most: int, encoding: str = "utf-8") -> str:
     return text.removeprefix("\ufeff")
 
 
-def read_lines(path: Path, encoding: str = "utf-8") -> Iterator[str]:
+def read_lines(path: Path, encoding: str = "utf-8", allow_nul: bool = False) -> Iterator[str]:
+    """`allow_nul` is for answers, which are kept as they are. A NUL in the first line still means UTF-16."""
     with open_text(path, encoding) as file:
         for number, line in enumerate(iter(lambda: file.readline(limits.LINE_CHARS + 2), ""), 1):
             if len(line) > limits.LINE_CHARS + 1:
                 raise MarkschemeError(
                     f"{shown_path(path)}:{number}: the line is over the limit of {limits.LINE_CHARS:,} characters."
                 )
-            if "\x00" in line:
+            if "\x00" in line and (number == 1 or not allow_nul):
                 raise _not_text(path, number)
             yield line.removeprefix("\ufeff")  # files joined with `cat` keep each one's byte-order mark

@@ -56,7 +56,7 @@ def draft(suite: Suite, loaded: LoadedVariant, name: str, fresh: bool, checkouts
         draft_run(suite, name, plan, len(suite.selected)), variant, notes=[*loaded.notes, *loaded.code_not_in_origin()]
     )
     if source := variant.answers_file:
-        recorded = checkouts.enter_context(closing(RecordedAnswers(loaded.root, source)))
+        recorded = checkouts.enter_context(closing(RecordedAnswers(loaded.root, source, suite.reader.names_read)))
         variant_run.recorded = recorded.answer
         variant_run.notes += recorded.mismatches(suite.ids, suite.selected, suite.config.samples.n)
     return variant_run

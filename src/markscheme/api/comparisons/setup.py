@@ -19,7 +19,7 @@ from markscheme.suite.config import Config
 from markscheme.suite.earlier_eval import earlier_eval
 from markscheme.suite.loaded_variants import load_variant
 from markscheme.suite.suite import Suite, load_suite
-from markscheme.suite.warnings import eval_warnings
+from markscheme.suite.warnings import suite_warnings
 from markscheme.usercode.checkouts import Checkouts
 
 Names = Sequence[str] | str
@@ -110,7 +110,7 @@ def _unfinished_baseline(workspace: Workspace, names: list[str]) -> str | None:
 
 
 def _notes(workspace: Workspace, suite: Suite) -> Iterator[str]:
-    yield from (f"{warning.message} {warning.fix}" for warning in eval_warnings(suite.config))
+    yield from suite_warnings(suite)
     if len(suite.selected) < len(suite.ids):
         yield f"Only {len(suite.selected):,} of the suite's {counted(len(suite.ids), 'case')} were chosen to run."
     if workspace.has_store and not workspace.db_url and not runs.list_runs(workspace.store, suite.config.name, limit=1):
