@@ -1,0 +1,33 @@
+"""Tells which shape a trace has, and reads it."""
+
+from typing import Any
+
+from markscheme.core.messages import Message, parsed_arguments
+from markscheme.core.traces.calls import answered_calls
+from markscheme.core.traces.chat import read_messages
+from markscheme.core.traces.parts import InvalidTrace, refuse_hidden_calls, unknown
+from markscheme.core.traces.span_formats import spans_in
+from markscheme.core.traces.spans import conversation, read_spans
+
+
+def read_trace(trace: Any) -> list[Message]:
+    """The messages of a trace that is JSON, as `plain_json` gives it. Raises InvalidTrace if a call could be missed.
+
+    Their roles are `system`, `user`, `assistant` and `tool`.
+    """
+    trace = parsed_arguments(trace)
+    if spans := spans_in(trace):
+        return complete(conversation(read_spans(spans)))
+    if isinstance(trace, dict) and isinstance(trace.get("messages"), list):  # a graph's state, or a request's body
+        refuse_hidden_calls(trace, ("messages", "tools", "tool_choice"))
+        trace = trace["messages"]
+    if not isinstance(trace, list):
+        raise unknown("trace", trace)
+    return complete(read_messages(trace))
+
+
+def complete(messages: list[Message]) -> list[Message]:
+    """A result with no call shows that a call was made and is not in the trace."""
+    if None in answered_calls(messages).values():
+        raise InvalidTrace("it has a tool's result, but not the call that the result answers")
+    return messages
