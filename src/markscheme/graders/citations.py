@@ -39,7 +39,6 @@ For "supported", `quote` must be one unbroken passage of the evidence, copied ex
 Otherwise leave it empty. Reply with one JSON object and nothing else:
 {"reason": "...", "quote": "...", "verdict": "..."}"""
 PROMPT = Prompt.of("citation-1", SYSTEM)
-_CHOICES = {"verdict": ["supported", "unsupported", "unknown"]}
 Evidence = dict[str, list[dict[str, str]]]  # by id, which may recur in several documents
 
 
@@ -85,13 +84,15 @@ class _Unquoted(Unreadable):
     problem = "quote_not_in_evidence"
 
 
-class CitationSupport(Judged):
-    """The share of cited claims that their cited text supports."""
+class ClaimSupport(Judged):
+    """The share of an answer's claims that are supported. A judge is asked about each one."""
 
-    fixed_prompt: ClassVar[str] = SYSTEM
     calls_depend_on_answer: ClassVar[bool] = True
+    prompt: ClassVar[Prompt]
+    verdicts: ClassVar[list[str]]
+    without_claims: ClassVar[str]  # the reason given for an answer that has none
 
-    citations: Literal["support"]
+    citations: str
     pass_at: float | None = Field(None, ge=0, le=1, description="The share of supported claims that passes.")
     pattern: Pattern = None
 
@@ -100,27 +101,26 @@ class CitationSupport(Judged):
         return True
 
     def prompt_hash(self, scope: Scope) -> str:
-        return (ENTAILMENT if self.model_in(scope).provider == "local" else PROMPT).hash
+        return (ENTAILMENT if self.model_in(scope).provider == "local" else self.prompt).hash
+
+    def claims(self, attempt: Attempt, model: Model) -> list[tuple[Claim, str]]:
+        """Each claim, with the text that has to support it. May raise Pending."""
+        raise NotImplementedError
+
+    def without_asking(self, evidence: str) -> dict[str, Any] | None:
+        """The verdict and reason for a claim with this evidence, where they need no judge."""
+        raise NotImplementedError
 
     async def grade(self, scope: Scope, subject: Subject, services: Services) -> list[Judgment]:
-        attempt = subject.attempt
-        evidence = _by_id(attempt)
-        claims = cited_claims(attempt.answer, find_markers(attempt.answer, evidence, self.pattern))
+        attempt, model = subject.attempt, self.model_in(scope)
         if not attempt.answer.strip():  # or a product that crashed would simply drop out of the mean
             return [self._judgment(scope.name, 0.0, "There is no answer.", {})]
-        if not claims:
-            return [Judgment(scope.name, reason="The answer cites nothing, so there is nothing to support.")]
-        cited = [
-            list(dict.fromkeys(text for citation in claim.citations for text in _passages(citation, evidence)))
-            for claim in claims
-        ]
-        _refuse_oversized(cited)
-
-        model = self.model_in(scope)
-        pairs = zip(claims, cited, strict=True)
-        results = await gather(
-            [_judge(claim, "\n\n".join(parts), model, attempt.sample, services) for claim, parts in pairs]
-        )
+        claims = self.claims(attempt, model)
+        if len(claims) > limits.CLAIMS:
+            raise Pending("too_many_claims", f"The answer has {len(claims):,} claims; the limit is {limits.CLAIMS}.")
+        results = await gather([self._judge(claim, text, model, attempt.sample, services) for claim, text in claims])
+        if not (results := [item for item in results if item["verdict"] != "no_claim"]):
+            return [Judgment(scope.name, reason=self.without_claims)]
         detail = {"model": model.model, "claims": results}
         if unknown := next((item for item in results if item["verdict"] == "unknown"), None):
             raise Pending(unknown["problem"], f"“{shorten(unknown['claim'], 60)}”: {unknown['reason']}", detail)
@@ -133,9 +133,6 @@ class CitationSupport(Judged):
     def _judgment(self, name: str, share: float, reason: str, detail: dict[str, Any]) -> Judgment:
         verdict = "supported" if share == 1 else "unsupported"
         return Judgment(name, verdict, threshold(share, self.pass_at), share, reason, detail=detail)
-
-    def question(self, name: str) -> str:
-        return "Does the cited evidence, alone, support every claim that cites it?"
 
     def gives_scores(self, name: str) -> bool:
         return True
@@ -152,43 +149,67 @@ class CitationSupport(Judged):
             f"`{label}` is not a label for `{name}`. Use supported, unsupported, or the share supported (0 to 1)."
         )
 
+    async def _judge(
+        self, claim: Claim, evidence: str, model: Model, sample: int, services: Services
+    ) -> dict[str, Any]:
+        about = {"claim": claim.text, "ids": list(dict.fromkeys(item.id for item in claim.citations))}
+        if known := self.without_asking(evidence):
+            return about | known
+        choices = {"verdict": self.verdicts}
 
-def _refuse_oversized(cited: list[list[str]]) -> None:
-    if len(cited) > limits.CLAIMS:
-        raise Pending("too_many_claims", f"The answer has {len(cited):,} cited claims; the limit is {limits.CLAIMS}.")
-    if (size := max(sum(map(len, parts)) for parts in cited)) > limits.EVIDENCE_CHARS:
-        raise Pending(
-            "evidence_too_long",
-            f"One claim cites {size:,} characters of evidence; the limit is {limits.EVIDENCE_CHARS:,}. "
-            "Cite smaller passages.",
-        )
+        def read(reply: Reply) -> Reading:
+            reading = read_reply(reply.text, choices)
+            # Without white space, since evidence is often wrapped into lines, in Chinese even inside a word.
+            quote = "".join(str(reading.fields.get("quote") or "").split())
+            quoted = any(map(str.isalnum, quote)) and quote in "".join(evidence.split())
+            if reading.labels["verdict"] == "supported" and not quoted:
+                raise _Unquoted("it says `supported` without quoting the evidence word for word")
+            return reading
+
+        try:
+            if model.provider == "local":
+                entailed, reason, detail = await ask_entailment(services, model, evidence, claim.text)
+                return about | {"verdict": "supported" if entailed else "unsupported", "reason": reason} | detail
+            packet = as_text({"claim": claim.text, "evidence": evidence})
+            messages = [Message("system", self.fixed_prompt), Message("user", packet)]
+            request = Request(messages, temperature=0, schema=schema_for(choices, ("reason", "quote")))
+            asked = await ask_judge(services, model, self.prompt, request, sample, read)
+            if asked.reading.labels["verdict"] == "unknown":
+                raise Pending("judge_unsure", asked.reading.reason, asked.detail)
+        except Pending as pending:
+            return about | {"verdict": "unknown", "reason": str(pending), "problem": pending.problem, **pending.detail}
+        found = {"reason": asked.reading.reason, "quote": asked.reading.fields.get("quote")}
+        return about | asked.reading.labels | found | asked.detail
 
 
-async def _judge(claim: Claim, evidence: str, model: Model, sample: int, services: Services) -> dict[str, Any]:
-    about = {"claim": claim.text, "ids": list(dict.fromkeys(item.id for item in claim.citations))}
-    if not evidence.strip():
-        return about | {"verdict": "unsupported", "reason": "Nothing that it cites is in the evidence."}
+class CitationSupport(ClaimSupport):
+    """The share of cited claims that their cited text supports."""
 
-    def read(reply: Reply) -> Reading:
-        reading = read_reply(reply.text, _CHOICES)
-        # Without white space, since evidence is often wrapped into lines, in Chinese even inside a word.
-        quote = "".join(str(reading.fields.get("quote") or "").split())
-        quoted = any(map(str.isalnum, quote)) and quote in "".join(evidence.split())
-        if reading.labels["verdict"] == "supported" and not quoted:
-            raise _Unquoted("it says `supported` without quoting the evidence word for word")
-        return reading
+    fixed_prompt: ClassVar[str] = SYSTEM
+    prompt: ClassVar[Prompt] = PROMPT
+    verdicts: ClassVar[list[str]] = ["supported", "unsupported", "unknown"]
+    without_claims: ClassVar[str] = "The answer cites nothing, so there is nothing to support."
 
-    try:
-        if model.provider == "local":
-            entailed, reason, detail = await ask_entailment(services, model, evidence, claim.text)
-            return about | {"verdict": "supported" if entailed else "unsupported", "reason": reason} | detail
-        packet = as_text({"claim": claim.text, "evidence": evidence})
-        messages = [Message("system", SYSTEM), Message("user", packet)]
-        request = Request(messages, temperature=0, schema=schema_for(_CHOICES, ("reason", "quote")))
-        asked = await ask_judge(services, model, PROMPT, request, sample, read)
-        if asked.reading.labels["verdict"] == "unknown":
-            raise Pending("judge_unsure", asked.reading.reason, asked.detail)
-    except Pending as pending:
-        return about | {"verdict": "unknown", "reason": str(pending), "problem": pending.problem, **pending.detail}
-    found = {"reason": asked.reading.reason, "quote": asked.reading.fields.get("quote")}
-    return about | asked.reading.labels | found | asked.detail
+    citations: Literal["support"]
+
+    def claims(self, attempt: Attempt, model: Model) -> list[tuple[Claim, str]]:
+        evidence, found = _by_id(attempt), []
+        for claim in cited_claims(attempt.answer, find_markers(attempt.answer, evidence, self.pattern)):
+            cited = dict.fromkeys(text for citation in claim.citations for text in _passages(citation, evidence))
+            if (size := sum(map(len, cited))) > limits.EVIDENCE_CHARS:
+                raise Pending(
+                    "evidence_too_long",
+                    f"One claim cites {size:,} characters of evidence; the limit is {limits.EVIDENCE_CHARS:,}. "
+                    "Cite smaller passages.",
+                )
+            # Past the limit, claims are only counted, so their evidence is not copied.
+            found.append((claim, "\n\n".join(cited) if len(found) < limits.CLAIMS else ""))
+        return found
+
+    def without_asking(self, evidence: str) -> dict[str, Any] | None:
+        if evidence.strip():
+            return None
+        return {"verdict": "unsupported", "reason": "Nothing that it cites is in the evidence."}
+
+    def question(self, name: str) -> str:
+        return "Does the cited evidence, alone, support every claim that cites it?"

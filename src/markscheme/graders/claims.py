@@ -1,4 +1,4 @@
-"""Splits an English or Chinese answer into the claims that its citation markers back."""
+"""Splits an English or Chinese answer into claims, each with what it cites."""
 
 import re
 from bisect import bisect_right
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from markscheme.core.text import CJK
 from markscheme.graders.markers import Citation, Marker
 
-# Markers are masked with NUL, which no answer holds, so that a dot inside an id ends nothing.
+# Markers are masked with NUL, so that a dot inside an id ends nothing.
 _END = re.compile(rf"[。！？]+[”’」』）)*]*|[.!?]{{1,6}}[\"'”’)*]{{0,3}}(?=\s|\0|$|[{CJK}])|\n")
 _ABBREVIATION = re.compile(r"(?:\b(?:Mr|Mrs|Ms|Dr|Prof|St|vs|Fig|approx|e\.g|i\.e|[A-Z])|(?:^|\n)\s*\d+)\.$")
 _MAY_GO_ON = re.compile(r"\b(?:etc|Inc|Ltd|Co|No|al|[ap]\.m|pp?)\. [a-z\d(]$")
@@ -27,7 +27,12 @@ class Claim:
 
 
 def cited_claims(answer: str, markers: list[Marker]) -> list[Claim]:
-    """Each sentence that cites something. A marker after the full stop belongs to the sentence before it."""
+    return [claim for claim in all_claims(answer, markers) if claim.citations]
+
+
+def all_claims(answer: str, markers: list[Marker]) -> list[Claim]:
+    """Each sentence. A marker after the full stop belongs to the sentence before it."""
+    answer = answer.replace("\0", " ")
     pieces, position = [], 0
     for marker in markers:
         pieces += [answer[position : marker.start], "\0" * (marker.end - marker.start)]
@@ -51,7 +56,7 @@ def cited_claims(answer: str, markers: list[Marker]) -> list[Claim]:
         if sentences and masked[marker.start] == "\0":
             index = max(0, bisect_right(sentences, marker.start, key=lambda sentence: sentence[0]) - 1)
             cited.setdefault(index, {}).update(dict.fromkeys(marker.citations))
-    return [Claim(_unmasked(sentences[index][1]), list(citations)) for index, citations in cited.items()]
+    return [Claim(_unmasked(text), list(cited.get(index, ()))) for index, (_, text) in enumerate(sentences)]
 
 
 def _without_source_lists(masked: str) -> str:

@@ -13,7 +13,8 @@ from markscheme.core.settings import Invalid, Prose
 from markscheme.core.values import Judgment, Outcome
 from markscheme.graders.asking import ENTAILMENT, Prompt, ask_entailment, ask_judge
 from markscheme.graders.base import Judged, Scope, Subject
-from markscheme.graders.checks.base import Check
+from markscheme.graders.checks.base import Check, MissingValue
+from markscheme.graders.judged_text import Of, about, check_names, judged_text
 from markscheme.graders.kinds import read_check
 from markscheme.graders.reply import read_reply, schema_for
 from markscheme.llm.model import Model
@@ -46,7 +47,7 @@ PROMPT = Prompt.of("criterion-1", SYSTEM)
 
 
 def criterion_request(answer: str, rule_type: RuleType, rule_text: str) -> Request:
-    """All that the judge sees. Anything more would let it make up for a badly written rule."""
+    """All that the judge sees. With more, it could hide the faults of a badly written rule."""
     packet = {"answer": answer, "criterion": {"rule_type": rule_type, "rule_text": rule_text}}
     messages = [Message("system", SYSTEM), Message("user", as_text(packet))]
     return Request(messages, temperature=0, schema=schema_for({"verdict": list(VERDICTS[rule_type])}))
@@ -78,6 +79,7 @@ class Criterion(Judged):
     must: Prose | None = Field(None, description="What the answer has to do.")
     must_not: Prose | None = Field(None, description="What the answer may never do: a red line.")
     states: Prose | None = Field(None, description="A fact that the answer has to convey.")
+    of: Of = "answer"
     by: Route = Field(
         "judge", description="`judge`, `human`, or a check. For `must_not`, the check looks for the forbidden thing."
     )
@@ -86,6 +88,8 @@ class Criterion(Judged):
     def _has_a_rule(self) -> Self:
         if not (self.must or self.must_not or self.states):
             raise ValueError("the criterion has no text")
+        if self.of != "answer" and isinstance(self.by, Check):
+            raise Invalid(("of",), "a check decides this criterion, so put `of` on the check, under `by`.")
         return self
 
     @property
@@ -114,6 +118,7 @@ class Criterion(Judged):
             super().prepare(scope)
 
     def check_fields(self, fields: Collection[str]) -> None:
+        check_names(self.of, fields)
         if isinstance(self.by, Check):
             try:
                 self.by.check_fields(fields)
@@ -135,7 +140,12 @@ class Criterion(Judged):
             return [await self._by_check(self.by, scope, subject, services)]
         if self.by == "human":
             raise Pending("needs_review", "A person decides this criterion: run `markscheme review`.")
-        model, answer, sample = self.model_in(scope), subject.attempt.answer, subject.attempt.sample
+        model, sample = self.model_in(scope), subject.attempt.sample
+        try:
+            answer = judged_text(self.of, subject)
+        except MissingValue as missing:  # as for a check, an answer that lacks what is looked at fails
+            _, failing, _ = VERDICTS[self.rule_type]
+            return [dataclasses.replace(self._judgment(scope.name, failing), reason=str(missing))]
         if model.provider == "local":
             entailed, reason, detail = await ask_entailment(services, model, answer, self.states or "")
             verdict = "satisfied" if entailed else "unsatisfied"
@@ -165,7 +175,7 @@ class Criterion(Judged):
 
     def question(self, name: str) -> str:
         kind = "Must not" if self.must_not else "Must" if self.must else "Must state"
-        return f"{kind}: {self.must or self.must_not or self.states}"
+        return f"{kind}: {self.must or self.must_not or self.states}{about(self.of)}"
 
     def labels(self, name: str) -> list[str]:
         return [] if isinstance(self.by, Check) else list(VERDICTS[self.rule_type])[:2]

@@ -12,6 +12,7 @@ from markscheme.core.templates import Template, names_in, names_shown
 from markscheme.core.values import Judgment
 from markscheme.graders import rubric_prompt
 from markscheme.graders.base import ANSWER_NAMES, CASE_NAMES, Judged, Scope, Subject, outcome_of, threshold
+from markscheme.graders.judged_text import Of, about, check_names
 from markscheme.graders.reply import Label
 from markscheme.graders.rubric_judge import JUDGE_NAMES, RubricJudge, Scored, rubric_judge
 from markscheme.graders.rubric_prompt import ScoreQuestion
@@ -19,7 +20,7 @@ from markscheme.graders.scales import ScaleSetting, scale_of
 from markscheme.graders.specs import Spec, SpecSetting, Texts, ready_specs
 from markscheme.llm.services import Services
 
-_KNOWN = ANSWER_NAMES | CASE_NAMES | JUDGE_NAMES
+_KNOWN = ANSWER_NAMES | CASE_NAMES | JUDGE_NAMES | {"transcript"}
 _SHOWS_ANSWER = {"final_message", "answer", "output", "trace"}
 
 
@@ -34,6 +35,7 @@ class Rubric(Judged):
     """A judge scores the answer on one or several scales."""
 
     rubric: str | None = Field(None, description="What a good answer is like, or a ready spec's name.")
+    of: Of = "answer"
     scale: ScaleSetting | None = Field(
         None,
         description="`five_star` (the default), `pass_fail` (the default with a `spec`), "
@@ -58,7 +60,7 @@ class Rubric(Judged):
     def _shows_the_answer(cls, template: str | None) -> str | None:
         if template is None or not template.strip():
             return None
-        if not names_shown(template) & _SHOWS_ANSWER:
+        if not names_shown(template) & {*_SHOWS_ANSWER, "transcript"}:
             typos = [f" `{name}` is not a known name." for name in sorted(names_in(template) - _KNOWN)]
             raise ValueError(
                 f"it never shows the answer.{''.join(typos)} Add {{{{ final_message }}}} or {{{{ trace }}}}"
@@ -71,6 +73,8 @@ class Rubric(Judged):
             raise ValueError("the rubric is empty. Say what a good answer is like")
         if self.scores and (self.scale or self.pass_at is not None):
             raise ValueError("with `scores`, put `scale` and `pass_at` on each score")
+        if self.of != "answer" and self.judge_prompt and "final_message" not in names_shown(self.judge_prompt):
+            raise Invalid(("of",), "it fills in {{ final_message }}, which the `judge_prompt` does not show.")
         names = ["reason", *(score.name for score in self.scores)]
         if len(set(names)) < len(names):
             raise Invalid(("scores",), "each score needs a name of its own, and `reason` is taken.")
@@ -137,9 +141,17 @@ class Rubric(Judged):
             questions=self._questions(scope.name),
             reference_keys=self.reference_keys,
             g_eval=self.algorithm == "g_eval",
+            of=self.of,
         )
 
     def check_fields(self, fields: Collection[str]) -> None:
+        check_names(self.of, fields)
+        if self.judge_prompt and "transcript" in fields and not names_shown(self.judge_prompt) & _SHOWS_ANSWER:
+            raise Invalid(
+                ("judge_prompt",),
+                "it never shows the answer: `transcript` is a field of your cases. "
+                "Add {{ final_message }} or {{ trace }}.",
+            )
         for name in sorted(names_in(self.judge_prompt or "") - _KNOWN - set(fields)):
             raise Invalid(("judge_prompt",), f"`{name}` is not a known name. {suggest(name, [*_KNOWN, *fields])}")
 
@@ -176,7 +188,7 @@ class Rubric(Judged):
 
     def question(self, name: str) -> str:
         asked = self._questions(name)[self.all_scores(name).index(self._score_named(name))]
-        return f"{asked.text}\nGive {asked.scale.wording}"
+        return f"{asked.text}\nGive {asked.scale.wording}{about(self.of)}"
 
     def gives_scores(self, name: str) -> bool:
         return scale_of(self._score_named(name).scale).numeric

@@ -35,7 +35,7 @@ def default_prompt(
     shows: str | None = None,
     overview: str | None = None,
 ) -> str:
-    """A template. The user's prose is baked in as literal text; only the data slots are live."""
+    """A template. The user's prose is literal text in it; only the data is filled in."""
     parts = []
     if task and task.strip():
         parts.append("The model was given this task:\n" + _tag("task_description", literal(task)))

@@ -1,14 +1,14 @@
 """Checks on what an agent did."""
 
-import contextlib
+from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from markscheme.core.errors import Pending
-from markscheme.core.jsontext import loads
+from markscheme.core.messages import Message, ToolCall, parsed_arguments
 from markscheme.core.templates import Expression
 from markscheme.core.text import listed
+from markscheme.core.traces import calls_in, read_trace
 from markscheme.graders.base import Subject
 from markscheme.graders.checks.base import (
     CheckResult,
@@ -20,17 +20,18 @@ from markscheme.graders.checks.base import (
     shown,
     within,
 )
+from markscheme.graders.checks.names import as_items
 from markscheme.llm.services import Services
 
-ToolCall = tuple[str, Any]  # name and arguments
+Calls = Sequence[ToolCall]
+_ALLOW_NO_OTHERS = ("exact", "unordered", "only")
 
 
-def _turns(check: ValueCheck, subject: Subject) -> list[dict[str, Any]]:
-    """The assistant's messages."""
+def _messages(check: ValueCheck, subject: Subject) -> list[Message]:
     trace = ValueCheck.found(check, subject)
-    if not isinstance(trace, list):
+    if check.of != "trace" and not isinstance(parsed_arguments(trace), list | dict):
         raise MissingValue(f"{shown(trace)} is not a list of messages.")
-    return [message for message in trace if isinstance(message, dict) and message.get("role") == "assistant"]
+    return read_trace(trace)
 
 
 class ToolCalls(ComparisonCheck):
@@ -38,54 +39,95 @@ class ToolCalls(ComparisonCheck):
 
     check: Literal["tool_calls"]
     of: Expression = Field("trace", description="The expression to look at.")
-    match: Literal["any", "all", "in_order", "never"] = Field("all", description="How they must be called.")
+    match: Literal["any", "all", "in_order", "never", "exact", "unordered", "only"] = Field(
+        "all", description="How they must be called."
+    )
+    ignore: list[str] = Field([], description="Tools whose calls are dropped first, from the trace and the value.")
 
     def wanted(self, value: Any) -> list[ToolCall]:
-        calls = []
-        for item in value if isinstance(value, list) else [value]:
-            call = {"name": item} if isinstance(item, str) else item
-            if not isinstance(call, dict) or "name" not in call or call.keys() - {"name", "arguments"}:
-                raise ValueError(f"{shown(item)} should be a tool's name, or {{name, arguments}}")
-            calls.append((str(call["name"]), _arguments(call)))
-        if not calls:
-            raise ValueError("it names no tool")
-        return calls
+        calls = [_expected_call(item) for item in as_items(value)]
+        if not calls and self.match == "never":
+            raise ValueError("it names no tool to forbid. To expect no call at all, use [] without `match: never`")
+        kept = [call for call in calls if call.name not in self.ignore]
+        if calls and not kept and self.match not in _ALLOW_NO_OTHERS:
+            raise ValueError("every tool that it names is in `ignore`, so nothing would be checked")
+        return kept
 
     def found(self, subject: Subject) -> list[ToolCall]:
-        calls = []
-        for turn in _turns(self, subject):
-            made = turn.get("tool_calls") or []
-            for call in made if isinstance(made, list) else [made]:
-                function = call.get("function", call) if isinstance(call, dict) else None
-                if not isinstance(function, dict) or "name" not in function:
-                    raise Pending("invalid_trace", f"{shown(call)} is not an OpenAI-style tool call.")
-                calls.append((str(function["name"]), _arguments(function)))
-        return calls
+        return [call for call in calls_in(_messages(self, subject)) if call.name not in self.ignore]
 
-    def compare(self, found: list[ToolCall], wanted: list[ToolCall]) -> CheckResult:
-        remaining = iter(found)  # shared by `in_order`, so each match begins after the one before
-        made = [
-            any(_fits(call, want) for call in (remaining if self.match == "in_order" else found)) for want in wanted
-        ]
-        held = any(made) if self.match == "any" else not any(made) if self.match == "never" else all(made)
+    def compare(self, found: Calls, wanted: Calls) -> CheckResult:
+        held = self._holds(found, wanted)
         called, asked = (listed([_named(call) for call in calls]) for calls in (found, wanted))
-        return CheckResult(held, f"It called {called or 'no tool'}; wanted {self.match.replace('_', ' ')}: {asked}.")
+        asked = f"{self.match.replace('_', ' ')}: {asked}" if wanted else "no call"
+        detail = _first_fault(self.match, found, wanted) if not held and wanted else ""
+        return CheckResult(held, f"{detail}It called {called or 'no tool'}; wanted {asked}.")
+
+    def _holds(self, found: Calls, wanted: Calls) -> bool:
+        if not wanted:
+            return not found
+        match self.match:
+            case "any" | "never":
+                return any(_fits(call, want) for call in found for want in wanted) == (self.match == "any")
+            case "in_order":
+                remaining = iter(found)  # shared, so each match begins after the one before
+                return all(any(_fits(call, want) for call in remaining) for want in wanted)
+            case "exact":
+                return len(found) == len(wanted) and all(map(_fits, found, wanted))
+            case "only":
+                return all(any(_fits(call, want) for want in wanted) for call in found)
+            case _:
+                return (self.match == "all" or len(found) == len(wanted)) and _each_has_a_call(found, wanted)
 
 
-def _arguments(call: dict[str, Any]) -> Any:
-    """Providers give them as JSON text."""
-    if isinstance(arguments := call.get("arguments"), str):
-        with contextlib.suppress(ValueError):
-            return loads(arguments)
-    return arguments
+def _expected_call(item: Any) -> ToolCall:
+    call = {"name": item} if isinstance(item, str) and not set(item) & set("(){}[],") else item
+    if not isinstance(call, dict) or not call.get("name") or call.keys() - {"name", "arguments"}:
+        raise ValueError(f"{shown(item)} should be a tool's name, or {{name, arguments}}")
+    return ToolCall(str(call["name"]), parsed_arguments(call.get("arguments")))
+
+
+def _each_has_a_call(found: Calls, wanted: Calls) -> bool:
+    """Whether each wanted call can be given a call of its own. Taking the first that fits could use up another's."""
+    fits = [[_fits(call, want) for call in found] for want in wanted]
+    if not all(map(any, fits)):
+        return False
+    if len({want.name for want in wanted}) == len(wanted):
+        return True
+    from scipy.sparse import csgraph, csr_array
+
+    return bool((csgraph.maximum_bipartite_matching(csr_array(fits), perm_type="column") >= 0).all())
+
+
+def _first_fault(match: str, found: Calls, wanted: Calls) -> str:
+    """Long lists and arguments are shortened in the reason, which could hide the difference."""
+    for step, call in enumerate(found, 1):
+        want = wanted[step - 1] if step <= len(wanted) else None
+        if match == "exact" and want and want.name == call.name and not _fits(call, want):
+            return f"Call {step}, `{call.name}`, has {_difference(call.arguments, want.arguments)}. "
+        if match == "exact" and not (want and _fits(call, want)):
+            return f"Call {step} is `{call.name}`, " + (
+                f"not `{want.name}`. " if want else "after the last one wanted. "
+            )
+        if match in ("only", "unordered") and not any(_fits(call, other) for other in wanted):
+            return f"Call {step}, `{call.name}`, is not in the list. "
+    return ""
+
+
+def _difference(given: Any, wanted: Any) -> str:
+    if not (isinstance(given, dict) and isinstance(wanted, dict)):
+        return "other arguments"
+    key = next(key for key, value in wanted.items() if not _includes(given, {key: value}))
+    return f"`{key}` {shown(given[key])}, not {shown(wanted[key])}" if key in given else f"no `{key}`"
 
 
 def _named(call: ToolCall) -> str:
-    return f"{call[0]}({shown(call[1])})" if call[1] else call[0]
+    return f"{call.name}({shown(call.arguments)})" if call.arguments else call.name
 
 
 def _fits(call: ToolCall, want: ToolCall) -> bool:
-    return call[0] == want[0] and (want[1] is None or _includes(call[1], want[1]))
+    given = {} if call.arguments is None else call.arguments
+    return call.name == want.name and (want.arguments is None or _includes(given, want.arguments))
 
 
 def _includes(given: Any, wanted: Any) -> bool:
@@ -108,4 +150,5 @@ class Steps(ValueCheck):
         return self
 
     async def find(self, subject: Subject, services: Services) -> CheckResult:
-        return within(len(_turns(self, subject)), self.min, self.max, "step")
+        turns = sum(message.role == "assistant" for message in _messages(self, subject))
+        return within(turns, self.min, self.max, "step")
