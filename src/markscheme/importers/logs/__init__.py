@@ -1,0 +1,1 @@
+"""Makes cases and recorded answers from chat logs, data sets and spans."""
