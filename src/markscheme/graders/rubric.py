@@ -11,6 +11,7 @@ from markscheme.core.settings import Invalid, Prose, Settings
 from markscheme.core.templates import Template, names_in, names_shown
 from markscheme.core.values import Judgment
 from markscheme.graders import rubric_prompt
+from markscheme.graders.attempt_names import ATTEMPT_NAMES
 from markscheme.graders.base import ANSWER_NAMES, CASE_NAMES, Judged, Scope, Subject, outcome_of, threshold
 from markscheme.graders.judged_text import Of, about, check_names
 from markscheme.graders.reply import Label
@@ -20,7 +21,7 @@ from markscheme.graders.scales import ScaleSetting, scale_of
 from markscheme.graders.specs import Spec, SpecSetting, Texts, ready_specs
 from markscheme.llm.services import Services
 
-_KNOWN = ANSWER_NAMES | CASE_NAMES | JUDGE_NAMES | {"transcript"}
+_KNOWN = ANSWER_NAMES | CASE_NAMES | JUDGE_NAMES | ATTEMPT_NAMES
 _SHOWS_ANSWER = {"final_message", "answer", "output", "trace"}
 
 
@@ -60,7 +61,7 @@ class Rubric(Judged):
     def _shows_the_answer(cls, template: str | None) -> str | None:
         if template is None or not template.strip():
             return None
-        if not names_shown(template) & {*_SHOWS_ANSWER, "transcript"}:
+        if not names_shown(template) & (_SHOWS_ANSWER | ATTEMPT_NAMES):
             typos = [f" `{name}` is not a known name." for name in sorted(names_in(template) - _KNOWN)]
             raise ValueError(
                 f"it never shows the answer.{''.join(typos)} Add {{{{ final_message }}}} or {{{{ trace }}}}"
@@ -146,10 +147,11 @@ class Rubric(Judged):
 
     def check_fields(self, fields: Collection[str]) -> None:
         check_names(self.of, fields)
-        if self.judge_prompt and "transcript" in fields and not names_shown(self.judge_prompt) & _SHOWS_ANSWER:
+        shown = names_shown(self.judge_prompt or "")
+        if self.judge_prompt and not shown & (_SHOWS_ANSWER | ATTEMPT_NAMES.difference(fields)):
             raise Invalid(
                 ("judge_prompt",),
-                "it never shows the answer: `transcript` is a field of your cases. "
+                f"it never shows the answer: `{min(shown & ATTEMPT_NAMES)}` is a field of your cases. "
                 "Add {{ final_message }} or {{ trace }}.",
             )
         for name in sorted(names_in(self.judge_prompt or "") - _KNOWN - set(fields)):

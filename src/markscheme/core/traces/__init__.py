@@ -1,18 +1,21 @@
 """Reads what an agent did, as any known library or format writes it, into `Message`s. No library is imported."""
 
-from markscheme.core.traces.calls import CallDifference, calls_in, first_difference
+from markscheme.core.traces.calls import CallDifference, call_text, calls_in, first_difference
 from markscheme.core.traces.objects import plain_json
 from markscheme.core.traces.parts import InvalidTrace
-from markscheme.core.traces.reader import read_trace
-from markscheme.core.traces.transcripts import transcript, transcript_of
+from markscheme.core.traces.reader import read_trace, trace_difference
+from markscheme.core.traces.transcripts import last_answer, transcript, transcript_of
 
 __all__ = [
     "CallDifference",
     "InvalidTrace",
+    "call_text",
     "calls_in",
     "first_difference",
+    "last_answer",
     "plain_json",
     "read_trace",
+    "trace_difference",
     "transcript",
     "transcript_of",
 ]

@@ -3,7 +3,7 @@
 from typing import Any
 
 from markscheme.core.messages import Message, parsed_arguments
-from markscheme.core.traces.calls import answered_calls
+from markscheme.core.traces.calls import CallDifference, answered_calls, first_difference
 from markscheme.core.traces.chat import read_messages
 from markscheme.core.traces.parts import InvalidTrace, refuse_hidden_calls, unknown
 from markscheme.core.traces.span_formats import spans_in
@@ -24,6 +24,14 @@ def read_trace(trace: Any) -> list[Message]:
     if not isinstance(trace, list):
         raise unknown("trace", trace)
     return complete(read_messages(trace))
+
+
+def trace_difference(baseline: Any, candidate: Any) -> CallDifference | None:
+    """The first tool call in which two attempts' traces differ. None too if one is absent or cannot be read."""
+    try:
+        return first_difference(read_trace(baseline), read_trace(candidate))
+    except InvalidTrace:
+        return None
 
 
 def complete(messages: list[Message]) -> list[Message]:

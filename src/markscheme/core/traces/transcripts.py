@@ -21,6 +21,16 @@ def transcript(messages: Sequence[Message]) -> str:
     return "\n".join("\n  ".join(entry.splitlines()) for entry in entries)
 
 
+def last_answer(messages: Sequence[Message]) -> str:
+    """The assistant's last text since the user last spoke. An earlier one answers another question."""
+    for message in reversed(messages):
+        if message.role == "user":
+            break
+        if message.role == "assistant" and message.text:
+            return message.text
+    return ""
+
+
 def transcript_of(attempt: Attempt) -> str:
     """Raises Pending if the attempt has no trace that can be read. A variant that crashed did nothing."""
     if attempt.trace is None and not attempt.error:

@@ -7,6 +7,7 @@ from typing import Any
 from markscheme.core import limits
 from markscheme.core.jsontext import digest, dumps
 from markscheme.core.messages import Message
+from markscheme.core.traces import last_answer
 from markscheme.core.traces.calls import answered_calls
 from markscheme.core.traces.parts import ATTACHMENT
 from markscheme.importers.logs.conversations import LoggedConversation, Skipped
@@ -41,8 +42,7 @@ def make_case(logged: LoggedConversation) -> LoggedCase:
         raise Skipped("its question has an image, a sound or a file")
 
     case = _question(asked) | ({} if logged.expected in (None, []) else {"expected": logged.expected})
-    replies = [message.text for message in turn if message.role == "assistant" and message.text]
-    answer = {"answer": replies[-1] if replies else "", **logged.facts}
+    answer = {"answer": last_answer(turn), **logged.facts}
     if not logged.answer_is_expected:
         # This turn alone: another variant is given the earlier calls as input, and does not make them.
         answer["trace"] = [message.to_json() for message in turn]

@@ -1,0 +1,41 @@
+"""Makes an answer record from what a user's function returned."""
+
+import dataclasses
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from markscheme.core.jsontext import dumps, loads
+from markscheme.core.traces import InvalidTrace, last_answer, plain_json, read_trace
+from markscheme.variants.base import AnswerRecord
+from markscheme.variants.record_fields import OPTIONAL_FIELDS, Warn
+
+_MAY_HOLD_OBJECTS = ("trace", *OPTIONAL_FIELDS)
+
+
+def returned_record(value: Any, warn: Warn) -> AnswerRecord:
+    """From a record, a list of messages, or a graph's state with `messages`. Raises ValueError or TypeError."""
+    if isinstance(value, list) or (isinstance(value, dict) and "messages" in value and "answer" not in value):
+        return _from_messages(plain_json(value))
+    if isinstance(value, dict):
+        objects = {key: value[key] for key in _MAY_HOLD_OBJECTS if key in value}
+    elif isinstance(value, BaseModel) or dataclasses.is_dataclass(value):
+        # Not dumped with the record: a field typed as a library's base class would lose its subclasses' tool calls.
+        objects = {key: getattr(value, key) for key in _MAY_HOLD_OBJECTS if hasattr(value, key)}
+    else:
+        raise TypeError(f"it is {type(value).__name__}.")
+    data = loads(dumps(to_jsonable_python(value, exclude=set(objects))))
+    if "trace" in objects:
+        objects["trace"] = plain_json(objects["trace"])
+    return AnswerRecord.from_log(data | objects, warn)
+
+
+def _from_messages(trace: Any) -> AnswerRecord:
+    try:
+        messages = read_trace(trace)
+    except InvalidTrace as invalid:
+        raise TypeError(f"it is {type(trace).__name__}, and not a trace: {invalid.cause}.") from None
+    if not any(message.role == "assistant" for message in messages):
+        raise TypeError(f"it is {type(trace).__name__}, with no message of the assistant.")
+    return AnswerRecord(answer=last_answer(messages), trace=trace)
