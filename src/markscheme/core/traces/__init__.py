@@ -3,7 +3,7 @@
 from markscheme.core.traces.calls import CallDifference, call_text, calls_in, first_difference
 from markscheme.core.traces.objects import plain_json
 from markscheme.core.traces.parts import InvalidTrace
-from markscheme.core.traces.reader import read_trace, trace_difference
+from markscheme.core.traces.reader import may_have_calls, read_trace, trace_difference
 from markscheme.core.traces.transcripts import last_answer, transcript, transcript_of
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "calls_in",
     "first_difference",
     "last_answer",
+    "may_have_calls",
     "plain_json",
     "read_trace",
     "trace_difference",

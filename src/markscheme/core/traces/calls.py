@@ -8,6 +8,8 @@ from markscheme.core.jsontext import as_text, dumps
 from markscheme.core.messages import Message, ToolCall
 from markscheme.core.text import shorten
 
+_LONGEST_CALL = 120  # characters shown of a call that differs
+
 
 def calls_in(messages: Iterable[Message]) -> list[ToolCall]:
     return [call for message in messages for call in message.tool_calls]
@@ -48,10 +50,20 @@ class CallDifference:
 
     def __str__(self) -> str:
         before, after = (
-            f"called `{shorten(call_text(call), 200)}`" if call else f"made no {'further ' * (self.step > 1)}call"
-            for call in (self.baseline, self.candidate)
+            f"called `{_short_text(call, other)}`" if call else f"made no {'further ' * (self.step > 1)}call"
+            for call, other in ((self.baseline, self.candidate), (self.candidate, self.baseline))
         )
         return f"step {self.step}: {after}; the baseline {before}"
+
+
+def _short_text(call: ToolCall, other: ToolCall | None) -> str:
+    """In a long call, the arguments that the other call shares are left out, so that the difference is not cut off."""
+    mine, theirs = call.arguments, other.arguments if other and other.name == call.name else None
+    if len(text := call_text(call)) > _LONGEST_CALL and isinstance(mine, dict) and isinstance(theirs, dict):
+        differing = {key: value for key, value in mine.items() if key not in theirs or theirs[key] != value}
+        if len(differing) < len(mine):
+            text = call_text(ToolCall(call.name, differing)).removesuffix(")") + (", …)" if differing else "…)")
+    return shorten(text, _LONGEST_CALL)
 
 
 def first_difference(baseline: Iterable[Message], candidate: Iterable[Message]) -> CallDifference | None:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from markscheme.core.messages import Message, parsed_arguments
-from markscheme.core.traces.calls import CallDifference, answered_calls, first_difference
+from markscheme.core.traces.calls import CallDifference, answered_calls, calls_in, first_difference
 from markscheme.core.traces.chat import read_messages
 from markscheme.core.traces.parts import InvalidTrace, refuse_hidden_calls, unknown
 from markscheme.core.traces.span_formats import spans_in
@@ -24,6 +24,14 @@ def read_trace(trace: Any) -> list[Message]:
     if not isinstance(trace, list):
         raise unknown("trace", trace)
     return complete(read_messages(trace))
+
+
+def may_have_calls(trace: Any) -> bool:
+    """Whether the trace has a tool call, or cannot be read and so could have one."""
+    try:
+        return bool(trace) and bool(calls_in(read_trace(trace)))
+    except InvalidTrace:
+        return True
 
 
 def trace_difference(baseline: Any, candidate: Any) -> CallDifference | None:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from markscheme.core.jsontext import load_fenced
+from markscheme.core.plan import MetricSpec
 from markscheme.core.templates import Expression
 from markscheme.core.text import counted, listed
 from markscheme.graders.base import Subject
@@ -23,6 +24,9 @@ class Fields(ScoredCheck):
     check: Literal["fields"]
     of: Expression = Field("output", description="The expression that gives the object.")
     ignore_case: bool = Field(False, description="Upper and lower case are the same.")
+
+    def measures(self, name: str) -> dict[str, MetricSpec]:
+        return {name: MetricSpec(direction="lower" if self.negate else "higher", breakdown="fields")}
 
     def wanted(self, value: Any) -> dict[str, Any]:
         if not isinstance(value := _parsed(value), dict) or not value:
