@@ -114,11 +114,19 @@ def _first_fault(match: str, found: Calls, wanted: Calls) -> str:
     return ""
 
 
-def _difference(given: Any, wanted: Any) -> str:
-    if not (isinstance(given, dict) and isinstance(wanted, dict)):
-        return "other arguments"
-    key = next(key for key, value in wanted.items() if not _includes(given, {key: value}))
-    return f"`{key}` {shown(given[key])}, not {shown(wanted[key])}" if key in given else f"no `{key}`"
+def _difference(given: Any, wanted: Any, path: str = "") -> str:
+    """The first value that differs, named as `flights[1].date`."""
+    if isinstance(given, dict) and isinstance(wanted, dict):
+        for key, value in wanted.items():
+            name = f"{path}.{key}" if path else str(key)
+            if key not in given:
+                return f"no `{name}`"
+            if not _includes(given[key], value):
+                return _difference(given[key], value, name)
+    if path and isinstance(given, list) and isinstance(wanted, list) and len(given) == len(wanted):
+        index = next(index for index, item in enumerate(given) if not same(item, wanted[index]))
+        return _difference(given[index], wanted[index], f"{path}[{index}]")
+    return f"`{path}` {shown(given)}, not {shown(wanted)}" if path else "other arguments"
 
 
 def _named(call: ToolCall) -> str:
