@@ -20,6 +20,7 @@ def measure(name, value, **settings):
 
 def test_retrieval_figures_worked_by_hand(folder):
     found = retrieved("x", "a", "a", "y", "b")
+    from_faq = {"answer": "A", "evidence": [{"id": 1, "doc": "faq", "text": "T"}]}
     ndcg = (1 / math.log2(3) + 3 / math.log2(5)) / (3 + 1 / math.log2(3))
     expect(
         folder,
@@ -30,12 +31,12 @@ def test_retrieval_figures_worked_by_hand(folder):
         (0.5, measure("mrr", ["b", "a"]), found),
         (round(ndcg, 4), measure("ndcg", {"a": 1, "b": 3, "x": 0}), found),
         (1, measure("recall", [7]), retrieved(7)),
-        (1, measure("recall", ["faq"], of="evidence | map(attribute='doc') | list"), {"answer": "A", "evidence": [{"id": 1, "doc": "faq", "text": "T"}]}),
+        (1, measure("recall", ["faq"], of="evidence | map(attribute='doc') | list"), from_faq),
         (0, measure("precision", ["a"]), retrieved()),
         ("fail", measure("recall", ["a", "c"], pass_at=1), found),
         ("missing_evidence", measure("recall", ["a"]), "Done."),
         ("invalid_expected", {"check": "retrieval"}, found, {"expected": []}),
-    )  # fmt: skip
+    )
     assert "need `pass_at`" in refusal(folder, measure("recall", ["a"], red_line=True))
 
 

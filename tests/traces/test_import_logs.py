@@ -32,9 +32,15 @@ def imported(folder, file, out="out", **options):
         {"instruction": "能退款吗？", "input": "", "output": "可以。"},
         {"input": [ASKED], "ideal": ["可以。", "行。"]},
         {"item": {"input": "能退款吗？"}, "sample": {"output_text": "可以。"}},
-        {"traceId": "t", "type": "GENERATION", "startTime": "2026-01-01T00:00:00Z", "input": json.dumps([ASKED]), "output": json.dumps(REPLY)},
+        {
+            "traceId": "t",
+            "type": "GENERATION",
+            "startTime": "2026-01-01T00:00:00Z",
+            "input": json.dumps([ASKED]),
+            "output": json.dumps(REPLY),
+        },
     ],
-)  # fmt: skip
+)
 def test_each_format_gives_the_question_and_the_answer(folder, record):
     _, (case,), (answer,) = imported(folder, folder.jsonl("log.jsonl", [record]))
     assert (case["input"], answer["answer"], answer["id"]) == ("能退款吗？", "可以。", case["id"])

@@ -193,7 +193,8 @@ class CitationSupport(ClaimSupport):
     citations: Literal["support"]
 
     def claims(self, attempt: Attempt, model: Model) -> list[tuple[Claim, str]]:
-        evidence, found = _by_id(attempt), []
+        evidence = _by_id(attempt)
+        found: list[tuple[Claim, str]] = []
         for claim in cited_claims(attempt.answer, find_markers(attempt.answer, evidence, self.pattern)):
             cited = dict.fromkeys(text for citation in claim.citations for text in _passages(citation, evidence))
             if (size := sum(map(len, cited))) > limits.EVIDENCE_CHARS:
