@@ -6,6 +6,7 @@ from graders.grading import expect, grade, packets, refusal
 from model_server import score, verdict
 from trace_kit import SHAPES, calling
 
+import markscheme
 from markscheme.core.messages import ToolCall
 from markscheme.graders.checks.trace import ToolCalls
 
@@ -130,3 +131,11 @@ def test_a_typo_in_of_is_refused_before_any_call(folder, server):
     for grader in ({"must": "Is polite."}, {"rubric": "It is polite."}):
         assert "Did you mean `transcript`?" in refusal(folder, grader | {"of": "transcrpt"}, judge=server.model())
     assert server.received == []
+
+
+def test_a_dry_run_counts_a_judge_of_each_transcript_and_says_what_it_cannot_count(folder, server):
+    graders = {name: {"must": "Is polite.", "of": of} for name, of in {"a": "transcript", "b": "output.reply"}.items()}
+    folder.eval(3, variants={"v": server.model()}, judge=server.model("judge"), graders=graders)
+    estimate = markscheme.dry_run(folder.path)
+    assert (estimate.calls, server.received) == (6, [])
+    assert any("`of` may add calls" in note for note in estimate.notes)
