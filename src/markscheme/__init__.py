@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from markscheme.api.comparisons.run import dry_run, run, run_async
     from markscheme.api.evals.authoring import add, init, lint
     from markscheme.api.evals.history import diff, history
+    from markscheme.api.evals.import_logs import import_logs
     from markscheme.api.judges.blind_sample import blind_queue, draw_sample
     from markscheme.api.judges.calibrate import calibrate, calibrate_async
     from markscheme.api.judges.judge_prompt import judge_prompt
@@ -28,42 +29,10 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
-    "Attempt",
-    "Case",
-    "Comparison",
-    "Estimate",
-    "MarkschemeError",
-    "NotComparable",
-    "NotFound",
-    "Project",
-    "Ranking",
-    "Result",
-    "RunResult",
-    "add",
-    "baseline",
-    "blind_queue",
-    "calibrate",
-    "calibrate_async",
-    "compare",
-    "diff",
-    "draw_sample",
-    "dry_run",
-    "export",
-    "history",
-    "init",
-    "judge_prompt",
-    "lint",
-    "rank",
-    "rejudge",
-    "rejudge_async",
-    "report",
-    "review",
-    "review_file",
-    "review_queue",
-    "run",
-    "run_async",
-    "runs",
-    "unpin",
+    "Attempt", "Case", "Comparison", "Estimate", "MarkschemeError", "NotComparable", "NotFound", "Project", "Ranking",
+    "Result", "RunResult", "add", "baseline", "blind_queue", "calibrate", "calibrate_async", "compare", "diff",
+    "draw_sample", "dry_run", "export", "history", "import_logs", "init", "judge_prompt", "lint", "rank", "rejudge",
+    "rejudge_async", "report", "review", "review_file", "review_queue", "run", "run_async", "runs", "unpin",
 ]  # fmt: skip
 
 _HOMES = {
@@ -73,6 +42,7 @@ _HOMES = {
     "api.judges.blind_sample": "blind_queue draw_sample",
     "api.judges.calibrate": "calibrate calibrate_async",
     "api.evals.history": "diff history",
+    "api.evals.import_logs": "import_logs",
     "api.judges.judge_prompt": "judge_prompt",
     "api.project": "Project",
     "analysis.ranking": "Ranking",

@@ -77,9 +77,14 @@ def keys():
     return parts
 
 
+def leaf_commands(group, prefix=""):
+    for name, command in group.commands.items():
+        yield from leaf_commands(command, f"{name} ") if hasattr(command, "commands") else [(prefix + name, command)]
+
+
 def commands():
     parts = []
-    for name, command in typer.main.get_command(app).commands.items():
+    for name, command in leaf_commands(typer.main.get_command(app)):
         arguments = [param for param in command.params if param.param_type_name == "argument"]
         rows = [[f"`{param.metavar}`", param.help] for param in arguments]
         for option in command.params:

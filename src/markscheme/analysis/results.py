@@ -222,6 +222,7 @@ class Excerpt(Value):
     stability: str | None = Field(description="Passes of samples, as in `8/10 → 0/10`, where there are repeats.")
     reasons: list[tuple[str, str]] = Field(description="Each grader at fault, and what it said.")
     traceback: str | None = Field(None, description="Of the exception that the variant raised.")
+    first_difference: str | None = Field(None, description="The first tool call that differs from the baseline's.")
 
 
 class Result(Value):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from math import comb
 
 from markscheme.core.plan import Plan
+from markscheme.core.traces import may_have_calls
 from markscheme.core.values import Attempt, Case, Graded, Judgment, Outcome, Record
 
 # None: the metric applies but was not scored. A metric that does not apply has no key.
@@ -34,7 +35,7 @@ def attempt_verdict(attempt: Attempt, judgments: Collection[Judgment]) -> Outcom
 
 
 def is_empty(attempt: Attempt) -> bool:
-    return not (attempt.answer.strip() or attempt.trace)
+    return not (attempt.answer.strip() or may_have_calls(attempt.trace))
 
 
 def case_verdict(passes: int, fails: int, crossed_red_line: bool, plan: Plan) -> Outcome:

@@ -9,7 +9,14 @@ from typing import Annotated
 import typer
 
 import markscheme
-from markscheme.cli import eval_commands, review_commands, run_commands, serve_command, store_commands
+from markscheme.cli import (
+    eval_commands,
+    import_logs_command,
+    review_commands,
+    run_commands,
+    serve_command,
+    store_commands,
+)
 from markscheme.core.errors import MarkschemeError
 
 app = typer.Typer(
@@ -42,6 +49,9 @@ for command in (
     eval_commands.schema,
 ):
     app.command(short_help=command.__doc__)(command)
+import_app = typer.Typer(help="Write an eval from another tool's files.", no_args_is_help=True, rich_markup_mode=None)
+import_app.command()(import_logs_command.logs)
+app.add_typer(import_app, name="import")
 
 
 def _version(asked: bool) -> None:

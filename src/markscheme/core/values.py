@@ -67,7 +67,7 @@ class Attempt:
     sample: int = 1
     completeness: Literal["complete", "partial"] = "complete"
     evidence: list[dict[str, str]] | None = None
-    trace: list[dict[str, Any]] | None = None  # as the variant returned it
+    trace: Any = None  # as the variant returned it
     refused: bool = False  # the provider itself marked the reply as refused or filtered
     latency_ms: float | None = None
     tokens: int | None = None
@@ -76,6 +76,8 @@ class Attempt:
     problem: str | None = None  # there is no answer, and `error` says why: this leaves it pending
     call: str | None = None  # the key of the model call that gave the answer
     traceback: str | None = None  # of the user's exception, where that is the `error`
+    final_state: Any = None  # what an agent left behind, as JSON
+    reasoning: str | None = None  # where it was given apart from the answer
 
     @cached_property
     def output(self) -> Any:
@@ -133,4 +135,5 @@ class Record:
 def review_subject(case: Case, attempt: Attempt, grader: str, revision: str) -> str:
     """The address of one question about one answer, whichever run it turns up in."""
     seen = [case.id, case.input, case.expected, attempt.answer, attempt.evidence, attempt.trace]
+    seen += [] if attempt.final_state is None else [attempt.final_state]
     return digest([*seen, grader, revision, *([case.fields] if case.fields else [])])

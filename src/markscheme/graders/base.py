@@ -15,6 +15,7 @@ from markscheme.core.pairs import Pair, PairJudgment
 from markscheme.core.plan import MetricSpec
 from markscheme.core.settings import Invalid, Settings
 from markscheme.core.values import Attempt, Case, Judgment, Outcome, Source
+from markscheme.graders.attempt_names import attempt_variables
 from markscheme.llm.model import Judge, Model
 from markscheme.llm.services import Services
 
@@ -49,7 +50,7 @@ class Subject:
             names.pop(name, None)
             if name in wanted and (value := getattr(attempt, name)) is not None:
                 names[name] = value
-        return names
+        return names | attempt_variables(self.case, attempt, wanted)
 
 
 class Grader(Settings):

@@ -1,5 +1,6 @@
 """A rubric made ready to use: renders its messages for one attempt, asks, and weighs the reply."""
 
+import contextlib
 import dataclasses
 import re
 from collections.abc import Callable, Sequence
@@ -9,13 +10,16 @@ from typing import Any
 
 from markscheme.core.errors import Pending
 from markscheme.core.jsontext import as_text
-from markscheme.core.messages import Message
+from markscheme.core.messages import Message, is_chat
 from markscheme.core.tasks import gather
 from markscheme.core.templates import TemplateError, Undefined, names_in, outline, render
+from markscheme.core.traces import InvalidTrace, transcript_of
 from markscheme.graders import g_eval, rubric_prompt
 from markscheme.graders.asking import Asked, Prompt, ask_judge
 from markscheme.graders.base import Subject
+from markscheme.graders.checks.base import MissingValue
 from markscheme.graders.g_eval import Weighted
+from markscheme.graders.judged_text import judged_text
 from markscheme.graders.reply import Choices, Label, Reading, read_reply, schema_for
 from markscheme.graders.rubric_prompt import ScoreQuestion
 from markscheme.llm.model import Model
@@ -24,6 +28,7 @@ from markscheme.llm.types import Reply, Request
 
 JUDGE_NAMES = frozenset({"task_input", "final_message", "judge_instructions", "reference_data"})
 DRAWS = 5  # replies averaged where G-Eval gets no token probabilities
+_WHOLE_TRACE = re.compile(r"(?<=\{\{)\s*trace\s*(?=\}\})")
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,7 @@ class Scored:
 
 
 class _Reference(dict[str, Any]):
-    """Remembers the key that a template asked for in vain."""
+    """Remembers the key that a template asked for and did not find."""
 
     _missed: str | None = None
 
@@ -58,6 +63,7 @@ class RubricJudge:
     choices: Choices
     schema: dict[str, Any]
     guard: Callable[[str], str]
+    of: str
 
     def request(self, subject: Subject) -> Request:
         """Raises Pending where the data lacks what the prompt needs."""
@@ -69,15 +75,22 @@ class RubricJudge:
             if reference.get(key) is None or not as_text(reference[key]).strip():
                 raise _missing_reference(key, expected)
 
+        try:
+            answer = judged_text(self.of, subject)
+        except MissingValue as missing:
+            raise Pending("extraction_failed", f"There is no `{self.of}` to judge. {missing}") from None
         names = names_in(self.template)
         values = subject.variables(names) | {
             "task_input": subject.case.input,
-            "final_message": subject.attempt.answer,
+            "final_message": answer,
             "judge_instructions": self.instructions,
             "reference_data": reference,
         }
         if "trace" in names and subject.attempt.error:
             values.setdefault("trace", [])  # a product that crashed did nothing, and is judged on that
+        if values.get("trace") and self._shows_transcript(values["trace"]):
+            with contextlib.suppress(InvalidTrace):  # a judge may still understand a shape that we do not know
+                values["trace"] = transcript_of(subject.attempt)
         try:
             text = render(self.template, values, self.guard)
         except TemplateError as error:
@@ -89,6 +102,11 @@ class RubricJudge:
         user = text + ("\n" if text.endswith("\n") else "\n\n") + self.closing
         messages = [Message("system", self.system), Message("user", user)]
         return Request(messages, temperature=0, schema=self.schema, logprobs=self.g_eval)
+
+    def _shows_transcript(self, trace: Any) -> bool:
+        """Plain messages can be read as JSON. A template that looks inside the trace needs it as it was returned."""
+        is_plain = is_chat(trace) and not any("parts" in message for message in trace)
+        return not is_plain and "trace" not in names_in(_WHOLE_TRACE.sub("0", self.template))
 
     async def score(self, model: Model, subject: Subject, services: Services) -> list[Scored]:
         request, sample = self.request(subject), subject.attempt.sample
@@ -147,6 +165,7 @@ def rubric_judge(
     questions: Sequence[ScoreQuestion],
     reference_keys: Sequence[str],
     g_eval: bool,
+    of: str = "answer",
 ) -> RubricJudge:
     instructions, closing = rubric_prompt.numbered(steps), rubric_prompt.closing(questions)
     choices = {question.key: list(question.scale.values) for question in questions}
@@ -162,6 +181,7 @@ def rubric_judge(
         choices=choices,
         schema=schema_for(choices),
         guard=_tag_guard(template, instructions),
+        of=of,
     )
 
 
@@ -177,9 +197,9 @@ def _missing_reference(key: str, expected: Any) -> Pending:
 
 
 def _tag_guard(template: str, instructions: str) -> Callable[[str], str]:
-    """Stops data from opening or closing a tag that stands around data. The rest is left letter for letter.
+    """Stops data from opening or closing a tag that stands around data. The rest is left unchanged.
 
-    A tag that the user's prose only mentions is no such tag, or an answer in HTML would reach the judge mangled.
+    A tag that the user's prose only mentions is no such tag, or an answer in HTML would reach the judge altered.
     """
     text = outline(template, slot="\0")
     names = {

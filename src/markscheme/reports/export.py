@@ -9,7 +9,9 @@ from markscheme.analysis.verdicts import attempt_verdict
 from markscheme.core.jsontext import as_text
 from markscheme.core.values import Judgment, Record
 
-_OF_ATTEMPT = ("completeness", "evidence", "trace", "latency_ms", "tokens", "cost", "error", "problem")
+_OF_ATTEMPT = (
+    "completeness", "evidence", "trace", "final_state", "reasoning", "latency_ms", "tokens", "cost", "error", "problem",
+)  # fmt: skip
 _COLUMNS = ("case", "sample", "tags", "input", "expected", "answer", "verdict", "error")
 _OF_JUDGMENT = ("verdict", "score", "reason")
 

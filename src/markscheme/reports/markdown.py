@@ -127,6 +127,8 @@ def _excerpt(excerpt: Excerpt) -> Iterator[str]:
     about = ", ".join(filter(None, (excerpt.kind, excerpt.stability)))
     yield f"#### {escape(excerpt.case)} ({about})"
     yield "\n".join(f"- {escape(grader)}: {escape(reason)}" for grader, reason in excerpt.reasons)
+    if excerpt.first_difference:
+        yield f"Where it went wrong: {escape(excerpt.first_difference)}"
     tags = f" ({escape(listed(excerpt.tags))})" if excerpt.tags else ""
     texts = {
         f"Input{tags}": excerpt.input,
@@ -142,6 +144,7 @@ def _excerpt(excerpt: Excerpt) -> Iterator[str]:
 
 def _brief(excerpt: Excerpt) -> str:
     reasons = [f"{grader}: {shorten(reason, 200)}" for grader, reason in excerpt.reasons[:1]]
+    reasons += [f"At {excerpt.first_difference}."] if excerpt.first_difference else []
     return f"- {escape(' '.join([f'{shorten(excerpt.case, 80)} ({excerpt.kind})', *reasons]))}"
 
 

@@ -142,5 +142,7 @@ def _show_excerpt(screen: Screen, excerpt: Excerpt) -> None:
     screen.line(text(f"{mark} {excerpt.case}", f"bold {style}"), text(f"  {' · '.join(about)}", "dim"))
     screen.line(text("input   ", "dim"), shorten(excerpt.input, 100), indent=2)
     screen.line(text("answer  ", "dim"), shorten(excerpt.answer, 100) or text("(none)", "dim"), indent=2)
+    if excerpt.first_difference:
+        screen.line(text("calls   ", "dim"), excerpt.first_difference, indent=2)
     for grader, reason in excerpt.reasons[:_REASONS]:
         screen.line(text(f"{grader}: ", style), shorten(reason, 200), indent=2)

@@ -25,6 +25,7 @@ T = TypeVar("T")
 # Guesses at a reply's length, used until the store has seen the model.
 _ANSWER_TOKENS, _JUDGMENT_TOKENS = 300, 100
 _NOT_CALLED = "dry_run"
+_ESTIMATED = ("answer", "trace", "transcript")  # what the placeholder for an answer has
 
 
 @dataclass
@@ -119,7 +120,10 @@ async def estimate(
                 except Pending as pending:
                     if pending.problem != _NOT_CALLED:
                         continue
-                    attempt = Attempt(counter.last_key.ljust(4 * counter.last_output, "."), sample, trace=[])
+                    text = counter.last_key.ljust(4 * counter.last_output, ".")
+                    attempt = Attempt(text, sample, trace=[{"role": "assistant", "content": text}])
+                    if any(getattr(item.grader, "of", "answer") not in _ESTIMATED for item in judged or ()):
+                        notes["A judge with `of` may add calls for an answer not yet given."] = None
                     if any(grader.grader.calls_depend_on_answer for grader in judged or ()):
                         notes["Citation support adds a call for each cited claim of an answer not yet given."] = None
                 for grader in judged or ():

@@ -3,6 +3,7 @@
 import json
 import tempfile
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from markscheme.core.errors import MarkschemeError, Pending
@@ -22,6 +23,7 @@ class RecordedAnswers:
         self._name = source.file
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as this object
         self._offsets: dict[tuple[str, int], int] = {}
+        self._warnings: dict[str, str] = {}  # each with the first place that gave it
         try:
             self._read(root, source)
         except BaseException:
@@ -31,7 +33,7 @@ class RecordedAnswers:
     def _read(self, root: Path, source: DataFile) -> None:
         for row in read_rows(root, source, ANSWERS):
             try:
-                record = AnswerRecord.from_log(row.data)
+                record = AnswerRecord.from_log(row.data, partial(self._warn, row.where))
                 if record.id is None:
                     fix = how_to_map(source.file, "id")
                     raise Invalid((), f"the answer has no `id`, which names its case. If another key does: {fix}")
@@ -42,6 +44,9 @@ class RecordedAnswers:
                 raise row.error(invalid) from None
             self._offsets[key] = self._spool.tell()
             self._spool.write(dumps(record.written()).encode() + b"\n")
+
+    def _warn(self, where: str, warning: str) -> None:
+        self._warnings.setdefault(warning, f"{where}: {warning}")
 
     async def answer(self, case: Case, sample: int, services: Services) -> Attempt:
         if (offset := self._offsets.get((case.id, sample))) is None:
@@ -67,7 +72,7 @@ class RecordedAnswers:
             beyond
             and f"{self._name} has {counted(beyond, 'answer')} beyond sample {samples}. To use all, raise `samples.n`.",
         ]
-        return [note for note in notes if isinstance(note, str)]
+        return [note for note in notes if isinstance(note, str)] + list(self._warnings.values())
 
     def close(self) -> None:
         self._spool.close()

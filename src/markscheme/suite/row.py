@@ -6,6 +6,7 @@ from typing import Any
 
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.settings import Invalid, KeyPath
+from markscheme.variants.record_fields import OPTIONAL_FIELDS
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,9 @@ CASES = Shape(
     "case", ("id", "input", "expected", "tags", "group", "graders", "must", "must_not", "states"), ("id", "input")
 )
 ANSWERS = Shape(
-    "answer", ("id", "answer", "sample", "completeness", "evidence", "trace", "latency_ms"), ("id", "answer")
+    "answer",
+    ("id", "answer", "sample", "completeness", "evidence", "trace", "latency_ms", *OPTIONAL_FIELDS),
+    ("id", "answer"),
 )
 LABELS = Shape(
     "label", ("case", "variant", "grader", "label", "sample", "reason", "reviewer"), ("case", "grader", "label")

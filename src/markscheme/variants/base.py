@@ -14,6 +14,7 @@ from markscheme.core.text import without_surrogates
 from markscheme.core.values import Attempt, Case
 from markscheme.llm.model import Model
 from markscheme.llm.services import Services
+from markscheme.variants.record_fields import OPTIONAL_FIELDS, OptionalFields, Warn, usable_fields
 
 
 class Variant(Settings):
@@ -79,19 +80,19 @@ class Evidence(Settings):
     text: str
 
 
-class AnswerRecord(Settings):
+class AnswerRecord(OptionalFields):
     id: str | None = Field(None, description="The case's id. Needed in a file of answers.")
     answer: Any = Field(description="Text. Anything else is graded as its JSON.")
     sample: int = Field(1, ge=1, description="Which repeat this is, from 1.")
     completeness: Literal["complete", "partial"] = Field("complete", description="`partial` if it was cut off.")
     evidence: list[Evidence] | None = Field(None, description="What it may cite: a list of `{id, doc, text}`.")
-    trace: list[dict[str, Any]] | None = Field(None, description="OpenAI-style messages.")
+    trace: Any = Field(None, description="Messages or spans, as your library writes them.")
     latency_ms: float | None = Field(None, ge=0, description="How long it took.")
 
     @classmethod
-    def from_log(cls, data: dict[str, Any]) -> "AnswerRecord":
+    def from_log(cls, data: dict[str, Any], warn: Warn) -> "AnswerRecord":
         """Logs and retrievers add fields of their own. Those are passed over, unless they look like typos."""
-        known = _without_extras(data, cls)
+        known = _without_extras(data, cls) | dict.fromkeys(OPTIONAL_FIELDS) | usable_fields(data, warn)
         if isinstance(evidence := known.get("evidence"), list):
             known["evidence"] = [_without_extras(e, Evidence) if isinstance(e, dict) else e for e in evidence]
         return cls.read({key: value for key, value in known.items() if value is not None or key == "answer"})
@@ -104,11 +105,15 @@ class AnswerRecord(Settings):
             evidence=None if self.evidence is None else [item.written() for item in self.evidence],
             trace=self.trace,
             latency_ms=latency_ms if self.latency_ms is None else self.latency_ms,
+            tokens=self.usage.input_tokens + self.usage.output_tokens if self.usage else None,
+            cost=self.cost_usd,
+            final_state=self.final_state,
+            reasoning=self.reasoning,
         )
 
 
 def _without_extras(data: dict[str, Any], model: type[Settings]) -> dict[str, Any]:
-    absent = [key for key in model.model_fields if key not in data]
+    absent = [key for key in model.model_fields if key not in data and key not in OPTIONAL_FIELDS]
     for key in data:
         if key not in model.model_fields and (meant := nearest(str(key), absent, cutoff=0.82)):
             raise Invalid((key,), f"unknown key `{key}`. Did you mean `{meant}`?")

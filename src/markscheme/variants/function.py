@@ -1,20 +1,18 @@
 """The user's own Python function."""
 
 import copy
-import dataclasses
 from pathlib import Path
-from typing import Any
 
-from pydantic import BaseModel, Field
-from pydantic_core import PydanticSerializationError, to_jsonable_python
+from pydantic import Field
+from pydantic_core import PydanticSerializationError
 
 from markscheme.core.errors import MarkschemeError
-from markscheme.core.jsontext import dumps, loads
 from markscheme.core.settings import Invalid
 from markscheme.core.values import Attempt, Case
 from markscheme.llm.services import Services
 from markscheme.usercode import FunctionName, load_function
-from markscheme.variants.base import AnswerRecord, Variant, failed, make_attempt
+from markscheme.variants.base import Variant, failed, make_attempt
+from markscheme.variants.returned import returned_record
 
 
 class PythonVariant(Variant):
@@ -43,13 +41,7 @@ class PythonVariant(Variant):
         if isinstance(returned.value, str):
             return make_attempt(returned.value, sample, latency_ms=returned.latency_ms)
         try:
-            return _record(returned.value).attempt(sample, returned.latency_ms)
+            return returned_record(returned.value, services.note).attempt(sample, returned.latency_ms)
         except (ValueError, TypeError, PydanticSerializationError) as error:
             reason = f"`{self.python}` returned neither text nor an answer record: {error}"
             return failed(reason, sample, returned.latency_ms)
-
-
-def _record(value: Any) -> AnswerRecord:
-    if not (isinstance(value, dict | BaseModel) or dataclasses.is_dataclass(value)):
-        raise TypeError(f"it is {type(value).__name__}.")
-    return AnswerRecord.from_log(loads(dumps(to_jsonable_python(value))))

@@ -26,6 +26,7 @@ from markscheme.llm.secrets import could_be_secret, hide
 from markscheme.llm.services import Services
 from markscheme.llm.types import Transient
 from markscheme.variants.base import AnswerRecord, Variant, failed
+from markscheme.variants.record_fields import OPTIONAL_FIELDS, Warn
 
 _PLACES = ("answer", "evidence", "trace", "completeness")
 _SECRET_HEADER = re.compile("auth|key|token|secret|cookie|pass", re.IGNORECASE)
@@ -117,7 +118,7 @@ class HttpVariant(Variant):
         if status >= 400:
             return failed(f"HTTP {status}: {_excerpt(text)}", sample, latency_ms)
         try:
-            return self._record(status, text).attempt(sample, latency_ms)
+            return self._record(status, text, services.note).attempt(sample, latency_ms)
         except (TemplateError, Invalid) as error:
             return failed(f"The reply is not as the eval file says ({error}): {_excerpt(text)}", sample, latency_ms)
 
@@ -154,7 +155,7 @@ class HttpVariant(Variant):
             server = urlsplit(url).netloc
             raise Stop(f"{server} answered HTTP {status}. Check the variant's `url`, `method` and `headers`.")
 
-    def _record(self, status: int, text: str) -> AnswerRecord:
+    def _record(self, status: int, text: str, warn: Warn) -> AnswerRecord:
         try:
             body = loads(text)
         except ValueError:
@@ -164,9 +165,9 @@ class HttpVariant(Variant):
         found = {key: evaluate(place, values) for key, place in places.items() if place}
         if self.http.answer == "body" and isinstance(body, dict) and "answer" in body:
             # The service speaks in answer records, with fields of its own beside ours.
-            own = {key: body[key] for key in (*_PLACES, "latency_ms") if key in body}
+            own = {key: body[key] for key in (*_PLACES, "latency_ms", *OPTIONAL_FIELDS) if key in body}
             found = own | found | {"answer": body["answer"]}
-        return AnswerRecord.from_log(found)
+        return AnswerRecord.from_log(found, warn)
 
 
 def _secrets_in(headers: Mapping[str, str]) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from markscheme.analysis.preferences import JudgedPair
+from markscheme.analysis.first_difference import first_differing_call
 from markscheme.analysis.results import Comparison, Excerpt
 from markscheme.analysis.score_table import FAIL, PENDING, ScoreTable
 from markscheme.analysis.verdicts import badness, case_result, faults
@@ -79,6 +80,7 @@ def _excerpt(db: Database, run: Run, record: Record, kind: Kind, before: Record 
         best, worst, reasons = lost
     sides = [side for side in (before, record) if side] if run.plan.samples.n > 1 else []
     stability = " → ".join(f"{case_result(side, run.plan).passes}/{run.plan.samples.n}" for side in sides)
+    difference = first_differing_call(before, worst) if before else None
     return Excerpt(
         run=run.id,
         case=record.case.id,
@@ -90,6 +92,7 @@ def _excerpt(db: Database, run: Run, record: Record, kind: Kind, before: Record 
         stability=stability or None,
         reasons=[(grader, clipped(reason)) for grader, reason in reasons],
         traceback=worst.attempt.traceback,
+        first_difference=str(difference) if difference else None,
     )
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from markscheme.api.project import ProjectLike, open_project
 from markscheme.core.errors import MarkschemeError, NotFound
 from markscheme.core.settings import DataFile, Invalid
+from markscheme.core.traces import InvalidTrace, read_trace
 from markscheme.core.values import Case
 from markscheme.reports.files import writing
 from markscheme.suite.append import append_case
@@ -61,12 +62,15 @@ def _logged(path: Path, case: Mapping[str, Any]) -> dict[str, Any]:
         except Invalid as invalid:
             raise row.error(invalid) from None
         data = {key: value for key, value in row.data.items() if key in CASES.keys}
-        asked = [item.get("content") for item in row.data.get("trace") or [] if _is_users(item)]
+        asked = _user_messages(row.data.get("trace"))
         if data.setdefault("input", case.get("input", asked[0] if len(asked) == 1 else None)) is None:
             raise MarkschemeError(f"{row.where}: the logged answer has no `input`. Give it: --input TEXT")
         return data | ({"logged_answer": row.data["answer"]} if "answer" in row.data else {})
     raise NotFound(f"{shown_path(path)} has no row with the id `{case['id']}`.")
 
 
-def _is_users(message: Any) -> bool:
-    return isinstance(message, dict) and message.get("role") == "user"
+def _user_messages(trace: Any) -> list[str]:
+    try:
+        return [message.text for message in read_trace(trace) if message.role == "user"]
+    except InvalidTrace:
+        return []

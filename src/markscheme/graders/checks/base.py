@@ -1,7 +1,7 @@
 """What all checks share: finding the two values, and what a missing one means."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from functools import reduce
 from operator import getitem
 from typing import Any, ClassVar, Self
@@ -15,6 +15,7 @@ from markscheme.core.settings import Invalid, KeyPath
 from markscheme.core.templates import Expression, TemplateError, evaluate, names_in_expression, paths_needed
 from markscheme.core.text import counted, shorten
 from markscheme.core.values import Judgment
+from markscheme.graders.attempt_names import ATTEMPT_NAMES, attempt_names
 from markscheme.graders.base import ANSWER_NAMES, CASE_NAMES, Grader, Scope, Subject, outcome_of, threshold
 from markscheme.llm.services import Services
 
@@ -25,6 +26,7 @@ class CheckResult:
 
     result: bool | float
     reason: str
+    detail: Mapping[str, Any] = field(default_factory=dict)
 
 
 class MissingValue(Exception):
@@ -45,7 +47,7 @@ class Check(Grader):
 
     def check_fields(self, fields: Collection[str]) -> None:
         # A field that a case lacks is only pending. A typo would be so for every case, after all were paid for.
-        known = {*ANSWER_NAMES, *CASE_NAMES, *fields}
+        known = {*ANSWER_NAMES, *CASE_NAMES, *ATTEMPT_NAMES, *fields}
         for key in ("of", "value_from"):
             for name, *_ in paths_needed(getattr(self, key, None) or "answer"):
                 if name not in known and (meant := nearest(str(name), sorted(known), cutoff=0.8)):
@@ -60,20 +62,22 @@ class Check(Grader):
 
     async def grade(self, scope: Scope, subject: Subject, services: Services) -> list[Judgment]:
         pass_at = getattr(self, "pass_at", None)
+        detail: Mapping[str, Any] = {}
         try:
             finding = await self.find(subject, services)
         except MissingValue as missing:
             decides = not self.gives_number or pass_at is not None
             outcome, score, reason = outcome_of(False) if decides else None, self.worst(), str(missing)
         else:
-            reason = finding.reason
+            reason, detail = finding.reason, finding.detail
             if isinstance(finding.result, bool):
                 outcome, score = outcome_of(finding.result != self.negate), self.score(finding.result)
             else:
                 outcome, score = threshold(finding.result, pass_at), finding.result
                 if outcome and self.negate:
                     outcome = outcome_of(outcome == "fail")
-        return [Judgment(scope.name, outcome, outcome, score, reason, red_line=self.red_line and outcome == "fail")]
+        red_line = self.red_line and outcome == "fail"
+        return [Judgment(scope.name, outcome, outcome, score, reason, red_line=red_line, detail=detail)]
 
     def worst(self) -> float:
         return float(self.measures("")[""].direction == "lower")
@@ -142,10 +146,11 @@ def _resolve(expression: str, subject: Subject) -> Any:
         return evaluate(expression, values)
     except TemplateError as error:
         failure = str(error).rstrip(".")
+    of_the_attempt = ANSWER_NAMES | attempt_names(subject.case)
     for path in paths_needed(expression):
-        if path[0] not in ANSWER_NAMES and not _has(values, path):
+        if path[0] not in of_the_attempt and not _has(values, path):
             raise Pending("missing_expected", f"The case has no `{'.'.join(map(str, path))}`.")
-    if not names & ANSWER_NAMES:
+    if not names & of_the_attempt:
         raise Pending("missing_expected", f"The case has no `{expression}`: {failure}.")
     # With no trace nothing is known: not even that a tool was never called. A crash, though, is the product's.
     if "trace" in names and "trace" not in values and not subject.attempt.error:
