@@ -16,6 +16,7 @@ from markscheme.core.plan import MetricSpec
 from markscheme.core.reasoning import names_the_tag, split_reasoning
 from markscheme.core.settings import Invalid, Settings
 from markscheme.core.values import Attempt, Case, Judgment, Outcome, Source
+from markscheme.graders.attempt_names import attempt_variables
 from markscheme.llm.model import Judge, Model
 from markscheme.llm.services import Services
 
@@ -69,7 +70,7 @@ class Subject:
             # From the answer alone even for a red line: with its reasoning, no answer would be JSON.
             if name in wanted and (value := getattr(self.without_reasoning.attempt, name)) is not None:
                 names[name] = value
-        return names
+        return names | attempt_variables(self.case, attempt, wanted)
 
 
 class Grader(Settings):
