@@ -5,14 +5,17 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
+from pydantic import Field
 
+from markscheme.analysis.figures import percent
 from markscheme.analysis.intervals import Z, mean_interval, wilson
-from markscheme.analysis.results import Statistic, Value
+from markscheme.analysis.results import Statistic, Value, Verdict
 from markscheme.analysis.score_table import Floats
 from markscheme.core.plan import MetricSpec
 from markscheme.core.text import counted
 
 _DRAWS = 4000
+NO_JUDGE = "no judge"  # in place of a model, for a grader that people alone decide
 
 
 class Labelled(Value):
@@ -31,6 +34,7 @@ class Labelled(Value):
     human_passed: bool | None
     reason: str
     gap: float  # 0 for full agreement, 1 for opposite ends of the scale
+    older_wording: bool = False  # the person labelled it before the rule was reworded
 
 
 class Confusion(Value):
@@ -38,6 +42,11 @@ class Confusion(Value):
     both_fail: int
     judge_too_lenient: int  # the judge passed what a person failed
     judge_too_strict: int
+
+
+class KappaGate(Value):
+    verdict: Verdict
+    reason: str
 
 
 class Agreement(Value):
@@ -50,15 +59,34 @@ class Agreement(Value):
     confusion: Confusion | None
     statistics: dict[str, Statistic]
     disagreements: list[Labelled]  # worst first
+    disputed: int = 0  # answers that are left out because their reviewers are tied
+    older_wording: int = 0  # of `labels`, those given before the rule was reworded
+    gate: KappaGate | None = None  # with `min_kappa`
+    notes: list[str] = Field([])
 
 
-def agreement(judge: str, grader: str, rows: Sequence[Labelled], unscored: int, scale: MetricSpec | None) -> Agreement:
+def agreement(
+    judge: str,
+    grader: str,
+    rows: Sequence[Labelled],
+    unscored: int,
+    scale: MetricSpec | None,
+    people_alpha: Statistic | None = None,
+    disputed: int = 0,
+) -> Agreement:
     """`scale` is given where the judge gives scores, and not just verdicts."""
     verdicts = [row for row in rows if row.judge_passed is not None and row.human_passed is not None]
     confusion, statistics = _of_verdicts(verdicts) if verdicts else (None, {})
     if scale and rows:
         statistics |= _of_scores(rows, scale)
     summary, useless = _in_words(rows, statistics)
+    if judge == NO_JUDGE:
+        summary = "People alone decide this grader."
+    elif disputed and not rows and not unscored:
+        summary = "Every labelled answer is disputed, so the judge cannot be measured."
+    if people_alpha:
+        statistics["people_alpha"] = people_alpha
+        summary += f" The reviewers' agreement with each other is {people_alpha.value:.2f} (Krippendorff's alpha)."
     wrong = (row for row in rows if row.judge_passed != row.human_passed or (scale and row.gap > 1e-9))
     return Agreement(
         judge=judge,
@@ -69,9 +97,27 @@ def agreement(judge: str, grader: str, rows: Sequence[Labelled], unscored: int, 
         useless=useless,
         confusion=confusion,
         statistics=statistics,
-        # Among equals, a bad answer let through is worse than a good one held back.
+        # Of two equal gaps, passing a bad answer is worse than failing a good one.
         disagreements=sorted(wrong, key=lambda row: (-row.gap, row.judge_score < row.human_score)),
+        disputed=disputed,
+        older_wording=sum(row.older_wording for row in rows),
     )
+
+
+def kappa_gate(measured: Agreement, least: float, min_coverage: float) -> KappaGate:
+    """A kappa that was not measured, or on too few of the labels, is inconclusive."""
+    if "kappa" not in measured.statistics:
+        advice = "It needs a judge, and labels that both pass and fail. Give a score `pass_at`, or choose with --grader."
+        return KappaGate(verdict="inconclusive", reason=f"Kappa could not be measured. {advice}")
+    kappa, total = measured.statistics["kappa"].value, measured.labels + measured.unscored
+    if kappa < least:
+        rounded_down = math.floor(kappa * 1000) / 1000
+        return KappaGate(verdict="regressed", reason=f"Kappa is {rounded_down:.3f}, below the minimum of {least:g}.")
+    if measured.labels < min_coverage * total:
+        part = f"{measured.labels:,} of {counted(total, 'label')}"
+        reason = f"The judge scored only {part}, and `gate.min_coverage` is {percent(min_coverage)}."
+        return KappaGate(verdict="inconclusive", reason=reason)
+    return KappaGate(verdict="ok", reason=f"Kappa is {kappa:.3f}, and the minimum is {least:g}.")
 
 
 def _of_verdicts(rows: Sequence[Labelled]) -> tuple[Confusion, dict[str, Statistic]]:

@@ -1,4 +1,4 @@
-"""Cases, attempts and judgments: the values that every package speaks in."""
+"""Cases, attempts and judgments: the values that every package uses."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from markscheme.core.jsontext import digest, load_fenced
+from markscheme.core.reviews import combined
 
 Outcome = Literal["pass", "fail", "pending"]
 Source = Literal["check", "model", "human"]
@@ -113,11 +114,16 @@ class Graded:
     history: list[Judgment]
 
     def counting(self, people: bool = True) -> dict[str, Judgment]:
-        """Each grader's judgment that counts: a person's outranks a model's, else the newest."""
+        """Each grader's judgment that counts: people's, combined, outranks a model's; else the newest."""
         current = {item.grader: item for item in self.history if item.source != "human"}
-        if people:
-            current.update((item.grader, item) for item in self.history if item.source == "human")
+        if people and len(current) < len(self.history):
+            reviewed = dict.fromkeys(item.grader for item in self.history if item.source == "human")
+            current.update((name, combined(self.reviews(name))) for name in reviewed)
         return current
+
+    def reviews(self, grader: str) -> list[Judgment]:
+        """Every judgment that people gave for this grader, replaced ones too."""
+        return [item for item in self.history if item.source == "human" and item.grader == grader]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """People's judgments, and the random samples drawn for them to label."""
 
 import json
-from dataclasses import fields
+from dataclasses import dataclass, fields
 
 import sqlalchemy as sa
 
@@ -10,7 +10,7 @@ from markscheme.core.settings import Settings
 from markscheme.core.values import Judgment
 from markscheme.store.database import Database
 from markscheme.store.records import BY_PEOPLE
-from markscheme.store.schema import draws, judgments
+from markscheme.store.schema import draws, judgments, runs
 
 
 class Draw(Settings):
@@ -33,16 +33,26 @@ def count_reviews(db: Database, run: Run) -> int:
     return int(db.scalar(sa.select(sa.func.count()).where(judgments.c.run == run.id, BY_PEOPLE)))
 
 
-def reviews_by_subject(db: Database) -> dict[str, Judgment]:
-    """The newest review of each question about each answer, from any run."""
-    columns = [judgments.c[field.name] for field in fields(Judgment)]
-    # Sorted here: asked to order by id, the database would walk every judgment, not just the reviews.
-    rows = sorted(db.rows(sa.select(judgments.c.id, *columns).where(BY_PEOPLE)), key=lambda row: row.id)
-    reviews = {}
-    for row in rows:
-        values = row._asdict()
-        del values["id"]
-        reviews[row.subject] = Judgment(**values | {"detail": json.loads(row.detail or "{}")})
+@dataclass(frozen=True)
+class StoredReview:
+    run: str
+    position: int
+    sample: int
+    judgment: Judgment
+
+
+def stored_reviews(db: Database, eval: str | None = None) -> list[StoredReview]:
+    """Every review of any run, or of this eval's runs, in the order in which they were stored."""
+    names = [field.name for field in fields(Judgment)]
+    query = sa.select(*(judgments.c[name] for name in ("id", "run", "position", "sample", *names))).where(BY_PEOPLE)
+    if eval is not None:
+        query = query.where(judgments.c.run.in_(sa.select(runs.c.id).where(runs.c.eval == eval)))
+    reviews = []
+    # Sorted here: asked to order by id, the database would read every judgment, not just the reviews.
+    for _, run, position, sample, *values in sorted(db.rows(query), key=lambda row: row.id):
+        stored = dict(zip(names, values, strict=True))
+        judgment = Judgment(**stored | {"detail": json.loads(stored["detail"] or "{}")})
+        reviews.append(StoredReview(run, position, sample, judgment))
     return reviews
 
 

@@ -20,6 +20,7 @@ from markscheme.analysis.score_table import Floats, Ints, ScoreTable
 from markscheme.analysis.summary import clusters_of
 from markscheme.analysis.verdicts import attempt_values
 from markscheme.api.comparisons.baselines import named_runs, require_finished
+from markscheme.api.judges.kept_labels import labels_file, load_labels_into
 from markscheme.api.judges.questions import Question, Questions, ReviewQueue
 from markscheme.api.project import ProjectLike, open_project
 from markscheme.core.errors import MarkschemeError, NotFound
@@ -61,6 +62,7 @@ def draw_sample(
         grader=grader,
         cases=random.Random(seed).sample(ids, min(size, len(ids))),
     )
+    load_labels_into(db, chosen, labels_file(workspace))
     queue = queue_of_draw(db, draw, 20)
     if not queue.waiting + queue.done:
         asked = f"a judge scored for `{grader}`" if grader else "that a judge scored"
@@ -69,21 +71,28 @@ def draw_sample(
     return queue
 
 
-def blind_queue(*, limit: int = 20, project: ProjectLike = None) -> ReviewQueue:
-    """What is still to be labelled in the latest sample, in the order in which to label it."""
+def blind_queue(*, limit: int = 20, reviewer: str | None = None, project: ProjectLike = None) -> ReviewQueue:
+    """What is still to be labelled in the latest sample, by anyone or by `reviewer`, in the order to label it in."""
     workspace = open_project(project)
-    for draw in list_draws(workspace.store, workspace.name or "")[:1]:
-        return queue_of_draw(workspace.store, draw, limit)
+    db = workspace.store
+    for draw in list_draws(db, workspace.name or "")[:1]:
+        load_labels_into(db, [run for id in draw.runs if (run := get_run(db, id))], labels_file(workspace))
+        return queue_of_draw(db, draw, limit, reviewer)
     raise NotFound("No sample has been drawn. Draw one: markscheme review --draw 100")
 
 
-def queue_of_draw(db: Database, draw: Draw, limit: int) -> ReviewQueue:
+def queue_of_draw(db: Database, draw: Draw, limit: int, reviewer: str | None = None) -> ReviewQueue:
+    def is_done(question: Question) -> bool:
+        if reviewer is None:
+            return question.decided
+        return any(review.reviewer == reviewer.strip() for review in question.graded.reviews(question.name))
+
     runs = [run for id in draw.runs if (run := get_run(db, id))]
     asked = [question for run in runs for _, questions in _drawn(db, run, draw) for question in questions]
     order = {case: place for place, case in enumerate(draw.cases)}
     # Within a case the runs are shuffled, or their order would give the variant away.
     waiting = sorted(
-        (question for question in asked if not question.person),
+        (question for question in asked if not is_done(question)),
         key=lambda question: (order[question.record.case.id], digest([question.run.id, question.record.case.id])),
     )
     items = [question.item(blind=True) for question in waiting[:limit]]
@@ -106,7 +115,7 @@ class _Sample:
 
 
 def corrected_metrics(db: Database, runs: Sequence[Run]) -> list[Corrected]:
-    """Each run's judged metrics, then each later run's difference from the first. From the latest draw that serves."""
+    """Each run's judged metrics, then each later run's difference from the first. From the latest usable draw."""
     for draw in list_draws(db, runs[0].eval):
         samples = [_sample(db, run, draw) for run in runs if {run.id, run.rejudged_from} & set(draw.runs)]
         found = [item for sample in samples for item in _levels(sample)]
@@ -122,7 +131,7 @@ def _sample(db: Database, run: Run, draw: Draw) -> _Sample:
 
 
 def _labels(db: Database, run: Run, draw: Draw, table: ScoreTable) -> Labels:
-    done = list(takewhile(lambda drawn: all(question.person for question in drawn[1]), _drawn(db, run, draw)))
+    done = list(takewhile(lambda drawn: all(question.decided for question in drawn[1]), _drawn(db, run, draw)))
     asked = {question.name for _, questions in done for question in questions}
     metrics = asked & run.plan.measures.keys()
     if draw.grader is None and asked:

@@ -1,46 +1,52 @@
-"""`calibrate`: hold judges against people's labels."""
+"""`calibrate`: measure judges against people's labels."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
-from markscheme.analysis.calibration import Agreement, Labelled, agreement
+from markscheme.analysis.calibration import NO_JUDGE, Agreement, agreement, kappa_gate
+from markscheme.analysis.reviewer_agreement import people_alpha
 from markscheme.api.blocking import blocking
 from markscheme.api.comparisons.baselines import named_runs
 from markscheme.api.comparisons.run import checked
 from markscheme.api.comparisons.setup import Names, as_list
-from markscheme.api.judges.label_file import Label, read_labels
-from markscheme.api.judges.questions import Question, Questions
+from markscheme.api.judges.kept_labels import known_labels, labels_file
+from markscheme.api.judges.label_file import Label, holds_answers, read_labels
+from markscheme.api.judges.labelled_answers import InRun, LabelledAnswer, from_labels, from_rows, in_runs, judge_answers
 from markscheme.api.project import ProjectLike, Workspace, open_project
 from markscheme.core.errors import MarkschemeError, Stop, not_found
 from markscheme.core.jsontext import digest, dumps
-from markscheme.core.plan import MetricSpec, Run
+from markscheme.core.plan import Gate, Run
 from markscheme.core.settings import Invalid
-from markscheme.core.tasks import gather
+from markscheme.core.text import counted
 from markscheme.core.values import Judgment
-from markscheme.graders import NamedGrader, Scope, Subject, make_grader
+from markscheme.graders import NamedGrader, Scope, make_grader
 from markscheme.graders.criteria import Criterion
 from markscheme.llm.model import Model
 from markscheme.runner.engine import Engine, Options, RunContext
 from markscheme.runner.progress import OnProgress
 from markscheme.store.database import Database
-from markscheme.store.records import read_records
-from markscheme.store.reviews import reviewed_positions
+from markscheme.store.runs import list_runs
 from markscheme.suite.config import Config
+from markscheme.suite.labels import LabelRow, read_label_rows
+from markscheme.suite.suite import load_suite
 
 OWN_CRITERIA = "the cases' own criteria"
+JudgeSetting = str | Mapping[str, Any]
 
 
-@dataclass
-class _Group:
-    """One judge on one question."""
+@dataclass(frozen=True)
+class _Judge:
+    key: str  # the same for judgments that belong in one table
+    model: str
+    origin: str = field(compare=False)  # tells apart two judges of one model
 
-    judge: str
-    grader: str
-    run: str
-    scale: MetricSpec | None
-    rows: dict[tuple[str, str, int, str, str], Labelled | None] = field(default_factory=dict)  # None if left pending
+
+_NOBODY = _Judge("", NO_JUDGE, "")
+_Judged = tuple[_Judge, LabelledAnswer, Judgment | None]
+_Job = tuple[_Judge, LabelledAnswer, NamedGrader]
 
 
 async def calibrate_async(
@@ -49,116 +55,114 @@ async def calibrate_async(
     labels: str | os.PathLike[str] | None = None,
     grader: str | None = None,
     judges: Sequence[str | Mapping[str, Any]] = (),
+    min_kappa: float | None = None,
     encoding: str = "utf-8",
     concurrency: int = 8,
     project: ProjectLike = None,
     progress: OnProgress | None = None,
 ) -> list[Agreement]:
-    """How well each judge agrees with people: with the runs' reviews, or with a file of labels.
+    """How well each judge agrees with people: with the eval's labels file, the runs' reviews, or `labels`.
 
-    `judges` are further models, asked the same questions about the same answers. No run is changed.
+    `judges` are further models, asked the same questions about the same answers. With `min_kappa`, each result
+    has a `gate`. No run is changed.
     """
-    workspace = open_project(project)
-    db, chosen = workspace.store, named_runs(workspace, as_list(runs))
-    found = list(reviews_of(db, chosen)) if labels is None else read_labels(db, chosen, labels, encoding)
-    if not found:
-        raise MarkschemeError(
-            "These runs have no labels from people. "
-            "Label a sample (markscheme review --draw 50), or give --labels FILE."
-        )
-    if grader is not None:
-        names = {label.question.name for label in found}
-        if not (found := [label for label in found if grader in (label.question.name, label.question.owner)]):
-            raise not_found("labelled grader", grader, sorted(names))
-    groups = _stored_groups(found)
+    if min_kappa is not None and not -1 <= min_kappa <= 1:
+        raise MarkschemeError("`--min-kappa` should be from -1 to 1, such as 0.6.")
+    workspace, names, notes = open_project(project), as_list(runs), []
+    judged: list[_Judged] = []
+    jobs: list[_Job] = []
+    if not names and (rows := _rows_with_answers(workspace, labels, encoding)) is not None:
+        found, left_out = from_rows(load_suite(workspace.config()), rows)
+        if left_out:
+            notes.append(f"Left out: {counted(left_out, 'label')} whose grader or case is gone, or whose scale changed.")
+        answers = _chosen([answer for answer, _ in found], grader, notes)
+        for answer, named in (pair for pair in found if _is_chosen(pair[0], grader)):
+            if model := named.judge:
+                jobs.append((_Judge(dumps(model.identity()), model.model, "the eval file"), answer, named))
+            else:
+                judged.append((_NOBODY, answer, None))
+    else:
+        db, chosen = workspace.store, named_runs(workspace, names)
+        if labels is None:
+            stored = list(in_runs(db, chosen, known_labels(workspace)))
+        else:
+            stored = list(from_labels(read_labels(db, chosen, labels, encoding)))
+        answers = _chosen([answer for answer, _ in stored], grader, notes)
+        judged += _as_stored(pair for pair in stored if _is_chosen(pair[0], grader))
     if judges:
-        options = checked(Options(concurrency, progress=progress))
-        groups += await _asked_groups(workspace, found, [judges] if isinstance(judges, str) else judges, options)
-    if not groups:
+        jobs += _further_jobs(workspace.config(), answers, [judges] if isinstance(judges, str) else judges)
+    if jobs:
+        judged += await _ask(workspace, jobs, checked(Options(concurrency, progress=progress)), notes)
+    if not (results := _agreements(judged)):
         raise MarkschemeError("People alone decided these graders, so there is no judge to measure. Try one: --judge")
-    return _agreements(groups)
+    if min_kappa is not None:
+        results = _gated(results, min_kappa, workspace.config().gate if workspace.path.exists() else Gate())
+    return [item.model_copy(update={"notes": notes}) for item in results]
 
 
 calibrate = blocking(calibrate_async)
 
 
 def agreements_of(db: Database, runs: Sequence[Run]) -> list[Agreement]:
-    """From reviews alone. Empty where there are none."""
-    return _agreements(_stored_groups(list(reviews_of(db, runs))))
+    """Of the judges, from the runs' reviews alone. Empty where there are none."""
+    return [item for item in _agreements(_as_stored(in_runs(db, runs))) if item.judge != NO_JUDGE]
 
 
 def reviews_of(db: Database, runs: Sequence[Run]) -> Iterator[Label]:
-    for run in runs:
-        questions = Questions(db, run)
-        for record in read_records(db, run, reviewed_positions(db, run)):
-            asked = (question for graded in record.attempts for question in questions.of(record, graded))
-            yield from (Label(question, question.person) for question in asked if question.person)
+    """What people decided together, for each answer that they labelled and do not dispute."""
+    return (Label(question, answer.people) for answer, question in in_runs(db, runs) if not answer.disputed)
 
 
-def _agreements(groups: list[_Group]) -> list[Agreement]:
-    names = [(group.judge, group.grader) for group in groups]
-    results = []
-    for group in sorted(groups, key=lambda group: group.grader):
-        judge = group.judge if names.count((group.judge, group.grader)) == 1 else f"{group.judge} ({group.run})"
-        rows = [row for row in group.rows.values() if row]
-        results.append(agreement(judge, group.grader, rows, len(group.rows) - len(rows), group.scale))
-    return results
+def _rows_with_answers(
+    workspace: Workspace, labels: str | os.PathLike[str] | None, encoding: str
+) -> list[LabelRow] | None:
+    """None where the labels are about the answers in stored runs."""
+    if labels is None:
+        return known_labels(workspace) if labels_file(workspace) else None
+    path = Path(labels).absolute()
+    has_runs = workspace.has_store and bool(list_runs(workspace.store, workspace.name, limit=1))
+    own = path == labels_file(workspace) or not has_runs
+    return read_label_rows(path, encoding) if holds_answers(path, encoding, by_hand=own) else None
 
 
-def _stored_groups(labels: Sequence[Label]) -> list[_Group]:
-    groups: dict[str, _Group] = {}
-    for label in labels:
-        question, plan = label.question, label.question.run.plan
-        if question.machine.source == "model":
-            own = [judge for name, judge in plan.judges.items() if name not in plan.graders]
-            settings = [plan.judges[question.owner]] if question.owner in plan.judges else own
-            model = question.machine.detail.get("model") or (settings[0]["model"] if settings else "the judge")
-            _add(groups, digest([model, settings]), model, question.run.id, label, question.machine)
-    return list(groups.values())
+def _is_chosen(answer: LabelledAnswer, grader: str | None) -> bool:
+    return grader in (None, answer.name, answer.owner)
 
 
-async def _asked_groups(
-    workspace: Workspace, labels: Sequence[Label], judges: Sequence[str | Mapping[str, Any]], options: Options
-) -> list[_Group]:
-    config = workspace.config()
-    models = [_model(config, judge) for judge in judges]
-    made: dict[tuple[int, str, str], NamedGrader] = {}
-    jobs = []
-    for number, model in enumerate(models):
-        for label in labels:
-            question = label.question
-            if (key := (number, question.owner, dumps(question.definition))) not in made:
-                made[key] = _with_judge(config, question, model)
-            jobs.append((number, label, made[key]))
-    judgments: dict[int, Judgment] = {}
-    async with Engine(workspace.store, workspace.root, options, models) as engine:
-        context, queue = RunContext(engine, "calibrate"), enumerate(jobs)
-        engine.progress.stage, engine.progress.total = "Judging", len(jobs)
-
-        async def worker() -> None:
-            for place, (_, label, grader) in queue:
-                question = label.question
-                given = await grader.grade(Subject(question.record.case, question.graded.attempt), context)
-                judgments[place] = next(item for item in given if item.grader == question.name)
-                engine.progress.done += 1
-                engine.report()
-
-        try:
-            await gather([worker() for _ in range(max(32, options.concurrency))])
-        except Stop as stop:
-            raise MarkschemeError(str(stop)) from None
-        finally:
-            engine.writer.flush()
-    groups: dict[str, _Group] = {}
-    for place, (number, label, _) in enumerate(jobs):
-        _add(groups, str(number), models[number].model, f"--judge {number + 1}", label, judgments[place])
-    return list(groups.values())
+def _chosen(answers: list[LabelledAnswer], grader: str | None, notes: list[str]) -> list[LabelledAnswer]:
+    if not answers:
+        advice = "Label a sample (markscheme review --draw 50), or give --labels FILE."
+        raise MarkschemeError(" ".join(["There are no labels from people.", *notes, advice]))
+    if not (chosen := [answer for answer in answers if _is_chosen(answer, grader)]):
+        raise not_found("labelled grader", grader or "", sorted({answer.name for answer in answers}))
+    return chosen
 
 
-def _model(config: Config, judge: str | Mapping[str, Any]) -> Model:
+def _as_stored(stored: Iterable[InRun]) -> Iterator[_Judged]:
+    for answer, question in stored:
+        plan, machine = question.run.plan, question.machine
+        if machine.source != "model":
+            yield _NOBODY, answer, None
+            continue
+        own = [judge for name, judge in plan.judges.items() if name not in plan.graders]
+        settings = [plan.judges[question.owner]] if question.owner in plan.judges else own
+        model = machine.detail.get("model") or (settings[0]["model"] if settings else "the judge")
+        yield _Judge(digest([model, settings]), model, question.run.id), answer, machine
+
+
+def _further_jobs(config: Config, answers: Sequence[LabelledAnswer], judges: Sequence[JudgeSetting]) -> Iterator[_Job]:
+    for number, model in enumerate([named_model(config, judge, "--judge") for judge in judges], 1):
+        made: dict[tuple[str, str], NamedGrader] = {}
+        for answer in answers:
+            if (key := (answer.owner, dumps(answer.definition))) not in made:
+                made[key] = _with_judge(config, answer, model)
+            yield _Judge(str(number), model.model, f"--judge {number}"), answer, made[key]
+
+
+def named_model(config: Config, setting: JudgeSetting, flag: str) -> Model:
     """A bare name is looked for on the server that the eval file uses for it, or for its provider's judge."""
-    model = Model.read({"model": judge} if isinstance(judge, str) else dict(judge), "--judge")
-    if not isinstance(judge, str):
+    model = Model.read({"model": setting} if isinstance(setting, str) else dict(setting), flag)
+    if not isinstance(setting, str):
         return model
     judges = [known for known in (config.judge, *(grader.judge for grader in config.graders.values())) if known]
     for known in judges:
@@ -168,50 +172,59 @@ def _model(config: Config, judge: str | Mapping[str, Any]) -> Model:
     return model.model_copy(update={"base_url": near.base_url, "api_key_env": near.api_key_env})
 
 
-def _with_judge(config: Config, question: Question, model: Model) -> NamedGrader:
-    definition = {key: value for key, value in question.definition.items() if key not in ("judge", "by")}
+def _with_judge(config: Config, answer: LabelledAnswer, model: Model) -> NamedGrader:
+    definition = {key: value for key, value in answer.definition.items() if key not in ("judge", "by")}
     try:
-        return make_grader(definition, Scope(question.owner, config.root, config.task, model))
+        return make_grader(definition, Scope(answer.owner, config.root, config.task, model))
     except Invalid as invalid:
-        raise MarkschemeError(f"`{question.owner}`: {invalid} Or choose the graders with --grader.") from None
+        raise MarkschemeError(f"`{answer.owner}`: {invalid} Or choose the graders with --grader.") from None
 
 
-def _add(groups: dict[str, _Group], judge_key: str, judge: str, origin: str, label: Label, judged: Judgment) -> None:
-    question, human = label.question, label.judgment
-    shared = question.owner in question.run.plan.graders
-    name = OWN_CRITERIA if not shared and isinstance(question.grader, Criterion) else question.name
-    measure = question.grader.measures(question.owner)[question.name]
-    scored = question.grader.gives_scores(question.name)
-    key = dumps([judge_key, name, judged.revision if shared else None, measure.low, measure.high])
-    group = groups.setdefault(key, _Group(judge, name, origin, measure if scored else None))
-    attempt = question.graded.attempt  # a rerun's copy of the same answer is one label, not two
-    place = question.run.variant, question.record.case.id, attempt.sample, question.name, attempt.answer
-    if judged.score is None or human.score is None:
-        group.rows[place] = None
-        return
-    group.rows[place] = Labelled(
-        run=question.run.id,
-        variant=place[0],
-        case=place[1],
-        sample=place[2],
-        grader=question.name,
-        judge_label=_said(judged, scored),
-        human_label=_said(human, scored),
-        judge_score=judged.score,
-        human_score=human.score,
-        judge_passed=_passed(judged),
-        human_passed=_passed(human),
-        reason=judged.reason,
-        gap=abs(judged.score - human.score) / (measure.span or 1),
-    )
+async def _ask(workspace: Workspace, jobs: Sequence[_Job], options: Options, notes: list[str]) -> list[_Judged]:
+    models = {judge.key: grader.judge for judge, _, grader in jobs if grader.judge}
+    async with Engine(workspace.store, workspace.root, options, models.values()) as engine:
+        try:
+            context = RunContext(engine, "calibrate", notes)
+            judgments = await judge_answers(context, "Judging", [(answer, grader) for _, answer, grader in jobs])
+        except Stop as stop:
+            raise MarkschemeError(str(stop)) from None
+    return [(judge, answer, judgment) for (judge, answer, _), judgment in zip(jobs, judgments, strict=True)]
 
 
-def _said(judgment: Judgment, scored: bool) -> str:
-    return judgment.verdict if judgment.verdict and not scored else f"{judgment.score:.3g}"
+def _agreements(judged: Iterable[_Judged]) -> list[Agreement]:
+    groups: dict[tuple[_Judge, str, str], dict[object, tuple[LabelledAnswer, Judgment | None]]] = {}
+    for judge, answer, judgment in judged:
+        name = OWN_CRITERIA if not answer.shared and isinstance(answer.grader, Criterion) else answer.name
+        question = dumps([answer.definition if answer.shared else None, answer.measure.low, answer.measure.high])
+        # A rerun's copy of the same answer is one label, not two.
+        place = answer.variant, answer.subject.case.id, answer.subject.attempt.sample, answer.name
+        groups.setdefault((judge, name, question), {})[*place, answer.subject.attempt.answer] = answer, judgment
+    names = [(judge.model, name) for judge, name, _ in groups]
+    results = []
+    for (judge, name, _), group in sorted(groups.items(), key=lambda item: item[0][1]):
+        unique = names.count((judge.model, name)) == 1 or judge == _NOBODY
+        shown = judge.model if unique else f"{judge.model} ({judge.origin})"
+        result = agreement_on(shown, name, list(group.values()))
+        results += [result] if judge != _NOBODY or result.statistics else []
+    return results
 
 
-def _passed(judgment: Judgment) -> bool | None:
-    """Citation support has a verdict even where it decides nothing."""
-    return {"pass": True, "supported": True, "fail": False, "unsupported": False}.get(
-        judgment.outcome or judgment.verdict or ""
-    )
+def agreement_on(judge: str, name: str, judged: Sequence[tuple[LabelledAnswer, Judgment | None]]) -> Agreement:
+    """Of one judge on one question."""
+    answers, scale = [answer for answer, _ in judged], judged[0][0].scale
+    rows = [row for answer, judgment in judged if (row := answer.compared_with(judgment))]
+    disputed = sum(answer.disputed for answer in answers)
+    given = [(item.subject.case.id, [r.score if scale else r.verdict for r in item.reviews]) for item in answers]
+    unscored = 0 if judge == NO_JUDGE else len(answers) - disputed - len(rows)
+    return agreement(judge, name, rows, unscored, scale, people_alpha(given, bool(scale)), disputed)
+
+
+def _gated(results: list[Agreement], least: float, gate: Gate) -> list[Agreement]:
+    """A grader that people alone decide has no judge to gate. If all are such, nothing was checked."""
+    judged = any(item.judge != NO_JUDGE for item in results)
+    return [
+        item
+        if judged and item.judge == NO_JUDGE
+        else item.model_copy(update={"gate": kappa_gate(item, least, gate.min_coverage)})
+        for item in results
+    ]

@@ -1,10 +1,10 @@
 """A file of people's labels, matched with the stored answers that they are about."""
 
+import dataclasses
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from pydantic import Field
 
@@ -12,11 +12,13 @@ from markscheme.api.judges.questions import Question, Questions
 from markscheme.core.errors import MarkschemeError, suggest
 from markscheme.core.plan import Run
 from markscheme.core.settings import DataFile, Invalid, Settings
-from markscheme.core.values import Judgment
+from markscheme.core.text import scrub
+from markscheme.core.values import Judgment, review_subject
 from markscheme.store.database import Database
 from markscheme.store.records import record_of, records_of
+from markscheme.suite.labels import as_label, review_detail
 from markscheme.suite.row import LABELS, Row, as_name
-from markscheme.suite.rows import read_rows
+from markscheme.suite.rows import JSONL, read_rows
 
 
 class _LabelRow(Settings):
@@ -36,12 +38,31 @@ class Label:
     reason: str = ""
     reviewer: str = ""
 
+    def review(self, at: str | None, overrule: bool = False, in_file: bool = False) -> Judgment:
+        """As it is stored."""
+        question, revision = self.question, self.question.machine.revision
+        return dataclasses.replace(
+            self.judgment,
+            reason=scrub(self.reason.strip()),
+            source="human",
+            revision=revision,
+            reviewer=scrub(self.reviewer.strip()),
+            subject=review_subject(question.record.case, question.graded.attempt, question.name, revision),
+            detail=review_detail(at, question.grader.gives_scores(question.name), overrule, in_file),
+        )
 
-def as_label(value: Any) -> str:
-    return (str(value) if isinstance(value, bool) else as_name(value, "label")).lower()
+
+def holds_answers(path: Path, encoding: str, by_hand: bool) -> bool:
+    """Whether it has the form of an eval's labels file. One written `by_hand` need not name graders' revisions."""
+    rows = read_rows(path.parent, DataFile(file=path.name, encoding=encoding), LABELS)
+    first = next(rows, None) if path.suffix.lower() in JSONL else None
+    return first is not None and "answer" in first.data and (by_hand or "revision" in first.data)
 
 
-def read_labels(db: Database, runs: Sequence[Run], path: str | os.PathLike[str], encoding: str) -> list[Label]:
+def read_labels(
+    db: Database, runs: Sequence[Run], path: str | os.PathLike[str], encoding: str, reviewer: str = ""
+) -> list[Label]:
+    """`reviewer` gave the labels that name nobody."""
     by_run: dict[str, dict[str, list[tuple[_LabelRow, Row]]]] = {run.id: {} for run in runs}
     for label, row in _rows(path, encoding):
         matching = [run for run in runs if label.variant in (None, run.variant, run.id)]
@@ -53,7 +74,7 @@ def read_labels(db: Database, runs: Sequence[Run], path: str | os.PathLike[str],
             raise row.error(Invalid(("variant",), f"none of these runs is of `{label.variant}`. {hint}"))
         for run in matching:
             by_run[run.id].setdefault(label.case, []).append((label, row))
-    labels = [label for run in runs for label in _matched(db, run, by_run[run.id])]
+    labels = [label for run in runs for label in _matched(db, run, by_run[run.id], reviewer)]
     if not labels:
         raise MarkschemeError(f"{os.fspath(path)} has no labels.")
     return labels
@@ -71,19 +92,21 @@ def _rows(path: str | os.PathLike[str], encoding: str) -> Iterator[tuple[_LabelR
             raise row.error(invalid) from None
 
 
-def _matched(db: Database, run: Run, by_case: dict[str, list[tuple[_LabelRow, Row]]]) -> Iterator[Label]:
+def _matched(db: Database, run: Run, by_case: dict[str, list[tuple[_LabelRow, Row]]], reviewer: str) -> Iterator[Label]:
     questions = Questions(db, run)
     found = {record.case.id: record for record in records_of(db, run, list(by_case), brief=False)}
     for case, rows in by_case.items():
-        seen: dict[tuple[str, int], tuple[Judgment, str]] = {}
+        seen: dict[tuple[str, int, str], tuple[Judgment, str]] = {}
         for label, row in rows:
             try:
                 question = questions.find(found.get(case) or record_of(db, run, case), label.sample, label.grader)
                 judgment = question.grader.labelled(label.grader, label.label)
             except MarkschemeError as error:
                 raise MarkschemeError(f"{row.where}: {error}") from None
-            if (key := (label.grader, label.sample)) not in seen:
+            name = label.reviewer.strip() or reviewer.strip()
+            if (key := (label.grader, label.sample, name)) not in seen:
                 seen[key] = judgment, row.where
-                yield Label(question, judgment, label.reason, label.reviewer)
+                yield Label(question, judgment, label.reason, name)
             elif seen[key][0] != judgment:
-                raise MarkschemeError(f"{row.where}: this label contradicts the one at {seen[key][1]}. Keep one.")
+                advice = "Keep one, or name the `reviewer` of each."
+                raise MarkschemeError(f"{row.where}: this label contradicts the one at {seen[key][1]}. {advice}")

@@ -11,8 +11,9 @@ from markscheme.analysis.results import Value
 from markscheme.core.errors import MarkschemeError, not_found
 from markscheme.core.jsontext import as_text, dumps
 from markscheme.core.plan import Run
+from markscheme.core.reviews import combined
 from markscheme.core.values import Graded, Judgment, Record
-from markscheme.graders import Grader, read_grader
+from markscheme.graders import Grader, Subject, read_grader
 from markscheme.store.database import Database
 from markscheme.store.revisions import bodies
 
@@ -33,6 +34,7 @@ class ReviewItem(Value):
     evidence: list[dict[str, str]]
     problem: str | None
     judge_reason: str | None
+    dispute: str | None = Field(None, description="Where the reviewers are tied, each one's label and reason.")
 
 
 class ReviewQueue(Value):
@@ -59,11 +61,26 @@ class Question:
 
     @property
     def person(self) -> Judgment | None:
-        current = self.graded.counting()[self.name]
-        return current if current.source == "human" else None
+        """What people decided together. It is pending while they are tied."""
+        reviews = self.graded.reviews(self.name)
+        return combined(reviews) if reviews else None
+
+    @property
+    def disputed(self) -> bool:
+        return (person := self.person) is not None and person.outcome == "pending"
+
+    @property
+    def decided(self) -> bool:
+        """People labelled it, and are not tied."""
+        return (person := self.person) is not None and person.outcome != "pending"
+
+    @property
+    def subject(self) -> Subject:
+        return Subject(self.record.case, self.graded.attempt)
 
     def item(self, blind: bool = False) -> ReviewItem:
         case, attempt = self.record.case, self.graded.attempt
+        tie = self.person if self.disputed and not blind else None
         return ReviewItem(
             run=self.run.id,
             variant=None if blind else self.run.variant,
@@ -76,8 +93,9 @@ class Question:
             expected=None if case.expected is None else as_text(case.expected),
             answer=attempt.answer,
             evidence=attempt.evidence or [],
-            problem=None if blind else self.machine.problem,
+            problem=None if blind else "disputed" if tie else self.machine.problem,
             judge_reason=None if blind or self.machine.source != "model" else self.machine.reason,
+            dispute=tie.reason if tie else None,
         )
 
 

@@ -1,8 +1,8 @@
 """`review`: what waits for a person, and the judgments that people add."""
 
-import dataclasses
 import os
 from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
 from itertools import islice
 from pathlib import Path
 
@@ -10,17 +10,20 @@ import numpy as np
 
 from markscheme.api.comparisons.baselines import named_run, named_runs
 from markscheme.api.comparisons.setup import Names, as_list
-from markscheme.api.judges.label_file import Label, as_label, read_labels
-from markscheme.api.judges.questions import Questions, ReviewItem, ReviewQueue
+from markscheme.api.judges.kept_labels import labels_file, load_labels_into, row_of
+from markscheme.api.judges.label_file import Label, read_labels
+from markscheme.api.judges.questions import Question, Questions, ReviewItem, ReviewQueue
 from markscheme.api.project import ProjectLike, open_project
 from markscheme.core.errors import MarkschemeError, NeedsReason
 from markscheme.core.plan import Run
-from markscheme.core.text import scrub
-from markscheme.core.values import Judgment, review_subject
+from markscheme.core.reviews import combined, current_reviews
+from markscheme.core.values import Judgment
 from markscheme.store import records
 from markscheme.store.database import Database, now
 from markscheme.store.derived import load_scored
 from markscheme.store.reviews import list_draws
+from markscheme.suite.labels import as_label
+from markscheme.suite.shared_lines import append_rows
 
 # What running again is unlikely to fix.
 _FOR_PEOPLE = (
@@ -36,7 +39,9 @@ _FOR_PEOPLE = (
 def review_queue(runs: Names = (), *, limit: int = 20, project: ProjectLike = None) -> ReviewQueue:
     """What waits for a person in these runs, or in the latest run of each variant."""
     workspace = open_project(project)
-    return queue_of(workspace.store, named_runs(workspace, as_list(runs)), limit)
+    db, chosen = workspace.store, named_runs(workspace, as_list(runs))
+    load_labels_into(db, chosen, labels_file(workspace))
+    return queue_of(db, chosen, limit)
 
 
 def queue_of(db: Database, runs: Sequence[Run], limit: int, skip: int = 0) -> ReviewQueue:
@@ -54,8 +59,8 @@ def _waiting(db: Database, run: Run, positions: list[int]) -> Iterator[ReviewIte
     for record in records.read_records(db, run, positions, brief=True):
         for graded in record.attempts:
             for question in questions.of(record, graded):
-                machine = question.machine
-                if machine.outcome == "pending" and machine.problem in _FOR_PEOPLE and not question.person:
+                counting = question.person or question.machine
+                if counting.outcome == "pending" and counting.problem in _FOR_PEOPLE:
                     yield question.item()
 
 
@@ -70,23 +75,47 @@ def review(
     sample: int = 1,
     project: ProjectLike = None,
 ) -> Judgment:
-    """Add a person's judgment, which outranks the judge's. Overruling a verdict needs a reason."""
+    """Add a person's label, which outranks the judge's. The first label against the judge's verdict needs a reason."""
     workspace = open_project(project)
-    return review_in(workspace.store, named_run(workspace, run), case, sample, grader, label, reviewer, reason)
+    db, chosen = workspace.store, named_run(workspace, run)
+    return review_in(db, chosen, case, sample, grader, label, reviewer, reason, labels_file(workspace))
 
 
 def review_in(
-    db: Database, run: Run, case: str, sample: int, grader: str, label: str | float | bool, reviewer: str, reason: str
+    db: Database,
+    run: Run,
+    case: str,
+    sample: int,
+    grader: str,
+    label: str | float | bool,
+    reviewer: str,
+    reason: str,
+    labels: Path | None = None,
 ) -> Judgment:
+    """Returns this person's own review. `labels` is the eval's labels file, to which it is added too.
+
+    Given with a reason while the reviewers are tied, it is an overrule.
+    """
+    load_labels_into(db, [run], labels, case)
     question = Questions(db, run).find(records.record_of(db, run, case), sample, grader)
-    judgment = question.grader.labelled(grader, as_label(label))
-    standing = question.person or question.machine
-    overrules = standing.score is not None and (standing.score, standing.outcome) != (judgment.score, judgment.outcome)
-    # Asking for a reason would tell someone who labels blind what the judge said.
-    blind = not question.person and any(run.id in draw.runs and case in draw.cases for draw in list_draws(db, run.eval))
-    if overrules and not blind and not reason.strip():
-        raise NeedsReason("This overrules the verdict that stands, so it needs a reason.")
-    return _append(db, [Label(question, judgment, reason, reviewer)])[0]
+    judgment, machine = question.grader.labelled(grader, as_label(label)), question.machine
+    against_judge = machine.score is not None and (machine.score, machine.outcome) != (judgment.score, judgment.outcome)
+    if against_judge and not reason.strip() and not question.person and not _is_blind(db, run, case):
+        raise NeedsReason("This overrules the judge's verdict, so it needs a reason.")
+    overrule = question.disputed and bool(reason.strip())
+    return _append(db, [Label(question, judgment, reason, reviewer)], labels, overrule)[0]
+
+
+def _is_blind(db: Database, run: Run, case: str) -> bool:
+    """Asking for a reason would tell someone who labels blind what the judge said."""
+    return any(run.id in draw.runs and case in draw.cases for draw in list_draws(db, run.eval))
+
+
+def people_on(run: str, case: str, grader: str, sample: int, project: ProjectLike) -> Judgment:
+    """What people have decided together about an answer that has a review."""
+    workspace = open_project(project)
+    db, chosen = workspace.store, named_run(workspace, run)
+    return combined(Questions(db, chosen).find(records.record_of(db, chosen, case), sample, grader).graded.reviews(grader))
 
 
 def review_file(
@@ -99,33 +128,42 @@ def review_file(
 ) -> int:
     """Enter a file of `{case, variant, grader, label}` rows as reviews, all or none. Returns how many were new."""
     workspace = open_project(project)
-    db, reason = workspace.store, f"From {Path(labels).name}."
+    db, chosen, kept = workspace.store, named_runs(workspace, as_list(runs)), labels_file(workspace)
+    if kept and kept.resolve() == Path(labels).resolve():
+        raise MarkschemeError(f"{kept.name} is the eval's own labels file. Its labels count without being entered.")
+    load_labels_into(db, chosen, kept)
     new = [
-        Label(label.question, label.judgment, label.reason or reason, label.reviewer or reviewer)
-        for label in read_labels(db, named_runs(workspace, as_list(runs)), labels, encoding)
-        if not label.question.person or label.question.person.score != label.judgment.score
+        Label(label.question, label.judgment, label.reason or f"From {Path(labels).name}.", label.reviewer)
+        for label in read_labels(db, chosen, labels, encoding, reviewer)
+        if not _was_given(label)
     ]
-    return len(_append(db, new))
+    return len(_append(db, new, kept))
 
 
-def _append(db: Database, labels: Sequence[Label]) -> list[Judgment]:
-    judgments, rows, at = [], [], now()
-    for label in labels:
-        if not label.reviewer.strip():
-            raise MarkschemeError("A review needs the reviewer's name.")
-        question, revision = label.question, label.question.machine.revision
-        record, attempt = question.record, question.graded.attempt
-        judgment = dataclasses.replace(
-            label.judgment,
-            reason=label.reason.strip(),
-            source="human",
-            revision=revision,
-            reviewer=scrub(label.reviewer.strip()),
-            subject=review_subject(record.case, attempt, question.name, revision),
-            detail={"at": at},
-        )
-        judgments.append(judgment)
-        rows.append(records.judgment_row(question.run.id, record.position, attempt.sample, judgment))
+def _was_given(label: Label) -> bool:
+    reviews = current_reviews(label.question.graded.reviews(label.question.name))
+    return any((review.reviewer, review.score) == (label.reviewer, label.judgment.score) for review in reviews)
+
+
+def _append(db: Database, labels: Sequence[Label], path: Path | None, overrule: bool = False) -> list[Judgment]:
+    if not all(label.reviewer.strip() for label in labels):
+        raise MarkschemeError("A review needs the reviewer's name.")
+    at = now()
+    given = [(label.question, label.review(_newest(label.question, at), overrule, bool(path))) for label in labels]
+    rows = [
+        records.judgment_row(question.run.id, question.record.position, question.graded.attempt.sample, review)
+        for question, review in given
+    ]
     with db.begin() as connection:
         records.write(db, connection, [], rows)
-    return judgments
+        if path:  # inside the transaction, so that a review that the file cannot take is not stored either
+            append_rows(path, (row_of(question, review).written() for question, review in given))
+    return [review for _, review in given]
+
+
+def _newest(question: Question, at: str) -> str:
+    """A time after that of every review of this answer, even one from a machine whose clock is ahead."""
+    latest = max((review.detail.get("at") or "" for review in question.graded.reviews(question.name)), default="")
+    if at > latest:
+        return at
+    return (datetime.fromisoformat(latest) + timedelta(microseconds=1)).isoformat(timespec="microseconds")
