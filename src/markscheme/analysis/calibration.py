@@ -107,7 +107,9 @@ def agreement(
 def kappa_gate(measured: Agreement, least: float, min_coverage: float) -> KappaGate:
     """A kappa that was not measured, or on too few of the labels, is inconclusive."""
     if "kappa" not in measured.statistics:
-        advice = "It needs a judge, and labels that both pass and fail. Give a score `pass_at`, or choose with --grader."
+        advice = (
+            "It needs a judge, and labels that both pass and fail. Give a score `pass_at`, or choose with --grader."
+        )
         return KappaGate(verdict="inconclusive", reason=f"Kappa could not be measured. {advice}")
     kappa, total = measured.statistics["kappa"].value, measured.labels + measured.unscored
     if kappa < least:

@@ -2,8 +2,9 @@
 
 import getpass
 import shlex
+import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -31,6 +32,9 @@ def review(
     draw: Annotated[int | None, typer.Option(metavar="N", help="Draw N cases at random, to label blind.")] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="Makes a draw repeatable.")] = None,
     blind: Annotated[bool, typer.Option("--blind", help="List what is left of the latest draw.")] = False,
+    save_labels: Annotated[
+        bool, typer.Option("--save-labels", help="Add the store's reviews to the eval's labels file.")
+    ] = False,
     limit: Annotated[int, typer.Option(metavar="N", min=1, max=10**6, help="How many to list.")] = 10,
     as_json: Json = False,
     eval: Eval = None,
@@ -38,8 +42,15 @@ def review(
 ) -> None:
     """List what waits for a person, add a person's judgment, or draw a blind sample."""
     project, names = markscheme.Project(eval, db), runs or []
-    if sum((case is not None or label is not None, labels is not None, draw is not None, blind)) > 1:
-        raise MarkschemeError("Do one thing at a time: --case with --label, --labels, --draw or --blind.")
+    if sum((case is not None or label is not None, labels is not None, draw is not None, blind, save_labels)) > 1:
+        raise MarkschemeError(
+            "Do one thing at a time: --case with --label, --labels, --draw, --blind or --save-labels."
+        )
+    if save_labels:
+        if names or grader:
+            raise MarkschemeError("--save-labels saves all of the eval's reviews. Give it no run and no --grader.")
+        count = markscheme.save_labels(project)
+        return print_json({"added": count}) if as_json else screen().line(f"Labels added to the file: {count:,}.")
     if case is not None or label is not None:
         if len(names) != 1 or case is None or grader is None or label is None:
             raise MarkschemeError(
@@ -51,18 +62,17 @@ def review(
             )
         except NeedsReason as error:
             raise NeedsReason(f"{error} Add --reason TEXT") from None
-        said = f"{grader} of {case} is now {judgment.verdict or f'{judgment.score:g}'}, by {judgment.reviewer}."
-        return print_json(judgment) if as_json else screen().line(said)
+        return print_json(judgment) if as_json else _show_decision(names[0], case, grader, sample, project)
     if labels is not None:
         count = markscheme.review_file(labels, names, reviewer=_name(reviewer), encoding=encoding, project=project)
         return print_json({"added": count}) if as_json else screen().line(f"Reviews added: {count:,}.")
     if draw is not None:
         markscheme.draw_sample(draw, names, grader=grader, seed=seed, project=project)
     if blind := blind or draw is not None:
-        queue = markscheme.blind_queue(limit=limit, project=project)
+        queue = markscheme.blind_queue(limit=limit, reviewer=reviewer, project=project)
     else:
         queue = markscheme.review_queue(names, limit=limit, project=project)
-    return print_json(queue) if as_json else _show_queue(queue, blind)
+    return print_json(queue) if as_json else _show_queue(queue, blind, reviewer)
 
 
 def _name(reviewer: str | None) -> str:
@@ -72,7 +82,18 @@ def _name(reviewer: str | None) -> str:
         raise MarkschemeError("Say who you are: --reviewer NAME") from None
 
 
-def _show_queue(queue: "ReviewQueue", blind: bool) -> None:
+def _show_decision(run: str, case: str, grader: str, sample: int, project: "markscheme.Project") -> None:
+    from markscheme.api.judges.review import people_on
+
+    decided = people_on(run, case, grader, sample, project)
+    if decided.outcome == "pending":
+        advice = "To decide it, give a label again with --reason TEXT."
+        screen().line(f"{grader} of {case} is now disputed: {decided.reviewer} disagree. {advice}")
+    else:
+        screen().line(f"{grader} of {case} is now {decided.verdict or f'{decided.score:g}'}, by {decided.reviewer}.")
+
+
+def _show_queue(queue: "ReviewQueue", blind: bool, reviewer: str | None) -> None:
     from markscheme.core.text import counted, shorten
     from markscheme.reports.terminal import text
 
@@ -87,10 +108,13 @@ def _show_queue(queue: "ReviewQueue", blind: bool) -> None:
         shown.line()
         shown.line(text(f"{item.case}  {item.grader}", "bold"), text(f"  {item.variant or ''}".rstrip(), "dim"))
         parts = [("rule", item.question), ("input", item.input), ("answer", item.answer), ("judge", item.judge_reason)]
+        parts += [("people", item.dispute)]
         for title, content in [*parts, *((f"[{piece['id']}]", piece["text"]) for piece in item.evidence[:10])]:
             if content is not None:
                 shown.line(text(f"{title:8}", "dim"), shorten(content, 1000), indent=2)
         which = ["--sample", str(item.sample)] if item.sample > 1 else []
+        which += ["--reviewer", reviewer] if reviewer else []
+        which += ["--reason", "TEXT"] if item.dispute else []
         command = shlex.join(["markscheme", "review", item.run, "--case", item.case, "--grader", item.grader, *which])
         shown.line(text(f"{command} --label  # one of: {', '.join(item.labels)}", "cyan"), indent=2, whole=True)
     if queue.items:
@@ -105,27 +129,82 @@ def calibrate(
         list[str] | None,
         typer.Option(metavar="MODEL", help="Another judge to ask: a model, or a YAML mapping. Repeatable."),
     ] = None,
+    min_kappa: Annotated[
+        float | None, typer.Option(metavar="X", help="Exit with 1 if a judge's kappa is below this.")
+    ] = None,
     encoding: Encoding = "utf-8",
     concurrency: Concurrency = 8,
     as_json: Json = False,
     eval: Eval = None,
     db: Db = None,
 ) -> None:
-    """Measure judges against people's labels: the runs' reviews, or a file."""
+    """Measure judges against people's labels: the eval's labels file, the runs' reviews, or a file."""
+    from markscheme.analysis.results import EXIT_CODES
     from markscheme.reports.listings import show_agreements
     from markscheme.reports.progress import watching
-    from markscheme.suite.yaml_file import parse_yaml
 
-    judges = [parse_yaml(item, "--judge").value if item.startswith("{") else item for item in judge or ()]
     with users_code(), watching() as watcher:
         agreements = markscheme.calibrate(
             runs or (),
             labels=labels,
             grader=grader,
-            judges=judges,
+            judges=[_model(item, "--judge") for item in judge or ()],
+            min_kappa=min_kappa,
             encoding=encoding,
             concurrency=concurrency,
             project=markscheme.Project(eval, db),
             progress=watcher,
         )
-    return print_json(agreements) if as_json else show_agreements(screen(), agreements)
+    print_json(agreements) if as_json else show_agreements(screen(), agreements)
+    verdicts = {item.gate.verdict for item in agreements if item.gate}
+    raise typer.Exit(
+        EXIT_CODES["regressed" if "regressed" in verdicts else "inconclusive" if verdicts - {"ok"} else "ok"]
+    )
+
+
+def align(
+    grader: Annotated[str, typer.Argument(metavar="GRADER", help="A criterion or a rubric of the eval file.")],
+    model: Annotated[
+        str | None, typer.Option("--model", metavar="MODEL", help="Writes the proposal. The default is the judge.")
+    ] = None,
+    again: Annotated[bool, typer.Option("--again", help="Ask for another proposal. It counts as a try.")] = False,
+    apply: Annotated[bool, typer.Option("--apply", help="Save the proposal, if it is recommended.")] = False,
+    concurrency: Concurrency = 8,
+    as_json: Json = False,
+    eval: Eval = None,
+    db: Db = None,
+) -> None:
+    """Propose a clearer rule from people's labels, and measure it on labels that it did not see."""
+    from markscheme.analysis.results import EXIT_CODES
+    from markscheme.reports.listings import show_alignment
+    from markscheme.reports.progress import watching
+
+    with users_code(), watching() as watcher:
+        result = markscheme.align(
+            grader,
+            model=None if model is None else _model(model, "--model"),
+            again=again,
+            apply=apply,
+            concurrency=concurrency,
+            project=markscheme.Project(eval, db),
+            progress=watcher,
+        )
+    if as_json:
+        print_json(result)
+    else:
+        show_alignment(shown := screen(), result)
+        if result.applied:
+            shown.line("Saved in the eval file. To grade a stored run with it: markscheme rejudge RUN")
+        elif result.recommended:
+            command = shlex.join(["markscheme", *(word for word in sys.argv[1:] if word != "--again"), "--apply"])
+            shown.line(f"Nothing was saved. To save it: {command}", whole=True)
+        else:
+            shown.line("Nothing was saved.")
+    raise typer.Exit(EXIT_CODES["inconclusive" if apply and not result.applied else "ok"])
+
+
+def _model(setting: str, flag: str) -> Any:
+    """A model's name, or its settings as a YAML mapping."""
+    from markscheme.suite.yaml_file import parse_yaml
+
+    return parse_yaml(setting, flag).value if setting.startswith("{") else setting

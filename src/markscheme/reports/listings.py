@@ -1,9 +1,10 @@
-"""The other things that commands print: runs, estimates, review queues, calibration and edits."""
+"""The other things that commands print: runs, estimates, calibration, alignment and edits."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
+from markscheme.analysis.alignment import Alignment, JudgeChange
 from markscheme.analysis.calibration import Agreement
 from markscheme.analysis.figures import dollars, figure, percent
 from markscheme.analysis.results import Estimate, RunResult
@@ -57,12 +58,66 @@ def show_agreements(screen: Screen, agreements: Sequence[Agreement]) -> None:
         judges = [item for item in agreements if item.grader == grader]
         screen.line(*["\n"] * bool(number), text(grader, "bold"))
         for item in judges:
-            left = f" It left {item.unscored:,} more unscored." if item.unscored else ""
-            screen.line(text(f"{item.judge}: ", "red" if item.useless else ""), item.summary + left, indent=2)
+            screen.line(text(f"{item.judge}: ", "red" if item.useless else ""), _in_full(item), indent=2)
         screen.table(statistics_table(judges))
         for item in judges:
             screen.table(confusion_table(item))
             screen.table(_disagreements_table(item))
+    for note in dict.fromkeys(note for item in agreements for note in item.notes):
+        screen.line(note)
+    for item in agreements:
+        if gate := item.gate:
+            style = {"ok": "green", "regressed": "red", "inconclusive": "yellow"}[gate.verdict]
+            screen.line(text(f"{gate.verdict}: ", style), f"{item.grader}, {item.judge}. {gate.reason}")
+
+
+def _in_full(item: Agreement) -> str:
+    parts = [
+        item.summary,
+        item.unscored and f"It left {item.unscored:,} more unscored.",
+        item.disputed and f"Left out as disputed: {counted(item.disputed, 'answer')}.",
+        item.older_wording and f"Given under an older wording of the rule: {counted(item.older_wording, 'label')}.",
+    ]
+    return " ".join(str(part) for part in parts if part)
+
+
+def show_alignment(screen: Screen, result: Alignment) -> None:
+    split = f"{counted(result.learned_from, 'label')} to learn from, and {result.held_out:,} held out."
+    screen.line(text(f"{result.grader}: ", "bold"), split, f" This is try {result.tries}." if result.tries else "")
+    if result.reason:
+        screen.line("The model's reason: ", result.reason)
+    if result.after is not None:
+        screen.line()
+        before, after = dict(_settings(result.before)), dict(_settings(result.after))
+        for key in before | after:
+            if before.get(key) != after.get(key):
+                show_edit(screen, key, before.get(key), after.get(key))
+    if result.change:
+        screen.table(_change_table(result.change))
+    screen.line()
+    for note in result.notes:
+        screen.line(note)
+    screen.line(text(result.summary, "green" if result.recommended else "yellow"))
+
+
+def _settings(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """Each single value, under a name such as `spec.good_examples.1`."""
+    if not isinstance(value, dict | list):
+        yield path, value
+        return
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value, 1):
+        yield from _settings(item, f"{path}.{key}" if path else str(key))
+
+
+def _change_table(change: JudgeChange) -> Table:
+    name = change.metric
+    delta = f"{figure(name, change.delta, signed=True)} ({tables.interval(name, change.ci, signed=True)})"
+    rows = [TableRow([name, figure(name, change.before), figure(name, change.after), delta])]
+    for other in (other for other in change.old if other != name):
+        sides = (figure(other, side[other].value) if other in side else "–" for side in (change.old, change.new))
+        rows.append(TableRow([other, *sides, ""], "quiet"))
+    heading = f"on {counted(change.labels, 'held-out label')}"
+    return Table([heading, "old judge", "new judge", "change, with 95% interval"], "lrrr", rows)
 
 
 def statistics_table(judges: Sequence[Agreement]) -> Table:

@@ -26,6 +26,7 @@ _DETAILS = [field.name for field in fields(Attempt) if field.name not in attempt
 _JUDGMENT = [field.name for field in fields(Judgment) if field.name != "detail"]
 # Spelled out, not bound: only then do the databases use the index that holds just these rows.
 BY_PEOPLE = judgments.c.source == sa.literal_column("'human'")
+_REVIEW_DETAIL = sa.case((BY_PEOPLE, judgments.c.detail))  # it says how a review counts
 # Cases can be large, and a page of them is held at once.
 _ATTEMPTS_PER_PAGE = 200
 
@@ -59,7 +60,7 @@ def read_records(
 ) -> Iterator[Record]:
     """The run's cases, or those at these positions, in that order.
 
-    `resamples` gives the resamples and spare samples in place of the run's own. `brief` leaves out judgments' details.
+    `resamples` gives the resamples and spare samples in place of the run's own. `brief` leaves out judges' details.
     """
     n = run.plan.samples.n
     for page in pages(positions_in(db, run) if positions is None else positions, max(1, _ATTEMPTS_PER_PAGE // n)):
@@ -76,7 +77,7 @@ def read_records(
             found[position][attempt.sample] = Graded(attempt, [])
 
         columns = [judgments.c[name] for name in ("position", "sample", *_JUDGMENT)]
-        query = sa.select(sa.null() if brief else judgments.c.detail, *columns).where(*within(judgments))
+        query = sa.select(_REVIEW_DETAIL if brief else judgments.c.detail, *columns).where(*within(judgments))
         for detail, position, sample, *values in db.rows(query.order_by(judgments.c.position, judgments.c.id)):
             if graded := found[position].get(sample):  # a live run may have added it between the two queries
                 graded.history.append(Judgment(*values, json.loads(detail) if detail else {}))  # type: ignore[call-arg]

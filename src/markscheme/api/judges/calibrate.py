@@ -74,7 +74,9 @@ async def calibrate_async(
     if not names and (rows := _rows_with_answers(workspace, labels, encoding)) is not None:
         found, left_out = from_rows(load_suite(workspace.config()), rows)
         if left_out:
-            notes.append(f"Left out: {counted(left_out, 'label')} whose grader or case is gone, or whose scale changed.")
+            notes.append(
+                f"Left out: {counted(left_out, 'label')} whose grader or case is gone, or whose scale changed."
+            )
         answers = _chosen([answer for answer, _ in found], grader, notes)
         for answer, named in (pair for pair in found if _is_chosen(pair[0], grader)):
             if model := named.judge:
@@ -225,6 +227,6 @@ def _gated(results: list[Agreement], least: float, gate: Gate) -> list[Agreement
     return [
         item
         if judged and item.judge == NO_JUDGE
-        else item.model_copy(update={"gate": kappa_gate(item, least, gate.min_coverage)})
+        else item.model_copy(update={"gate": kappa_gate(item, least, gate.coverage_needed)})
         for item in results
     ]

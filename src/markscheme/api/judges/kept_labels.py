@@ -67,7 +67,7 @@ def _stored_rows(workspace: Workspace, also_saved: bool) -> list[LabelRow]:
 
 def _rows_in(db: Database, run: Run, by_position: dict[int, list[StoredReview]]) -> Iterator[LabelRow]:
     questions, positions = Questions(db, run), sorted(by_position)
-    own, resampled = (read_records(db, run, positions, retries=retries, brief=True) for retries in (False, True))
+    own, resampled = (read_records(db, run, positions, resamples=which, brief=True) for which in (False, True))
     for pair in zip(own, resampled, strict=True):
         for stored in by_position[pair[0].position]:
             record = pair[stored.sample > run.plan.samples.n]

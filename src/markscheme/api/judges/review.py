@@ -115,7 +115,9 @@ def people_on(run: str, case: str, grader: str, sample: int, project: ProjectLik
     """What people have decided together about an answer that has a review."""
     workspace = open_project(project)
     db, chosen = workspace.store, named_run(workspace, run)
-    return combined(Questions(db, chosen).find(records.record_of(db, chosen, case), sample, grader).graded.reviews(grader))
+    return combined(
+        Questions(db, chosen).find(records.record_of(db, chosen, case), sample, grader).graded.reviews(grader)
+    )
 
 
 def review_file(
