@@ -1,9 +1,11 @@
 """The local judge's agreement with people, on REALSumm's facts and WiCE's citations.
 
 python -m benchmarks.local_judge FOLDER [realsumm] [wice], where the folder holds realsumm.jsonl and wice.jsonl.
+Set JUDGE=local:NAME to measure another model than the default.
 """
 
 import json
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -18,7 +20,7 @@ def measure(folder, cases, answers, labels, graders):
     for name, rows in files.items():
         (folder / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     variants = {name: {"answers": f"{name}.jsonl"} for name in answers}
-    settings = {"cases": "cases.jsonl", "variants": variants, "judge": "local", "graders": graders}
+    settings = {"cases": "cases.jsonl", "variants": variants, "judge": os.getenv("JUDGE", "local"), "graders": graders}
     (folder / "markscheme.yaml").write_text(json.dumps(settings))
     result = markscheme.run(folder)
     (agreement,) = markscheme.calibrate(labels=folder / "labels.jsonl", project=folder)

@@ -18,9 +18,11 @@ if TYPE_CHECKING:
     from markscheme.api.comparisons.run import dry_run, run, run_async
     from markscheme.api.evals.authoring import add, init, lint
     from markscheme.api.evals.history import diff, history
+    from markscheme.api.judges.align import align, align_async
     from markscheme.api.judges.blind_sample import blind_queue, draw_sample
     from markscheme.api.judges.calibrate import calibrate, calibrate_async
     from markscheme.api.judges.judge_prompt import judge_prompt
+    from markscheme.api.judges.kept_labels import save_labels
     from markscheme.api.judges.review import review, review_file, review_queue
     from markscheme.api.project import Project
     from markscheme.core.errors import MarkschemeError, NotComparable, NotFound
@@ -40,6 +42,8 @@ __all__ = [
     "Result",
     "RunResult",
     "add",
+    "align",
+    "align_async",
     "baseline",
     "blind_queue",
     "calibrate",
@@ -63,6 +67,7 @@ __all__ = [
     "run",
     "run_async",
     "runs",
+    "save_labels",
     "unpin",
 ]  # fmt: skip
 
@@ -70,6 +75,8 @@ _HOMES = {
     "analysis.results": "Comparison Estimate Result RunResult",
     "api.evals.authoring": "add init lint",
     "api.comparisons.baselines": "baseline unpin",
+    "api.judges.align": "align align_async",
+    "api.judges.kept_labels": "save_labels",
     "api.judges.blind_sample": "blind_queue draw_sample",
     "api.judges.calibrate": "calibrate calibrate_async",
     "api.evals.history": "diff history",

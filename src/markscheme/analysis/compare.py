@@ -163,6 +163,7 @@ def _open_questions(
         yield from [*pending, *undecided_bounds(new.table, plan)][:1]
         yield from unseen.newly_empty(pairing, comparer.gated_rows, plan)
     yield from unseen.reviewed_on_one_side(pairing, comparer.core, failing, plan, new.run.id)
+    yield from unseen.disputed_in_baseline(pairing, comparer.core, failing, plan, old.run.id)
 
 
 def _all_clear(comparer: RunComparer, assessment: Assessment, detectable: Mapping[str, float]) -> Iterator[Reason]:

@@ -103,3 +103,22 @@ def reviewed_on_one_side(
         if hidden.any() and pair.drop + lowered.mean() > tolerance + 1e-9:
             yield inconclusive("one_side_reviewed", metric=name, cases=new.names(pair.rows[hidden]), run=candidate_run)
             return
+
+
+def disputed_in_baseline(
+    pairing: Pairing, core: Mapping[str, Paired], failing: Collection[str], plan: Plan, baseline_run: str
+) -> Iterator[Reason]:
+    """A disputed answer is pending, so its case is not compared, whatever the judge saw there."""
+    old, new = pairing.baseline, pairing.candidate
+    for name, pair in core.items() if old.reviewed else ():
+        if (tolerance := pair.tolerance(plan.gate)) is None or name in failing or not pair.is_a_mean:
+            continue
+        rows = np.setdiff1d(pair.applicable, pair.rows)
+        reviews, after = (old.reviewed.get(row) for row in pairing.partners[rows]), new.column(name, rows)
+        judged = np.array([review.judged.get(name) if review else None for review in reviews], dtype=float)
+        drops = pair.sign * (judged - after.values)
+        hidden = after.scored & (drops > 0)
+        total = pair.drop * len(pair.rows) + drops[hidden].sum()
+        if hidden.any() and total / (len(pair.rows) + hidden.sum()) > tolerance + 1e-9:
+            yield inconclusive("baseline_disputed", metric=name, cases=new.names(rows[hidden]), run=baseline_run)
+            return

@@ -28,7 +28,9 @@ def output_path(out: str | os.PathLike[str], project: ProjectLike) -> Path:
 
 def _files_in(value: Any) -> Iterator[str]:
     for key, item in value.items() if isinstance(value, dict) else enumerate(value if isinstance(value, list) else ()):
-        yield from [item] if key in ("file", "cases", "answers") and isinstance(item, str) else _files_in(item)
+        yield from (
+            [item] if key in ("file", "cases", "answers", "labels") and isinstance(item, str) else _files_in(item)
+        )
 
 
 def _same(first: Path, second: Path) -> bool:

@@ -34,6 +34,7 @@ for command in (
     serve_command.serve,
     review_commands.review,
     review_commands.calibrate,
+    review_commands.align,
     eval_commands.lint,
     eval_commands.judge_prompt,
     eval_commands.add,

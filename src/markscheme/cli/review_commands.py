@@ -156,10 +156,8 @@ def calibrate(
             progress=watcher,
         )
     print_json(agreements) if as_json else show_agreements(screen(), agreements)
-    verdicts = {item.gate.verdict for item in agreements if item.gate}
-    raise typer.Exit(
-        EXIT_CODES["regressed" if "regressed" in verdicts else "inconclusive" if verdicts - {"ok"} else "ok"]
-    )
+    codes = {EXIT_CODES[item.gate.verdict] for item in agreements if item.gate}
+    raise typer.Exit(min(codes - {0}, default=0))  # `regressed` comes before `inconclusive`
 
 
 def align(

@@ -8,7 +8,7 @@ from markscheme.core.errors import Pending
 from markscheme.core.jsontext import digest
 from markscheme.core.text import shorten
 from markscheme.graders.reply import Reading, Unreadable
-from markscheme.llm.local import entailment_in, entailment_request
+from markscheme.llm.local import entailment_in, entailment_request, language_warning
 from markscheme.llm.model import Model
 from markscheme.llm.services import Call, Services
 from markscheme.llm.types import Reply, Request
@@ -71,6 +71,8 @@ async def ask_entailment(services: Services, model: Model, text: str, claim: str
         return False, "There is no text that could convey it.", {"model": model.model}
     request = entailment_request(text, claim)
     call = await services.ask(model, request, 1)  # it always says the same, so samples can share a reply
+    if warning := language_warning(model, request, call.reply):
+        services.note(warning)
     probability, windows = entailment_in(call.reply)
     reason = f"The probability of entailment is {probability:.2f}" + (
         f", in the best of {windows} windows." if windows > 1 else "."

@@ -5,9 +5,12 @@ import threading
 from functools import cache
 from typing import Any
 
+HAN = re.compile("[\u4e00-\u9fff]")
 _LOCK = threading.Lock()
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
 _TOKENS_PER_PASS = 2048  # bounds memory and the padding that a long text forces on short ones
+# The English vocabularies that were checked have up to 3,237 Chinese characters, and the multilingual ones over 6,700.
+_CHINESE_CHARACTERS = 5000
 
 
 @cache
@@ -18,12 +21,19 @@ def _load(name: str) -> tuple[Any, Any, int]:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-    model = transformers.AutoModelForSequenceClassification.from_pretrained(name)
+    # Some are published in half precision, which is slow on a CPU.
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(name, dtype=torch.float32)
     labels = {label.lower(): index for index, label in model.config.id2label.items()}
     if "entailment" not in labels:
         raise ValueError(f"it is not an entailment model: its labels are {', '.join(labels)}")
     device = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else "cpu"
     return tokenizer, model.to(device).eval(), labels["entailment"]
+
+
+@cache
+def _reads_chinese(name: str) -> bool:
+    tokenizer, _, _ = _load(name)
+    return len(set(HAN.findall(tokenizer.decode(list(range(len(tokenizer))))))) >= _CHINESE_CHARACTERS
 
 
 def score(name: str, pairs: list[tuple[str, str]]) -> list[dict[str, Any]]:
@@ -50,6 +60,8 @@ def score(name: str, pairs: list[tuple[str, str]]) -> list[dict[str, Any]]:
             windows += [(index, dict(part)) for part in parts]
             tokens = sum(len(part["input_ids"]) for part in parts)
             results.append({"entailment": 0.0, "windows": len(whole), "tokens": tokens})
+            if HAN.search(text + claim):
+                results[-1]["reads_chinese"] = _reads_chinese(name)
 
         windows.sort(key=lambda window: len(window[1]["input_ids"]), reverse=True)
         while windows:

@@ -7,11 +7,13 @@ from typing import Any
 from markscheme.core.errors import Pending, Stop
 from markscheme.core.jsontext import dumps
 from markscheme.core.messages import Message
-from markscheme.llm.model import Model
+from markscheme.llm.entailment import HAN
+from markscheme.llm.model import DEFAULT_LOCAL, Model
 from markscheme.llm.types import Reply, Request
 from markscheme.usercode import FunctionRunner
 
 _BATCH = 32
+MULTILINGUAL = "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"
 
 
 def entailment_request(text: str, claim: str) -> Request:
@@ -22,6 +24,17 @@ def entailment_in(reply: Reply) -> tuple[float, int]:
     """The probability that the text entails the claim, and the windows that the text was read in."""
     scored = json.loads(reply.text)
     return scored["entailment"], scored["windows"]
+
+
+def language_warning(model: Model, request: Request, reply: Reply) -> str | None:
+    """Where a model that was not trained on Chinese was given Chinese text. A reply stored by 0.1.0 does not say."""
+    chinese = any(HAN.search(message.text) for message in request.messages)
+    if not chinese or json.loads(reply.text).get("reads_chinese", model.name != DEFAULT_LOCAL):
+        return None
+    return (
+        f"`{model.model}` was given Chinese text, but it was not trained on Chinese, so its verdicts are unreliable. "
+        f'Use a multilingual model: judge: {{model: "local:{MULTILINGUAL}"}}'
+    )
 
 
 class LocalModel:

@@ -242,6 +242,11 @@ _WORDING: dict[str, Callable[[Data], str | list[str]]] = {
         f"Review the candidate's answers to {listed(d.cases)} too: "
         f"`markscheme review {d.run} --case {d.cases[0]} --grader NAME --label WORD`.",
     ],
+    "baseline_disputed": lambda d: [
+        f"The reviewers disagree about the baseline's answers to {_cases(d.cases)}, "
+        f"which hides the judge's drop in {d.metric}.",
+        f"Decide {listed(d.cases)}: `markscheme review {d.run}`.",
+    ],
     "no_metric": lambda d: "No grader gives a metric to compare. Give scores a `pass_at`.",
     # notes
     "tally": _tally,

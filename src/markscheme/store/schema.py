@@ -176,6 +176,10 @@ draws = Table(
     _required("body"),
 )
 
+align_tries = Table(
+    "align_tries", metadata, _required("eval"), _required("grader"), _required("created_at"), _required("body")
+)
+
 # Whatever can be worked out again from the other tables. It is safe to empty.
 cache = Table(
     "cache",

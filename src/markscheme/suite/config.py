@@ -30,6 +30,7 @@ class EvalFile(Settings):
     variants: dict[str, Any] = Field({}, description="The systems under test, by name. The first is the baseline.")
     judge: Judge | None = Field(None, description="The model behind every judged grader that names none.")
     graders: dict[str, Any] = Field({}, description="Graders for every case, by name.")
+    labels: Prose | None = Field(None, description="A `.jsonl` file in which people's labels are kept, to commit.")
     samples: Samples = Field(Samples(), description="`{n, k}`: each case is answered n times and needs k passes.")
     gate: Gate = Field(Gate(), description="What counts as a regression.")
 

@@ -10,6 +10,7 @@ from markscheme.api.comparisons.baselines import named_run, require_finished
 from markscheme.api.comparisons.described import comparison_result, run_result
 from markscheme.api.comparisons.excerpts import excerpts_alone, excerpts_of
 from markscheme.api.judges.blind_sample import corrected_metrics
+from markscheme.api.judges.kept_labels import labels_file, load_labels_into
 from markscheme.api.project import ProjectLike, Workspace, open_project
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.plan import Run
@@ -21,7 +22,9 @@ from markscheme.store.runs import list_runs, load_confirmation
 def compare(baseline: str, candidate: str, *, project: ProjectLike = None) -> Result:
     """Compare two stored runs, each named by id, id prefix, variant (its latest run) or baseline file."""
     workspace = open_project(project)
-    return compare_runs(workspace.store, *two_runs(workspace, baseline, candidate))
+    chosen = two_runs(workspace, baseline, candidate)
+    load_labels_into(workspace.store, chosen, labels_file(workspace))
+    return compare_runs(workspace.store, *chosen)
 
 
 def two_runs(workspace: Workspace, baseline: str, candidate: str) -> tuple[Run, Run]:

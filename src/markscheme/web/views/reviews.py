@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 
 from pydantic import Field
 
@@ -9,10 +10,11 @@ from markscheme.analysis.calibration import Agreement
 from markscheme.analysis.results import Value
 from markscheme.api.judges.blind_sample import draw_sample, queue_of_draw
 from markscheme.api.judges.calibrate import agreements_of, reviews_of
+from markscheme.api.judges.kept_labels import labels_file, load_labels_into
 from markscheme.api.judges.label_file import Label
 from markscheme.api.judges.questions import ReviewQueue
 from markscheme.api.judges.review import queue_of, review_in
-from markscheme.core.errors import NotFound
+from markscheme.core.errors import MarkschemeError, NotFound
 from markscheme.core.values import Judgment
 from markscheme.store.reviews import list_draws
 from markscheme.web.views.project_view import Body, ProjectView
@@ -47,7 +49,10 @@ class Calibration(Value):
 
 
 def queue(view: ProjectView, runs: Sequence[str], skip: int = 0, limit: int = 20) -> ReviewQueue:
-    return queue_of(view.db, view.runs(runs), limit, skip)
+    chosen = view.runs(runs)
+    with suppress(MarkschemeError):  # the queue stays in view while a file has a mistake in it
+        load_labels_into(view.db, chosen, labels_file(view.workspace))
+    return queue_of(view.db, chosen, limit, skip)
 
 
 def sample_queue(view: ProjectView, limit: int = 20) -> ReviewQueue:
@@ -65,9 +70,9 @@ def draw(view: ProjectView, order: SampleOrder) -> ReviewQueue:
 
 
 def add_review(view: ProjectView, review: Review) -> Judgment:
-    run = view.run(review.run)
+    run, labels = view.run(review.run), labels_file(view.workspace)
     return review_in(
-        view.db, run, review.case, review.sample, review.grader, review.label, review.reviewer, review.reason
+        view.db, run, review.case, review.sample, review.grader, review.label, review.reviewer, review.reason, labels
     )
 
 

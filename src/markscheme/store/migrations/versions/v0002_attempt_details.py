@@ -22,3 +22,5 @@ def upgrade() -> None:
         sa.Column("detail", sa.Text, nullable=False),
     )
     op.create_index("pair_judgments_by_subject", "pair_judgments", ["subject"])
+    columns = (sa.Column(name, sa.Text, nullable=False) for name in ("eval", "grader", "created_at", "body"))
+    op.create_table("align_tries", *columns)

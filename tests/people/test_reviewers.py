@@ -1,0 +1,99 @@
+"""Several reviewers of one answer."""
+
+import random
+
+import pytest
+from model_server import score, verdict
+
+import markscheme
+from markscheme.analysis.reviewer_agreement import people_alpha
+from markscheme.core.reviews import combined
+from markscheme.core.values import Judgment
+
+
+@pytest.fixture(params=[None, "labels.jsonl"], ids=["store", "file"])
+def judged(request, folder, server):
+    server.reply = lambda request: verdict("satisfied") if "rule_text" in request.user else score(3)
+    graders = {"polite": {"must": "It is polite."}, "clear": {"rubric": "It is clear."}}
+    variants = {"main": folder.recorded("main", {"c0": "Yes.", "c1": "No."})}
+    folder.eval(2, variants=variants, judge=server.model(), graders=graders, labels=request.param)
+    markscheme.run()
+
+    def give(reviewer, word, *more, grader="polite"):
+        ran = folder.cli("review", "main", "--case", "c0", "--grader", grader, "--label", word, "--reviewer", reviewer, *more)
+        assert ran.code == 0, ran
+        return ran.out
+
+    return give
+
+
+def counting(folder, grader="polite"):
+    return folder.lines("main")["c0"]["judgments"][grader]
+
+
+def test_the_majority_decides_and_a_reviewers_newer_label_replaces_their_own(folder, judged):
+    judged("a", "fail", "--reason", "Curt.")
+    judged("b", "fail")
+    assert "is now unsatisfied, by a, b, c" in judged("c", "pass")
+    judged("a", "pass")
+    assert counting(folder)["verdict"] == "satisfied"
+    markscheme.run()
+    assert (counting(folder)["verdict"], counting(folder)["reviewer"]) == ("satisfied", "b, c, a")
+
+
+def test_a_tie_waits_in_the_queue_until_an_overrule_with_a_reason(folder, judged):
+    judged("a", "pass")
+    assert "disputed: a, b disagree" in judged("b", "fail", "--reason", "Curt.")
+    (item,) = markscheme.review_queue().items
+    assert (item.problem, "b: unsatisfied. Curt." in item.dispute) == ("disputed", True)
+    assert (markscheme.run().verdict, markscheme.calibrate()[0].disputed) == ("inconclusive", 1)
+    assert "disputed" in judged("b", "fail")
+    judged("b", "fail", "--reason", "We agreed that one word is curt.")
+    markscheme.run()
+    assert (markscheme.review_queue().waiting, counting(folder)["verdict"]) == (0, "unsatisfied")
+
+
+def test_scores_count_by_their_mean(folder, judged):
+    for reviewer, stars in (("a", 3), ("b", 4), ("c", 1), ("c", 5)):
+        judged(reviewer, stars, grader="clear")
+    assert counting(folder, "clear")["score"] == 4
+
+
+def test_of_the_reviews_stored_by_release_0_1_the_newest_wins():
+    given = [("a", "pass"), ("b", "pass"), ("c", "fail")]
+    assert combined([Judgment("g", word, word, reviewer=name) for name, word in given]).verdict == "fail"
+
+
+def test_what_people_decide_does_not_depend_on_the_order_of_their_rows():
+    draw = random.Random(0)
+    for _ in range(200):
+        reviews = [
+            Judgment("g", word, word, float(word == "pass"), reviewer=draw.choice("abcd"), detail=detail)
+            for at in range(draw.randint(1, 7))
+            for word, detail in [(draw.choice(["pass", "fail"]), {"at": str(at), "role": draw.choice(["label", "overrule"])})]
+        ]
+        assert combined(draw.sample(reviews, len(reviews))) == combined(reviews)
+
+
+def test_alpha_on_a_small_table_worked_by_hand():
+    answers = [("c0", [1, 1]), ("c1", [2, 3]), ("c2", [3, 3]), ("c3", [5])]
+    # Six values can be paired. Of their 30 ordered pairs 22 differ, with squared distances that add up to 58.
+    assert people_alpha(answers, scale=False).value == pytest.approx(1 - 5 * 2 / 22)
+    assert people_alpha(answers, scale=True).value == pytest.approx(1 - 5 * 2 / 58)
+
+
+@pytest.mark.slow
+def test_realsumms_crowd_workers_have_an_alpha_of_0_7845(folder, public_data):
+    data = public_data("realsumm.jsonl")
+    facts = {row["doc"]: {f["id"]: {"states": f["text"], "by": "human"} for f in row["criteria"]} for row in data}
+    folder.eval([{"id": doc, "input": "", "graders": own} for doc, own in facts.items()], labels="labels.jsonl")
+    votes = [
+        {"case": row["doc"], "variant": row["system"], "grader": fact["id"], "answer": row["answer"]}
+        | {"label": vote, "reviewer": f"worker {number}"}
+        for row in data
+        for fact in row["criteria"]
+        for number, vote in enumerate(fact["votes"])
+    ]
+    folder.jsonl("labels.jsonl", votes)
+    (found,) = markscheme.calibrate()
+    assert found.statistics["people_alpha"].value == pytest.approx(0.7845, abs=5e-5)
