@@ -19,9 +19,11 @@ if TYPE_CHECKING:
     from markscheme.api.evals.authoring import add, init, lint
     from markscheme.api.evals.history import diff, history
     from markscheme.api.evals.import_logs import import_logs
+    from markscheme.api.judges.align import align, align_async
     from markscheme.api.judges.blind_sample import blind_queue, draw_sample
     from markscheme.api.judges.calibrate import calibrate, calibrate_async
     from markscheme.api.judges.judge_prompt import judge_prompt
+    from markscheme.api.judges.kept_labels import save_labels
     from markscheme.api.judges.review import review, review_file, review_queue
     from markscheme.api.project import Project
     from markscheme.core.errors import MarkschemeError, NotComparable, NotFound
@@ -29,16 +31,54 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
-    "Attempt", "Case", "Comparison", "Estimate", "MarkschemeError", "NotComparable", "NotFound", "Project", "Ranking",
-    "Result", "RunResult", "add", "baseline", "blind_queue", "calibrate", "calibrate_async", "compare", "diff",
-    "draw_sample", "dry_run", "export", "history", "import_logs", "init", "judge_prompt", "lint", "rank", "rejudge",
-    "rejudge_async", "report", "review", "review_file", "review_queue", "run", "run_async", "runs", "unpin",
+    "Attempt",
+    "Case",
+    "Comparison",
+    "Estimate",
+    "MarkschemeError",
+    "NotComparable",
+    "NotFound",
+    "Project",
+    "Ranking",
+    "Result",
+    "RunResult",
+    "add",
+    "align",
+    "align_async",
+    "baseline",
+    "blind_queue",
+    "calibrate",
+    "calibrate_async",
+    "compare",
+    "diff",
+    "draw_sample",
+    "dry_run",
+    "export",
+    "history",
+    "import_logs",
+    "init",
+    "judge_prompt",
+    "lint",
+    "rank",
+    "rejudge",
+    "rejudge_async",
+    "report",
+    "review",
+    "review_file",
+    "review_queue",
+    "run",
+    "run_async",
+    "runs",
+    "save_labels",
+    "unpin",
 ]  # fmt: skip
 
 _HOMES = {
     "analysis.results": "Comparison Estimate Result RunResult",
     "api.evals.authoring": "add init lint",
     "api.comparisons.baselines": "baseline unpin",
+    "api.judges.align": "align align_async",
+    "api.judges.kept_labels": "save_labels",
     "api.judges.blind_sample": "blind_queue draw_sample",
     "api.judges.calibrate": "calibrate calibrate_async",
     "api.evals.history": "diff history",
