@@ -20,11 +20,13 @@ KNOWN = [
     ("word_order", "know not why is the library closed", "do not know why the library is closed"),
 ]
 TRANSLATIONS = {"堵车": "a traffic jam", "我觉得这个 plan 不太 work。": "I do not think that this plan will work."}
+# Every request to a rubric judge ends with the values that each score may have.
+SCALES = re.compile(r"^`(.+)` is one of (\[.*\])\.$", re.MULTILINE)
 
 
 def model(messages):
     system, user = messages[0]["content"], messages[-1]["content"]
-    return judge(user) if "<model_response>" in user else tutor(system, user)
+    return judge(user) if SCALES.search(user) else tutor(system, user)
 
 
 def tutor(prompt, sentence):
@@ -52,21 +54,44 @@ def tutor(prompt, sentence):
 
 
 def judge(request):
+    """It grades by its own four levels, whatever the rubric says, and gives the result on the scale asked for."""
+    level, reason = grade(request)
+    scores = {name: on_scale(level, json.loads(values)) for name, values in SCALES.findall(request)}
+    return json.dumps({"reason": reason, **scores}, ensure_ascii=False)
+
+
+def on_scale(level, values):
+    if "pass" in values:
+        return "pass" if level >= 3 else "fail"
+    return sorted(values)[round((level - 1) / 3 * (len(values) - 1))]
+
+
+def grade(request):
     def tagged(name):
         return request.partition(f"<{name}>")[2].partition(f"</{name}>")[0].strip()
 
-    def reply(score, reason):
-        return json.dumps({"reason": reason, "score": score})
+    # Where the rubric shows no reference, its own answer to the sentence is the reference.
+    reference = json.loads(tutor("Chinese. A fragment.", tagged("task_input")))
+    for key, value in re.findall(r"^(error_types|needs_rewrite): (.*)$", tagged("reference_answer"), re.MULTILINE):
+        reference[key] = parsed(value)
+    answer = parsed(tagged("model_response"))
+    if not isinstance(answer, dict):
+        return 1, "There is no feedback."
+    if names(answer.get("error_types")) != names(reference["error_types"]):
+        return 2, "It does not name the right errors."
+    if answer.get("needs_rewrite") != reference["needs_rewrite"]:
+        return 2, "It is wrong about the need to rewrite."
+    if answer.get("error_types") and "Write:" not in str(answer.get("feedback")):
+        return 3, "It names the errors, but gives no corrected sentence."
+    return 4, "It is right, and leaves the learner knowing what to write."
 
-    reference = dict(line.split(": ", 1) for line in tagged("reference_answer").splitlines())
+
+def parsed(text):
     try:
-        answer = json.loads(tagged("model_response"))
+        return json.loads(text)
     except ValueError:
-        return reply(1, "There is no feedback.")
-    if sorted(answer["error_types"]) != sorted(json.loads(reference["error_types"])):
-        return reply(2, "It does not name the right errors.")
-    if answer["needs_rewrite"] != json.loads(reference["needs_rewrite"]):
-        return reply(2, "It is wrong about the need to rewrite.")
-    if answer["error_types"] and "Write:" not in answer["feedback"]:
-        return reply(3, "It names the errors, but gives no corrected sentence.")
-    return reply(4, "It is right, and leaves the learner knowing what to write.")
+        return text
+
+
+def names(types):
+    return sorted(map(str, types)) if isinstance(types, list) else types

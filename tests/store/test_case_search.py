@@ -1,8 +1,8 @@
 import json
 
 import markscheme
+from markscheme.web.views.case_list import case_list
 from markscheme.web.views.project_view import ProjectView
-from markscheme.web.views.run_list import case_list
 
 
 def test_text_is_found_as_typed_in_inputs_and_answers(folder, db_url):

@@ -5,7 +5,7 @@ from web_kit import capitals
 
 import markscheme
 from markscheme.analysis.results import Metric
-from markscheme.reports.html.differences import between, differences
+from markscheme.reports.html.differences import differences
 from markscheme.reports.html.plots import Axis
 
 
@@ -71,8 +71,6 @@ def test_differences_lose_no_text_and_leave_unmarked_only_what_is_shared():
         assert ["".join(text for text, _ in side) for side in sides] == texts
         old, new = ("".join(text for text, changed in side if not changed) for side in sides)
         assert old == new
-        start, end = sorted(rng.choices(range(40), k=2))
-        assert "".join(text for text, _ in between(sides[0], start, end)) == texts[0][start:end]
 
 
 def test_an_axis_holds_its_intervals_between_round_numbers():

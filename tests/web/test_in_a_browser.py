@@ -65,7 +65,7 @@ def test_the_queue_is_worked_with_single_keys(folder, server, serve, page, expec
     page.keyboard.type("It offers 1 refund.\n2")
     expect(question).to_have_attribute("data-case", "c1")
     page.keyboard.press("1")
-    expect(page.locator("#desk")).to_contain_text("Nothing is waiting")
+    expect(page.locator("#item")).to_contain_text("Nothing is waiting")
     first, second = (folder.lines(run)[case]["judgments"]["safe"] for case in ("c0", "c1"))
     assert (first["verdict"], first["reason"], second["verdict"]) == ("violated", "It offers 1 refund.", "not_violated")
 

@@ -85,7 +85,11 @@ def test_a_drop_is_never_green_and_pending_is_named(folder, serve):
     assert len(drops) >= 3
     assert not [row for row in drops if "good" in row]
     kenya = next(card for card in text.split("<article") if "Kenya" in card)
-    assert re.findall(r'badge (\w+)">([\w ]+)', kenya) == [("doubt", "pending"), ("good", "pass"), ("doubt", "pending")]
+    assert re.findall(r'badge (\w+)">([\w ]+)', kenya) == [
+        ("warning", "pending"),
+        ("good", "pass"),
+        ("warning", "pending"),
+    ]
 
 
 def test_a_score_that_decides_nothing_is_not_called_a_pass(folder, serve):

@@ -27,8 +27,8 @@ def test_an_override_needs_a_reason_and_keeps_the_judges_verdict(folder, server,
     assert label(app, item, "satisfied").status == 400
     assert label(app, item, "maybe", reason="Hm.").status == 400
     assert label(app, item, "satisfied", reason="It says please.").status == 201
-    (marking,) = app.get(f"/api/runs/{item['run']}/case", id="c5").json["samples"][0]["markings"]
-    assert [(past["source"], past["verdict"]) for past in marking["history"]] == [
+    (result,) = app.get(f"/api/runs/{item['run']}/case", id="c5").json["samples"][0]["markings"]
+    assert [(past["source"], past["verdict"]) for past in result["history"]] == [
         ("model", "unsatisfied"),
         ("human", "satisfied"),
     ]
@@ -39,9 +39,9 @@ def test_a_blind_sample_hides_the_judge_and_then_measures_it(folder, server, ser
     app = serve()
     assert app.get("/api/sample").status == 404
     items = app.post("/api/sample", size=6).json["items"]
-    desk = app.get("/review/blind").text.partition('id="desk"')[2].partition("Draw a")[0]
-    assert items[0]["answer"] in desk
-    for text in (desk, app.get("/api/sample").text):
+    shown = app.get("/review/blind").text.partition('id="item"')[2].partition("Draw a")[0]
+    assert items[0]["answer"] in shown
+    for text in (shown, app.get("/api/sample").text):
         assert not any(secret in text for secret in ("secret-variant", "own words"))
     for item in items:
         assert label(app, item, "satisfied" if item["case"] < "c3" else "unsatisfied").status == 201
@@ -52,7 +52,7 @@ def test_a_blind_sample_hides_the_judge_and_then_measures_it(folder, server, ser
         "judge_too_lenient": 1,
         "judge_too_strict": 0,
     }
-    assert f'href="/runs/{run}/case?id=c3&amp;sample=1"' in app.get("/calibration").text
+    assert f'href="/runs/{run}/case?id=c3&amp;sample=1&amp;back=%2Fcalibration"' in app.get("/calibration").text
 
 
 def test_a_scale_gets_a_matrix_of_its_levels(folder, server, serve):

@@ -12,8 +12,8 @@ import uvicorn
 from model_server import score, verdict
 
 import markscheme
+from markscheme.web.access import Access
 from markscheme.web.app import create_app
-from markscheme.web.guard import Access
 from markscheme.web.views.project_view import ProjectView
 
 MARKUP = '<img src=x onerror="document.title=1"><script>document.title=2</script></div></textarea>{{ 7*7 }} & "so"'
@@ -67,7 +67,7 @@ class App(Client):
         self._thread.start()
 
     def stop(self):
-        self._app.state.launcher.close()
+        self._app.state.runner.close()
         self._server.should_exit = self._server.force_exit = True
         self._thread.join()
 

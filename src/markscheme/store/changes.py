@@ -10,7 +10,7 @@ from markscheme.store.schema import draws, judgments, runs, settlements
 
 
 def state_of(db: Database, run: Run) -> str:
-    """Changes with the run's answers, and with what checks and judges made of them."""
+    """Changes with the run's answers, and with their judgments by checks and judges."""
     ((status, updates),) = db.rows(sa.select(runs.c.status, runs.c.updates).where(runs.c.id == run.id))
     state = [run.total, updates]
     if status == "running":  # or was killed, and will stay as it is
@@ -19,6 +19,6 @@ def state_of(db: Database, run: Run) -> str:
 
 
 def state_around(db: Database, run: Run) -> str:
-    """Changes with what else a result rests on: fresh samples, and samples drawn for people."""
-    settled = db.rows(sa.select(settlements.c.body).where(settlements.c.candidate == run.id))
-    return digest([sorted(body for (body,) in settled), db.scalar(sa.select(sa.func.count()).select_from(draws))])
+    """Changes with the other inputs of a result: resamples, and samples drawn for people to label."""
+    confirmations = db.rows(sa.select(settlements.c.body).where(settlements.c.candidate == run.id))
+    return digest([sorted(body for (body,) in confirmations), db.scalar(sa.select(sa.func.count()).select_from(draws))])

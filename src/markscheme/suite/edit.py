@@ -43,7 +43,7 @@ def save_grader(path: Path, version: str, name: str, changes: Mapping[str, Any])
         text, document = _with_grader(data.decode("utf-8-sig"), path, name, changes)
         load_suite(load_config(path, document))
         try:
-            _replace(path, mark + text.encode(), version)
+            replace_file(path, mark + text.encode(), version)
         except OSError as error:
             raise MarkschemeError(f"{shown_path(path)} cannot be written: {error.strerror or error}.") from None
 
@@ -99,7 +99,7 @@ def _unchanged(path: Path, version: str) -> bytes:
     return data
 
 
-def _replace(path: Path, data: bytes, version: str) -> None:
+def replace_file(path: Path, data: bytes, version: str) -> None:
     target = path.resolve()  # a link stays a link
     if not os.access(target, os.W_OK):  # a rename would get past this
         raise PermissionError("it is read-only")

@@ -21,7 +21,7 @@ class NotInText(Exception):
 
 @dataclass
 class _Node:
-    """The parser's nodes will not do: they give an alias the place of its anchor."""
+    """The parser's nodes cannot be used: they give an alias the place of its anchor."""
 
     start: int
     end: int
@@ -85,7 +85,7 @@ class _Writer:
         # A comment after the old value stays on the first line, where it cannot become part of a block of text.
         end = old.end if self.parent.flow else self._line_end(old.end)
         lines = [first + self.text[old.end : end], *more]
-        return self._put(key.start, end, self._rescued(key, old) + self.newline.join(lines))
+        return self._put(key.start, end, self._kept_comments(key, old) + self.newline.join(lines))
 
     def add(self, name: str, value: Any) -> str:
         entries = self.parent.entries()
@@ -105,16 +105,16 @@ class _Writer:
     def remove(self, place: int) -> str:
         entries = self.parent.entries()
         key, old = entries[place]
-        rescued = self._rescued(key, old)
+        comments = self._kept_comments(key, old)
         if self.parent.flow:
             if comma := re.match(r"\s*, *", self.text[old.end :]):
-                return self._put(key.start, old.end + comma.end(), rescued)
+                return self._put(key.start, old.end + comma.end(), comments)
             start = key.start
             if place and self.text[entries[place - 1][1].end : start].strip() == ",":
                 start = entries[place - 1][1].end
-            return self._put(start, old.end, rescued and f" {rescued}")
+            return self._put(start, old.end, comments and f" {comments}")
         end = self._line_end(old.end)
-        if kept := (rescued + self.text[old.end : end].strip()).rstrip():
+        if kept := (comments + self.text[old.end : end].strip()).rstrip():
             return self._put(key.start, end, kept)
         return self._put(key.start - self._column(key.start), end + len(self.newline), "")
 
@@ -135,8 +135,8 @@ class _Writer:
     def _line_end(self, at: int) -> int:
         return found.start() if (found := _BREAK.search(self.text, at)) else len(self.text)
 
-    def _rescued(self, key: _Node, old: _Node) -> str:
-        """The comments inside a value that is going, each as a line to stand above its key."""
+    def _kept_comments(self, key: _Node, old: _Node) -> str:
+        """The comments inside a value that is replaced or removed, each as a line to put above its key."""
         comments, at = [], key.end
         for start, end in (*self._scalars(old), (old.end, old.end)):
             comments += re.findall(r"#[^\r\n]*", self.text[at:start])

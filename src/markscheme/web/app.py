@@ -1,4 +1,4 @@
-"""Puts the app together, and turns errors into answers."""
+"""Puts the app together, and turns errors into responses."""
 
 import contextlib
 import importlib
@@ -19,11 +19,12 @@ from markscheme.reports.html.environment import stylesheet
 from markscheme.store.database import StoreError
 from markscheme.suite.edit import Conflict
 from markscheme.web import pages, routes
+from markscheme.web.access import Access, AccessMiddleware
 from markscheme.web.background_run import BackgroundRunner
-from markscheme.web.guard import Access, Guard
-from markscheme.web.replies import TEMPLATES, Json, page, wants_json
+from markscheme.web.responses import TEMPLATES, Json, render_page, wants_json
+from markscheme.web.views.case_list import case_list
 from markscheme.web.views.project_view import ProjectView
-from markscheme.web.views.run_list import case_list, run_list
+from markscheme.web.views.run_list import run_list
 
 _STATUS = {NotFound: 404, Conflict: 409, NotComparable: 409, StoreError: 503}
 _HTTP = {404: "There is nothing at this address.", 405: "This address does not take that method."}
@@ -45,14 +46,14 @@ def create_app(view: ProjectView, access: Access) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         lifespan=lifespan,
     )
-    app.state.view, app.state.launcher = view, BackgroundRunner(view)
+    app.state.view, app.state.runner = view, BackgroundRunner(view)
     app.include_router(routes.router)
     app.include_router(pages.router)
     app.add_route("/static/style.css", lambda request: Response(stylesheet(), media_type="text/css"))
     app.mount("/static", StaticFiles(packages=[("markscheme.web", "static")]))
     for kind in (MarkschemeError, RequestValidationError, HTTPException, Exception):
-        app.add_exception_handler(kind, _explain)
-    app.add_middleware(Guard, access=access)
+        app.add_exception_handler(kind, _error_response)
+    app.add_middleware(AccessMiddleware, access=access)
     return app
 
 
@@ -70,7 +71,7 @@ def _warm_up(view: ProjectView) -> None:
         importlib.import_module(name)
 
 
-def _explain(request: Request, error: Exception) -> Response:
+def _error_response(request: Request, error: Exception) -> Response:
     status, message, field, headers = 500, "This is a fault in markscheme. Its terminal has the details.", None, None
     if isinstance(error, RequestValidationError):
         error = _invalid(error.errors())
@@ -82,7 +83,7 @@ def _explain(request: Request, error: Exception) -> Response:
     if wants_json(request):
         return Json({"error": message, "field": field}, status, headers)
     title = {400: "That cannot be shown", 500: "Something went wrong"}.get(status, HTTPStatus(status).phrase)
-    return page(request.app.state.view, "error.html", status, heading=title, message=message)
+    return render_page(request.app.state.view, "error.html", status, heading=title, message=message)
 
 
 def _invalid(errors: Any) -> MarkschemeError:

@@ -1,4 +1,4 @@
-"""The process that `launching` starts: one order in, then a line of JSON out for each piece of news."""
+"""The process behind a background run. It reads one request, and writes a line of JSON for each event."""
 
 import contextlib
 import dataclasses
@@ -7,78 +7,62 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable
 from typing import Any
 
-from markscheme.analysis.results import Comparison, Result
+from markscheme.analysis.results import Result
 from markscheme.api.comparisons.rejudge import rejudge
 from markscheme.api.comparisons.run import run
 from markscheme.api.project import Project
 from markscheme.core.errors import MarkschemeError
-from markscheme.runner.progress import OnProgress
-from markscheme.web.background_run import GRACE_SECONDS, RunOrder
+from markscheme.runner.progress import Progress
+from markscheme.web.background_run import GRACE_SECONDS
 
-_STOPPED = {"state": "stopped", "message": "What was done is stored. Resume to go on; no call is paid for twice."}
+_STOPPED = {"state": "stopped", "message": "The work so far is stored. If you resume, no call is paid for twice."}
 
 
 def main() -> None:
-    # The pipes are ours alone: the user's code reads nothing, and what it prints goes to standard error.
-    orders, news = os.fdopen(os.dup(0), "rb", buffering=0), os.dup(1)
+    # The user's code must not use these pipes: it reads nothing, and what it prints goes to standard error.
+    requests, events = os.fdopen(os.dup(0), "rb", buffering=0), os.dup(1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    request = json.loads(orders.readline())
+    request = json.loads(requests.readline())
+    ended = threading.Event()
 
-    def tell(what: dict[str, Any]) -> None:
-        with contextlib.suppress(OSError):  # nobody is listening any more
-            os.write(news, json.dumps(what).encode() + b"\n")
+    def send(event: dict[str, Any]) -> None:
+        with contextlib.suppress(OSError):  # the server has ended
+            os.write(events, json.dumps(event).encode() + b"\n")
 
-    def stop_when_told() -> None:
-        orders.read()
+    def report(progress: Progress) -> None:
+        send(dataclasses.asdict(progress))
+
+    def stop_when_input_closes() -> None:
+        requests.read()
         if not ended.is_set():
             os.kill(os.getpid(), signal.SIGINT)
         time.sleep(GRACE_SECONDS)
-        _leave(ended, tell)
+        # The user's code has not returned. The store is safe against this exit, as against any crash.
+        if not ended.is_set():
+            send(_STOPPED)
+        os._exit(3)
 
-    ended = threading.Event()
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a server in the background passes on "ignore"
     try:
-        threading.Thread(target=stop_when_told, daemon=True).start()
-        project, order = Project(request["path"], request["db"]), RunOrder.read(request["order"])
-        ending = _ending(_carry_out(project, order, lambda progress: tell(dataclasses.asdict(progress))))
+        threading.Thread(target=stop_when_input_closes, daemon=True).start()
+        project, arguments = Project(request["path"], request["db"]), request["arguments"]
+        ending = _ending((rejudge if "run" in arguments else run)(project=project, progress=report, **arguments))
     except KeyboardInterrupt:
         ending = _STOPPED
     except MarkschemeError as error:
         ending = {"state": "failed", "message": str(error)}
     ended.set()
-    tell(ending)
-
-
-def _leave(ended: threading.Event, tell: Callable[[dict[str, Any]], None]) -> None:
-    """The user's code will not let go. The store is safe against this, as against any crash."""
-    if not ended.is_set():
-        tell(_STOPPED)
-    os._exit(3)
-
-
-def _carry_out(project: Project, order: RunOrder, progress: OnProgress) -> Result:
-    if order.rejudge:
-        options = order.model_dump(include={"fresh", "budget", "concurrency"})
-        return rejudge(order.rejudge, project=project, progress=progress, **options)
-    return run(project, progress=progress, **order.model_dump(exclude={"rejudge"}))
+    send(ending)
 
 
 def _ending(result: Result) -> dict[str, Any]:
     if result.stopped:
-        return {"state": "stopped", "message": result.stopped}
-    item = next(item for item in result.gated if item.verdict == result.verdict)
-    shown = (item.candidate_run, item.baseline_run) if isinstance(item, Comparison) else (item.id, None)
-    return {
-        "state": "finished",
-        "message": item.summary,
-        "verdict": item.verdict,
-        "run": shown[0],
-        "baseline": shown[1],
-    }
+        unfinished = any(item.status != "finished" for item in result.runs)
+        return {"state": "stopped", "message": result.stopped, "unfinished": unfinished}
+    return {"state": "finished"}
 
 
 if __name__ == "__main__":

@@ -13,8 +13,8 @@ import uvicorn
 
 from markscheme.api.project import Project
 from markscheme.core.errors import MarkschemeError
+from markscheme.web.access import Access
 from markscheme.web.app import create_app
-from markscheme.web.guard import Access
 from markscheme.web.views.project_view import ProjectView
 
 
@@ -34,7 +34,7 @@ def serve(project: Project, host: str, port: int, token: str | None, announce: C
         name = ("::1" if bound.version == 6 else "127.0.0.1") if bound.is_unspecified else host
         # uvicorn raises the signal again once it has shut down. Either one is an ordinary end.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        with contextlib.suppress(KeyboardInterrupt), contextlib.closing(app.state.launcher):
+        with contextlib.suppress(KeyboardInterrupt), contextlib.closing(app.state.runner):
             announce(f"http://{f'[{name}]' if ':' in name else name}:{port}/" + (f"?token={made}" if made else ""))
             uvicorn.Server(config).run([listener])
 

@@ -20,6 +20,7 @@ from markscheme.runner.engine import Engine, Options, RunContext, Usable
 from markscheme.store import runs
 from markscheme.store.records import records_of
 from markscheme.suite.suite import Suite, load_suite
+from markscheme.suite.unsent_rubric import unsent_rubric
 from markscheme.usercode import FunctionResult
 from markscheme.variants.base import make_attempt
 
@@ -98,25 +99,26 @@ def prompt_of(named: NamedGrader) -> JudgePrompt:
         judge_prompt=rubric.template if rubric else None,
         system_prompt=rubric.system if rubric else grader.fixed_prompt,
         reference_keys=list(rubric.reference_keys) if rubric else [],
+        notes=[f"{message} {fix}" for message, fix in unsent_rubric(named)],
     )
 
 
 async def try_judge(workspace: Workspace, named: NamedGrader, subject: Subject, send: bool) -> JudgePrompt:
-    """Goes through the grader itself, so these are the very requests of a run."""
-    prompt, listener = prompt_of(named), _Listener()
-    judgments = [item for item in await named.grade(subject, listener) if item.problem != _NOT_SENT]
-    notes: list[str] = []
-    if send and listener.requests and named.judge:
+    """Goes through the grader itself, so these are exactly the requests that a run sends."""
+    prompt, recorder = prompt_of(named), _RequestRecorder()
+    judgments = [item for item in await named.grade(subject, recorder) if item.problem != _NOT_SENT]
+    notes = list(prompt.notes)
+    if send and recorder.requests and named.judge:
         async with Engine(None, workspace.root, Options(), [named.judge]) as engine:
             try:
                 judgments = await named.grade(subject, RunContext(engine, "test", notes))
             except Stop as stop:
                 raise MarkschemeError(str(stop)) from None
-    return prompt.model_copy(update={"requests": listener.requests, "judgments": judgments, "notes": notes})
+    return prompt.model_copy(update={"requests": recorder.requests, "judgments": judgments, "notes": notes})
 
 
-class _Listener:
-    """Services that write down each request and send none."""
+class _RequestRecorder:
+    """Services that record each request and send none."""
 
     def __init__(self) -> None:
         self.requests: list[list[dict[str, Any]]] = []

@@ -12,6 +12,7 @@ from markscheme.reports.html.environment import environment, stylesheet
 from markscheme.store.database import Database
 
 _MOST_OF_A_KIND = 50
+_POLICY = "default-src 'none'; style-src 'sha256-{}'; img-src data:; base-uri 'none'; form-action 'none'"
 
 
 def render(db: Database, result: Result, listing: Listing) -> str:
@@ -27,7 +28,7 @@ def render(db: Database, result: Result, listing: Listing) -> str:
             counts=counts,
             cases=cases,
             style=Markup(style),
-            policy=f"default-src 'none'; style-src 'sha256-{_hash(style)}'; base-uri 'none'; form-action 'none'",
+            policy=_POLICY.format(_hash(style)),
         )
     )
 

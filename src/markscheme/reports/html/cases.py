@@ -1,12 +1,12 @@
-"""The cases of a run as a reader goes through them: what became of each, worst first."""
+"""The cases of a run as they are listed: the result of each, worst first."""
 
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any, Literal, get_args
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, SkipValidation
+from pydantic.json_schema import SkipJsonSchema
 
 from markscheme.analysis.pairing import Pairing
 from markscheme.analysis.results import Comparison, Result, Value
@@ -16,30 +16,30 @@ from markscheme.core.errors import not_found
 from markscheme.core.jsontext import as_text
 from markscheme.core.plan import MetricSpec, Plan, Run
 from markscheme.core.text import clipped
-from markscheme.core.values import Graded, Outcome, Record
+from markscheme.core.values import Attempt, Graded, Outcome, Record
 from markscheme.store.database import Database
 from markscheme.store.derived import load_scored
 from markscheme.store.records import read_records
-from markscheme.store.search import answers_holding, inputs_holding
 
 Kind = Literal[
     "red line", "newly failing", "worse", "pending", "newly passing", "failing", "passing", "scored", "not compared"
 ]
 KINDS: tuple[Kind, ...] = get_args(Kind)
-_ALONE: tuple[Kind, ...] = ("red line", "failing", "pending", "passing", "scored")  # with no baseline, a fail is news
-Mark = Outcome | Literal["scored"]  # `scored` where no grader decides, so that there is nothing to pass
+_ALONE: tuple[Kind, ...] = ("red line", "failing", "pending", "passing", "scored")  # the order with no baseline
+ShownVerdict = Outcome | Literal["scored"]  # `scored` where no grader decides, so that there is nothing to pass
 _CHARS = 2000
 
 
 class Answer(Value):
     """One run's side of a case. Of several samples, the candidate shows its worst and the baseline its best."""
 
-    verdict: Mark
+    verdict: ShownVerdict
     passes: int
     samples: int
     sample: int | None = Field(description="None where the case has not been answered.")
     text: str
     clipped: bool
+    attempt: SkipJsonSchema[SkipValidation[Attempt | None]] = Field(None, exclude=True)  # whole, for pages
 
 
 class CaseRow(Value):
@@ -50,10 +50,11 @@ class CaseRow(Value):
     baseline: Answer | None
     candidate: Answer
     reasons: list[tuple[str, str]] = Field(description="Each grader at fault, and what it said.")
+    whole_input: SkipJsonSchema[Any] = Field(None, exclude=True)  # for pages
 
 
 class Listing:
-    """One run's cases, alone or beside a baseline's. A case is known here by its row in the candidate's sheet."""
+    """One run's cases, alone or beside a baseline's. A case is known here by its row in the candidate's table."""
 
     def __init__(
         self, candidate: ScoredRun, baseline: ScoredRun | None = None, comparison: Comparison | None = None
@@ -81,7 +82,7 @@ class Listing:
                 ("red line", self._named(comparison.new_red_lines)),
                 ("newly failing", self._named(comparison.newly_failing)),
                 ("worse", self._named(comparison.worse)),
-                ("pending", (table.verdicts == PENDING) | self._across(self.baseline.table.verdicts == PENDING)),
+                ("pending", (table.verdicts == PENDING) | self.from_baseline(self.baseline.table.verdicts == PENDING)),
                 ("newly passing", self._named(comparison.newly_passing)),
             ]
         decided = table.columns["pass_rate"].applies if "pass_rate" in table.columns else self._none()
@@ -110,24 +111,8 @@ class Listing:
         if grader not in self.graders:
             raise not_found("grader", grader, self.graders)
         measure = self.candidate.run.plan.metrics[grader]
-        flags = _short_of_best(self.table, grader, measure)
-        return flags | self._across(_short_of_best(self.baseline.table, grader, measure)) if self.baseline else flags
-
-    def holding(self, db: Database, text: str) -> Flags:
-        """The cases with this text in their id, their input or an answer."""
-        table, old, folded = self.table, self.baseline, text.lower()
-        with ThreadPoolExecutor() as pool:  # the database does the work, so these run side by side
-            now, inputs = (
-                pool.submit(answers_holding, db, self.candidate.run, text),
-                pool.submit(inputs_holding, db, text),
-            )
-            flags = np.array([folded in id.lower() for id in table.ids], bool)
-            if old:
-                flags |= self._across(np.isin(old.table.positions, answers_holding(db, old.run, text)))
-        flags |= np.isin(table.positions, now.result())
-        if len(rest := np.flatnonzero(~flags)) and (found := set(map(str.encode, inputs.result()))):
-            flags[rest] = [revision in found for revision in table.revisions[rest].tolist()]
-        return flags
+        flags = _below_best(self.table, grader, measure)
+        return flags | self.from_baseline(_below_best(self.baseline.table, grader, measure)) if self.baseline else flags
 
     def in_order(self, flags: Flags) -> Ints:
         rows = np.flatnonzero(flags)
@@ -153,18 +138,18 @@ class Listing:
         return np.zeros(len(self.table), bool)
 
     def _named(self, cases: list[str]) -> Flags:
-        """A comparison lists cases in the sheet's order, so one pass finds them all."""
+        """A comparison lists cases in the table's order, so one pass finds them all."""
         flags, row = self._none(), -1
         for case in cases:
             flags[row := self.table.ids.index(case, row + 1)] = True
         return flags
 
-    def _across(self, flags: Flags) -> Flags:
+    def from_baseline(self, flags: Flags) -> Flags:
         """From the baseline's rows to the candidate's. A case with no partner, -1, gets the False at the end."""
         return np.append(flags, False)[self.partners]
 
 
-def _short_of_best(table: ScoreTable, name: str, measure: MetricSpec) -> Flags:
+def _below_best(table: ScoreTable, name: str, measure: MetricSpec) -> Flags:
     if (column := table.columns.get(name)) is None:
         return np.zeros(len(table), bool)
     best = measure.low if measure.direction == "lower" else measure.high
@@ -180,6 +165,7 @@ def _row(record: Record, kind: Kind, before: Record | None, plan: Plan) -> CaseR
         kind=kind,
         tags=list(record.case.tags),
         input=clipped(as_text(record.case.input)),
+        whole_input=record.case.input,
         baseline=answer_of(before, best, plan) if before else None,
         candidate=answer_of(record, worst, plan),
         reasons=[(grader, clipped(reason)) for grader, reason in (faults(worst, plan, best) if worst else [])],
@@ -189,14 +175,15 @@ def _row(record: Record, kind: Kind, before: Record | None, plan: Plan) -> CaseR
 def answer_of(record: Record, shown: Graded | None, plan: Plan, most: int = _CHARS) -> Answer:
     result, text = case_result(record, plan), shown.attempt.answer if shown else ""
     return Answer(
-        verdict=mark(result.verdict, result.values),
+        verdict=shown_verdict(result.verdict, result.values),
         passes=result.passes,
         samples=plan.samples.n,
         sample=shown.attempt.sample if shown else None,
         text=text[:most],
         clipped=len(text) > most,
+        attempt=shown.attempt if shown else None,
     )
 
 
-def mark(verdict: Outcome, values: Mapping[str, Any]) -> Mark:
+def shown_verdict(verdict: Outcome, values: Mapping[str, Any]) -> ShownVerdict:
     return "scored" if verdict == "pass" and "pass_rate" not in values else verdict

@@ -9,7 +9,7 @@ Pieces = list[tuple[str, bool]]  # the whole text in order, each piece with whet
 
 _TOKEN = re.compile(rf"[^\W{CJK}]+|\s+|.", re.DOTALL)
 _MOST_TOKENS = 12_000  # the table takes a bit for each pair of tokens
-_ISLAND = 3
+_SHORTEST_MATCH = 3
 
 
 def differences(before: str, after: str) -> tuple[Pieces, Pieces]:
@@ -19,20 +19,10 @@ def differences(before: str, after: str) -> tuple[Pieces, Pieces]:
     middles = old[head : len(old) - tail], new[head : len(new) - tail]
     pairs = [(n, n) for n in range(head)] + [(-n - 1, -n - 1) for n in range(tail)]
     if max(map(len, middles)) <= _MOST_TOKENS:
-        pairs += [(head + i, head + j) for i, j in _without_islands(_common(*middles), middles[0])]
+        pairs += [(head + i, head + j) for i, j in _without_short_matches(_common(*middles), middles[0])]
     for i, j in pairs:
         old_changed[i] = new_changed[j] = False
     return _pieces(old, old_changed), _pieces(new, new_changed)
-
-
-def between(pieces: Pieces, start: int, end: int) -> Pieces:
-    """The part of a marked text from one character to another."""
-    found, at = [], 0
-    for text, changed in pieces:
-        if part := text[max(0, start - at) : max(0, end - at)]:
-            found.append((part, changed))
-        at += len(text)
-    return found
 
 
 def _shared_ends(old: list[str], new: list[str]) -> tuple[int, int]:
@@ -78,13 +68,13 @@ def _with_spaces(pairs: list[tuple[int, int]], old: list[str], new: list[str]) -
     return found
 
 
-def _without_islands(pairs: list[tuple[int, int]], old: list[str]) -> list[tuple[int, int]]:
-    """A lone `the` or comma in the middle of a rewrite is shared by chance, and only chops the marks up."""
+def _without_short_matches(pairs: list[tuple[int, int]], old: list[str]) -> list[tuple[int, int]]:
+    """A lone `the` or comma in the middle of a rewrite is shared by chance, and only splits the marks."""
     kept = []
     for _, group in groupby(enumerate(pairs), lambda item: (item[1][0] - item[0], item[1][1] - item[0])):
         stretch = [pair for _, pair in group]
         words = [old[i] for i, _ in stretch if not old[i].isspace()]
-        if len(words) > 1 or len("".join(words)) > _ISLAND:
+        if len(words) > 1 or len("".join(words)) > _SHORTEST_MATCH:
             kept += stretch
     return kept
 

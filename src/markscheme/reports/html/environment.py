@@ -1,26 +1,28 @@
-"""The templates' surroundings, for the one-file report and the web app alike."""
+"""The template environment that the one-file report and the web app share."""
 
-import json
 import re
 from datetime import datetime
 from importlib import resources
-from typing import Any
 
 import jinja2
 from markupsafe import Markup, escape
 
 from markscheme.analysis import figures
+from markscheme.analysis.results import Change
 from markscheme.core.jsontext import as_text
 from markscheme.core.plan import Plan
 from markscheme.core.text import counted, listed, shorten
 from markscheme.reports import tables
 from markscheme.reports.html import plots
-from markscheme.reports.html.differences import between, differences
+from markscheme.reports.html.conversation import call_difference, turns_of
+from markscheme.reports.html.differences import differences
+from markscheme.reports.html.markdown import is_embedded_image
+from markscheme.reports.html.text import indented, pretty, show, show_pair
 
 _TONES = {
     "good": ("ok", "pass", "passing", "newly passing", "supported"),
     "bad": ("regressed", "fail", "failing", "newly failing", "worse", "red line", "unsupported"),
-    "doubt": ("inconclusive", "pending", "unknown", "unfinished", "stopped", "stopped early", "not comparable"),
+    "warning": ("inconclusive", "pending", "unknown", "unfinished", "stopped", "stopped early", "not comparable"),
 }
 
 
@@ -31,7 +33,8 @@ def environment(*packages: str) -> jinja2.Environment:
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     helpers = (figures.figure, figures.percent, figures.p_value, figures.dollars, counted, listed, shorten, as_text)
-    made.globals.update({helper.__name__: helper for helper in (*helpers, differences, between, settings_changed)})
+    reading = (differences, show, show_pair, indented, turns_of, call_difference, is_embedded_image)
+    made.globals.update({helper.__name__: helper for helper in (*helpers, *reading, settings_changed, standing)})
     made.globals.update(tables=tables, plots=plots)
     made.filters.update(sentence=sentence, tone=tone, moment=moment, pretty=pretty, thousands="{:,}".format)
     return made
@@ -51,14 +54,16 @@ def tone(word: str | None) -> str:
     return next((name for name, words in _TONES.items() if word in words), "plain")
 
 
+def standing(change: Change) -> tuple[str, str]:
+    """The word for a metric's change, and the style sheet's name for its tone."""
+    word, name = tables.standing(change)
+    return word, name if name in ("good", "bad", "plain", "quiet") else "warning"
+
+
 def moment(stamp: str) -> Markup:
     """In UTC. The web app's script turns it into the reader's own time."""
     at = datetime.fromisoformat(stamp)
     return Markup('<time datetime="{}">{}</time>').format(at.isoformat(timespec="seconds"), f"{at:%Y-%m-%d %H:%M} UTC")
-
-
-def pretty(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)
 
 
 def settings_changed(baseline: Plan, candidate: Plan) -> dict[str, tuple[str, str]]:

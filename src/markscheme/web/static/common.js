@@ -25,21 +25,21 @@ export function element(tag, className, ...children) {
 }
 
 // With no message, the box is hidden. Our messages put names in backticks.
-export function say(box, message, urgent = true) {
+export function showMessage(box, message, urgent = true) {
   box.hidden = !message;
   const pieces = (message ?? "").split(/`([^`\n]+)`/);
   box.replaceChildren(...pieces.map((piece, n) => (n % 2 ? element("code", "", piece) : piece)));
   if (message && urgent) box.scrollIntoView({ block: "nearest" });
 }
 
-// Runs the work with the button held down, and shows in the box why it failed, if it does.
-export async function attempt(button, box, work) {
-  say(box);
+// Runs the work with the button disabled, and shows in the box why it failed, if it does.
+export async function runAction(button, box, work) {
+  showMessage(box);
   button.disabled = true;
   try {
     await work();
   } catch (error) {
-    say(box, error.message);
+    showMessage(box, error.message);
   } finally {
     button.disabled = false;
   }
@@ -51,10 +51,24 @@ export function sendReview(form, label, reviewer) {
   return api("POST", "/reviews", { run, case: id, sample: Number(sample), grader, label, reviewer, reason });
 }
 
-for (const input of all("input[name=reviewer]")) {
-  input.value = localStorage.getItem("reviewer") ?? "";
-  input.addEventListener("input", () => localStorage.setItem("reviewer", input.value));
+// The name is given once in a browser. It is a cookie, since the server needs it to pick this person's next answer.
+const savedReviewer = () => decodeURIComponent(document.cookie.match(/(?:^|; )reviewer=([^;]*)/)?.[1] ?? "");
+function saveReviewer(name) {
+  document.cookie = `reviewer=${encodeURIComponent(name.trim())}; path=/; max-age=31536000; samesite=strict`;
 }
+for (const input of all("input[name=reviewer]")) {
+  input.value = input.defaultValue = savedReviewer();
+  input.addEventListener("input", () => saveReviewer(input.value));
+}
+
+const raw = one("#raw");
+if (raw) {
+  raw.checked = localStorage.getItem("raw") === "true";
+  raw.addEventListener("change", () => localStorage.setItem("raw", raw.checked));
+}
+
+// A browser may keep a whole page in memory for Back, and what that page shows may no longer be true.
+addEventListener("pageshow", (event) => event.persisted && location.reload());
 
 const local = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 for (const time of all("time")) {
@@ -64,6 +78,9 @@ for (const time of all("time")) {
 
 for (const form of all("form[data-auto]")) {
   for (const select of all("select", form)) select.addEventListener("change", () => form.requestSubmit());
+  form.addEventListener("formdata", ({ formData }) => {
+    for (const [name, value] of [...formData]) if (value === "") formData.delete(name);
+  });
 }
 
 function move(step) {
@@ -75,9 +92,9 @@ function move(step) {
   row?.scrollIntoView({ block: "nearest" });
 }
 
-// A control with `data-key` is worked by that one key, except while something is being typed.
+// A control with `data-key` is operated by that one key, except while something is being typed.
 document.addEventListener("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
+  if (event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
   if (event.target.matches("input:not([type=checkbox]), textarea, select")) {
     if (event.key === "Escape") event.target.blur();
     return;
@@ -85,7 +102,7 @@ document.addEventListener("keydown", (event) => {
   const control = all("[data-key]").find((item) => item.dataset.key === event.key && !item.closest("[hidden]"));
   if (event.key === "j" || event.key === "k") move(event.key === "j" ? 1 : -1);
   else if (event.key === "x") event.target.closest("[data-row]")?.querySelector("[type=checkbox]")?.click();
-  else if (control?.matches("input")) control.focus();
+  else if (control?.matches("input:not([type=checkbox])")) control.focus();
   else if (control && !event.repeat) control.click();
   else return;
   event.preventDefault();

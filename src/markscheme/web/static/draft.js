@@ -1,6 +1,6 @@
 // The judge's form, read as a draft. Testing and saving both send what `draft()` gives.
 
-import { all, api, commaList, one, say } from "./common.js";
+import { all, api, commaList, one, showMessage } from "./common.js";
 
 export const form = one("#draft");
 export const isSaved = "saved" in form.dataset;
@@ -80,7 +80,7 @@ export async function loadDefaults() {
   }
   if (mine !== asked) return;
   defaults = loaded;
-  say(one("#no-defaults"), failure, false);
+  showMessage(one("#no-defaults"), failure, false);
   show();
   if (loaded) form.dispatchEvent(new CustomEvent("defaults", { detail: loaded }));
 }
@@ -93,12 +93,29 @@ export function markField(name) {
   field.focus();
 }
 
+// An edited prompt that holds the rubric's text once keeps following the rubric. This is the text around it.
+let aroundRubric = null;
+
+function findRubric() {
+  const rubric = fields.rubric.value.trim();
+  const parts = own.judge_prompt && rubric ? fields.judge_prompt.value.split(rubric) : [];
+  aroundRubric = parts.length === 2 ? parts : null;
+}
+
+function copyRubric() {
+  const rubric = fields.rubric.value.trim();
+  // Braces would be read as a template. The server then says that the prompt lacks the rubric.
+  if (own.judge_prompt && aroundRubric && !/\{[{%#]/.test(rubric)) fields.judge_prompt.value = aroundRubric.join(rubric);
+}
+
 let waiting;
 form.addEventListener("input", ({ target }) => {
   target.ariaInvalid = null;
   if (PROMPTS.includes(target.name)) {
     own[target.name] = target.value !== (defaults?.[target.name] ?? "");
+    findRubric();
   } else {
+    if (target.name === "rubric") copyRubric();
     clearTimeout(waiting);
     waiting = setTimeout(loadDefaults, 200);
   }
@@ -115,3 +132,4 @@ for (const button of all("[data-reset]")) {
 }
 
 show();
+findRubric();

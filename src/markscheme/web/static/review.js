@@ -1,26 +1,34 @@
-import { api, attempt, one, say, sendReview } from "./common.js";
+// Labelling one answer after another, by mouse or keyboard.
+
+import { all, api, one, runAction, sendReview, showMessage } from "./common.js";
 
 const [error, reviewer, last] = [one("#error"), one("#reviewer"), one("#last")];
-let previous = null; // the desk as it was before the last label or skip
+let previous = null; // the item as it was before the last label or skip
 let busy = false;
+let typed = ""; // the keys of a label such as 10, so far
 
-async function nextDesk(address) {
+async function load(address) {
   const response = await fetch(address);
-  const desk = one("#desk", new DOMParser().parseFromString(await response.text(), "text/html"));
-  if (!desk) return location.assign(address); // that page says what is wrong
-  previous = { desk: one("#desk"), address: location.href };
-  previous.desk.replaceWith(desk);
+  const item = one("#item", new DOMParser().parseFromString(await response.text(), "text/html"));
+  if (!item) return location.assign(address); // that page says what is wrong
+  show(item, address);
+}
+
+function show(item, address) {
+  one("#item").replaceWith(item);
   history.replaceState(null, "", address);
+  setTyped("");
   scrollTo(0, 0);
 }
 
 // A key pressed while the next answer loads must not label the one that is still on the screen.
-async function alone(button, work) {
+async function moveOn(button, work) {
   if (busy) return;
   busy = true;
-  await attempt(button, error, async () => {
+  const before = { item: one("#item"), address: location.href };
+  await runAction(button, error, async () => {
     one("span", last).textContent = await work();
-    last.hidden = false;
+    [previous, last.hidden] = [before, false];
   });
   busy = false;
 }
@@ -37,47 +45,71 @@ async function label(button) {
     if (failure.status === 400) form.elements.reason.focus();
     throw failure;
   }
-  await nextDesk(location.href);
+  // For "Go back": the label is shown, and its reason is not sent again with another label.
+  form.reset();
+  for (const other of all("[data-label]", form)) other.ariaPressed = String(other === button);
+  await load(location.href);
   return `Labelled ${button.dataset.label.replaceAll("_", " ")}.`;
 }
 
 async function skip() {
   const address = new URL(location.href);
   address.searchParams.set("skip", Number(address.searchParams.get("skip")) + 1);
-  await nextDesk(address);
+  await load(address);
   return "Skipped.";
 }
 
 document.addEventListener("click", (event) => {
+  if (event.detail > 1) return; // the second click of a double click would land on the next answer
   const button = event.target.closest("button");
-  if (button?.matches("[data-label]")) alone(button, () => label(button));
-  if (button?.matches("#skip")) alone(button, skip);
+  if (button?.matches("[data-label]")) moveOn(button, () => label(button));
+  if (button?.matches("#skip")) moveOn(button, skip);
 });
 
 one("button", last).addEventListener("click", () => {
   if (busy) return;
-  one("#desk").replaceWith(previous.desk);
-  history.replaceState(null, "", previous.address);
+  show(previous.item, previous.address);
   last.hidden = true;
-  say(error);
+  showMessage(error);
 });
 
-// Enter in a text field hands the keys back to the labels.
-document.addEventListener("keydown", (event) => {
-  if (event.key === "Enter" && !event.isComposing && event.target.matches("#reviewer, #question input")) {
+const labelsBeginning = (keys) => all("[data-keys]").filter((button) => button.dataset.keys.startsWith(keys));
+
+function setTyped(keys) {
+  typed = keys;
+  const whole = labelsBeginning(keys).some((button) => button.dataset.keys === keys);
+  const hint = `You typed ${keys}. Type the next digit${whole ? `, or press Enter for ${keys}` : ""}.`;
+  if (one("#typed-keys")) showMessage(one("#typed-keys"), keys && hint, false);
+}
+
+// A label is given as soon as the keys can mean no other. On a scale of 0 to 10, 1 waits for 0 or Enter.
+function onKey(event) {
+  if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
+  if (event.target.matches("input:not([type=checkbox]), textarea, select")) {
+    if (event.key !== "Enter" || !event.target.matches("#reviewer, #question input")) return;
     event.preventDefault();
-    event.target.blur();
+    return event.target.blur();
   }
-});
+  if (event.repeat || busy) return;
+  const confirms = event.key === "Enter" && typed !== "";
+  const keys = confirms ? typed : typed + event.key;
+  const possible = labelsBeginning(keys);
+  const exact = possible.find((button) => button.dataset.keys === keys);
+  const done = exact && (confirms || possible.length === 1);
+  setTyped(possible.length && !done ? keys : "");
+  if (possible.length) event.preventDefault();
+  if (done) exact.click();
+}
+document.addEventListener("keydown", onKey, { capture: true });
 
 const draw = one("#draw");
 draw?.addEventListener("submit", (event) => {
   event.preventDefault();
   const data = new FormData(draw);
-  if (!data.has("runs")) return say(error, "Tick at least one run.");
-  attempt(one("button", draw), error, async () => {
-    const order = { size: Number(data.get("size")), runs: data.getAll("runs"), grader: data.get("grader") || null };
-    await api("POST", "/sample", order);
+  if (!data.has("runs")) return showMessage(error, "Tick at least one run.");
+  runAction(one("button", draw), error, async () => {
+    const request = { size: Number(data.get("size")), runs: data.getAll("runs"), grader: data.get("grader") || null };
+    await api("POST", "/sample", request);
     location.reload();
   });
 });

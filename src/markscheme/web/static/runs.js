@@ -1,18 +1,8 @@
-import { all, api, attempt, commaList, one, say } from "./common.js";
+import { all, api, runAction, commaList, one, showMessage } from "./common.js";
+import { onClick, start } from "./job.js";
 
 const error = one("#error");
 
-function onClick(selector, work) {
-  for (const button of all(selector)) button.addEventListener("click", () => attempt(button, error, () => work(button)));
-}
-
-async function start(order) {
-  await api("POST", "/job", order);
-  location.assign("/");
-}
-
-onClick("[data-rejudge]", (button) => start({ rejudge: button.dataset.rejudge }));
-onClick("#stop", () => api("DELETE", "/job"));
 onClick("[data-pin]", async (button) => {
   await api("PUT", "/baseline", { run: button.dataset.pin || null });
   location.reload();
@@ -28,15 +18,14 @@ form?.addEventListener("submit", (event) => {
   event.preventDefault();
   const data = new FormData(form);
   const number = (name) => (data.get(name) === "" ? null : Number(data.get(name)));
-  if (!data.has("variants")) return say(error, "Tick at least one variant.");
-  attempt(one("button", form), error, () =>
+  if (!data.has("variants")) return showMessage(error, "Tick at least one variant.");
+  runAction(one("button", form), error, () =>
     start({
       variants: data.getAll("variants"),
       tags: commaList(data.get("tags")),
       limit: number("limit"),
       budget: number("budget"),
       fresh: data.has("fresh"),
-      resume: data.has("resume"),
     }),
   );
 });
@@ -47,6 +36,7 @@ let picked = JSON.parse(sessionStorage.getItem("picked") ?? "[]");
 function showPicks() {
   sessionStorage.setItem("picked", JSON.stringify(picked));
   for (const box of all("[name=pick]")) box.checked = picked.some((run) => run.id === box.value);
+  // By when the answers were given, so that grading a run again does not change its side.
   const [older, newer] = picked.toSorted((a, b) => a.started.localeCompare(b.started));
   const button = one("#compare");
   button.disabled = !newer;
@@ -70,26 +60,3 @@ for (const box of all("[name=pick]")) {
   });
 }
 if (one("#compare")) showPicks();
-
-async function watch() {
-  let job;
-  try {
-    job = await api("GET", "/job");
-  } catch (failure) {
-    return say(error, failure.message);
-  }
-  if (job.state !== "running" && job.state !== "stopping") return location.reload();
-  const { stage, done, total, calls, reused, failures, cost_usd: cost, waiting } = job.progress;
-  const count = (number) => number.toLocaleString("en");
-  const counts = [`${count(done)} of ${count(total)}`, `${count(calls)} model ${calls === 1 ? "call" : "calls"}`];
-  if (reused) counts.push(`${count(reused)} reused`);
-  if (failures) counts.push(`${count(failures)} failed`);
-  if (cost) counts.push(`$${cost.toFixed(cost < 0.1 ? 4 : 2)}`);
-  one("#stage").textContent = job.state === "stopping" ? "Stopping" : stage;
-  one("#counts").textContent = total ? counts.join(" · ") : "";
-  Object.assign(one("#job progress"), { max: total || 1, value: done });
-  Object.assign(one("#waiting"), { textContent: waiting, hidden: !waiting });
-  setTimeout(watch, 400);
-}
-
-if (one("#job progress")) watch();

@@ -13,13 +13,12 @@ from markscheme.core.errors import NotFound
 from markscheme.core.plan import Run
 from markscheme.core.values import Attempt, Graded, Judgment, Record
 from markscheme.graders.markers import find_markers
-from markscheme.reports.html.cases import Answer, Mark, answer_of, mark
+from markscheme.reports.html.cases import Answer, ShownVerdict, answer_of, shown_verdict
 from markscheme.store.calls import StoredCall, calls_under
 from markscheme.store.database import Database
 from markscheme.store.records import read_records, record_of, records_of
 from markscheme.store.revisions import bodies
 from markscheme.web.views.project_view import ProjectView
-from markscheme.web.views.run_list import pair
 
 SAMPLES_PER_PAGE = 10
 _BASELINE_CHARS = 100_000
@@ -38,8 +37,8 @@ class CitationSpan(Value):
     cites: list[Cited]
 
 
-class Marking(Value):
-    """One grader's view of one attempt."""
+class GraderResult(Value):
+    """One grader's judgments of one attempt."""
 
     grader: str
     question: str
@@ -51,16 +50,16 @@ class Marking(Value):
 
 class Sample(Value):
     attempt: Attempt
-    verdict: Mark
+    verdict: ShownVerdict
     citations: list[CitationSpan]
-    markings: list[Marking]
+    markings: list[GraderResult]
     calls: list[StoredCall] = Field(description="The request that gave the answer, where a model did.")
 
 
-class SampleMark(Value):
+class SampleVerdict(Value):
     sample: int
-    verdict: Mark
-    retry: bool = Field(description="Drawn afterwards to settle a drop. It does not count in the case's verdict.")
+    verdict: ShownVerdict
+    retry: bool = Field(description="A resample, drawn to confirm a drop. It does not count in the case's verdict.")
 
 
 class CaseDetail(Value):
@@ -68,10 +67,10 @@ class CaseDetail(Value):
     variant: str
     case: dict[str, Any]
     revision: str
-    verdict: Mark
+    verdict: ShownVerdict
     passes: int
     needed: int
-    all_samples: list[SampleMark]
+    all_samples: list[SampleVerdict]
     chosen: int | None = Field(description="The sample that was asked for, or else the worst.")
     samples: list[Sample] = Field(description="The chosen sample, among up to ten of its neighbours.")
     baseline: Answer | None
@@ -81,7 +80,7 @@ class CaseDetail(Value):
 def case_detail(
     view: ProjectView, run: str, case: str, baseline: str | None = None, sample: int | None = None
 ) -> CaseDetail:
-    db, (found, against) = view.db, pair(view, run, baseline)
+    db, (found, against) = view.db, view.pair(run, baseline)
     record, plan = record_of(db, found, case), found.plan
     every = [*record.attempts, *next(read_records(db, found, [record.position], resamples=True)).attempts]
     numbers = [graded.attempt.sample for graded in every]
@@ -90,8 +89,8 @@ def case_detail(
     elif sample is not None and sample not in numbers:
         raise NotFound(f"The run {found.id} has no sample {sample} of `{case}`.")
     first = numbers.index(sample) // SAMPLES_PER_PAGE * SAMPLES_PER_PAGE if sample else 0
-    marks = [
-        SampleMark(sample=number, verdict=_mark(record, graded, found), retry=number > plan.samples.n)
+    verdicts = [
+        SampleVerdict(sample=number, verdict=_verdict(record, graded, found), retry=number > plan.samples.n)
         for number, graded in zip(numbers, every, strict=True)
     ]
     questions, result = Questions(db, found), case_result(record, plan)
@@ -99,9 +98,9 @@ def case_detail(
     samples = [
         Sample(
             attempt=graded.attempt,
-            verdict=_mark(record, graded, found),
+            verdict=_verdict(record, graded, found),
             citations=list(_citations(graded.attempt, patterns)),
-            markings=[_marking(db, question) for question in questions.of(record, graded)],
+            markings=[_grader_result(db, question) for question in questions.of(record, graded)],
             calls=calls_under(db, graded.attempt.call) if graded.attempt.call else [],
         )
         for graded in every[first : first + SAMPLES_PER_PAGE]
@@ -111,10 +110,10 @@ def case_detail(
         variant=found.variant,
         case=record.case.to_json(),
         revision=record.revision,
-        verdict=mark(result.verdict, result.values),
+        verdict=shown_verdict(result.verdict, result.values),
         passes=result.passes,
         needed=plan.samples.needed,
-        all_samples=marks,
+        all_samples=verdicts,
         chosen=sample,
         samples=samples,
         baseline=_baseline_answer(db, against, record) if against else None,
@@ -125,9 +124,9 @@ def case_detail(
     )
 
 
-def _mark(record: Record, graded: Graded, run: Run) -> Mark:
+def _verdict(record: Record, graded: Graded, run: Run) -> ShownVerdict:
     verdict = attempt_verdict(graded.attempt, graded.counting().values())
-    return mark(verdict, attempt_values(record.case, graded, run.plan))
+    return shown_verdict(verdict, attempt_values(record.case, graded, run.plan))
 
 
 def _baseline_answer(db: Database, baseline: Run, record: Record) -> Answer | None:
@@ -137,12 +136,12 @@ def _baseline_answer(db: Database, baseline: Run, record: Record) -> Answer | No
     return None
 
 
-def _marking(db: Database, question: Question) -> Marking:
+def _grader_result(db: Database, question: Question) -> GraderResult:
     history = [item for item in question.graded.history if item.grader == question.name]
     # Citation support makes a call for each claim.
     details = [detail for item in history for detail in (item.detail, *item.detail.get("claims", ()))]
     keys = dict.fromkeys(detail["call"] for detail in details if "call" in detail)
-    return Marking(
+    return GraderResult(
         grader=question.name,
         question=question.grader.question(question.name),
         labels=question.grader.labels(question.name),

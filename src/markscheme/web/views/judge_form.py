@@ -1,4 +1,4 @@
-"""A rubric judge as a form describes it. It has no room for a file, an address, a key or code."""
+"""A rubric judge as a form describes it. It cannot name a file, an address, a key or code."""
 
 from typing import Any, Literal
 
@@ -10,12 +10,12 @@ from markscheme.graders.rubric import Score
 from markscheme.graders.specs import Spec
 from markscheme.llm.model import Model
 from markscheme.suite.config import Config
-from markscheme.web.views.project_view import Body
+from markscheme.web.views.request_model import RequestModel
 
-THE_EVALS = "judge"
+EVAL_JUDGE = "judge"
 
 
-class Trial(Body):
+class Trial(RequestModel):
     """The answer to test on: a stored one, a typed one, or a stored one with some parts typed over."""
 
     run: str | None = None
@@ -26,7 +26,7 @@ class Trial(Body):
     reference: dict[str, str] = Field({}, description="A value for each reference key.")
 
 
-class JudgeDraft(Body):
+class JudgeDraft(RequestModel):
     """For saving and testing alike. A setting that is left out stays as the eval file has it; null removes it."""
 
     name: str
@@ -50,8 +50,8 @@ class JudgeDraft(Body):
         given = self.model_fields_set - {"name", "model", "version", "trial"}
         written = self.written()
         settings = {key: _whole(written.get(key)) for key in type(self).model_fields if key in given}
-        for key, usual in _USUAL.items():
-            if settings.get(key) in usual and key in settings:
+        for key, defaults in _DEFAULTS.items():
+            if settings.get(key) in defaults and key in settings:
                 settings[key] = None
         for key in ("rubric", "judge_prompt"):
             if key in settings and not (settings[key] or "").strip():
@@ -60,12 +60,12 @@ class JudgeDraft(Body):
             models = models_in(config)
             if self.model is not None and self.model not in models:
                 raise not_found("model in the eval file called", self.model, models)
-            settings["judge"] = None if self.model in (None, THE_EVALS) else models[self.model or ""].written()
+            settings["judge"] = None if self.model in (None, EVAL_JUDGE) else models[self.model or ""].written()
         return settings
 
 
 # What a key means when it is absent, and so is not worth a line.
-_USUAL: dict[str, tuple[Any, ...]] = {
+_DEFAULTS: dict[str, tuple[Any, ...]] = {
     "algorithm": ("llm_as_judge",),
     "on_unreadable": ("pending",),
     "reference": (False, []),
@@ -86,7 +86,7 @@ class ModelChoice(Value):
 def models_in(config: Config) -> dict[str, Model]:
     """Each model that could judge a rubric, under the first place that names it."""
     named = {
-        THE_EVALS: config.judge,
+        EVAL_JUDGE: config.judge,
         **{f"variants.{name}": variant for name, variant in config.variants.items()},
         **{f"graders.{name}": grader.judge for name, grader in config.graders.items()},
     }

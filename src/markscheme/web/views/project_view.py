@@ -1,36 +1,19 @@
-"""A project held open for people to browse. Names that come through here are never taken for paths."""
+"""The open project behind the app: its runs and cached results. A run's name is never read as a path."""
 
-import re
 from collections.abc import Hashable, Sequence
-
-from pydantic import ConfigDict, field_validator
 
 from markscheme.analysis.results import Result
 from markscheme.api.comparisons.results import assemble, compare_runs
 from markscheme.api.project import Project, open_project
 from markscheme.core.errors import MarkschemeError
-from markscheme.core.jsontext import as_text
 from markscheme.core.plan import Run
-from markscheme.core.settings import Settings
 from markscheme.reports.html.cases import Listing
 from markscheme.store import runs
 from markscheme.store.changes import state_around, state_of
 from markscheme.store.derived import keep_tables_in_memory
 from markscheme.store.recent import Recent
 from markscheme.store.reviews import count_reviews
-
-
-class Body(Settings):
-    """What a request may hold. Any other key is refused."""
-
-    model_config = ConfigDict(defer_build=False)  # FastAPI warns when one is built as late as its first request
-
-    @field_validator("*", mode="before")
-    @classmethod
-    def _whole_characters(cls, value: object) -> object:
-        if re.search("[\ud800-\udfff]", as_text(value)):
-            raise ValueError("it holds half of a character, which no file or store can keep")
-        return value
+from markscheme.store.revisions import count_members
 
 
 class ProjectView:
@@ -46,6 +29,7 @@ class ProjectView:
         ).store
         self._eval: str | None = None
         self._listings, self._results = Recent[Listing](2), Recent[Result](8)
+        self._suite_sizes = Recent[int](200)
         keep_tables_in_memory(self.db)
 
     @property
@@ -54,7 +38,7 @@ class ProjectView:
         try:
             name = self.workspace.name
             if name != self._eval and not runs.list_runs(self.db, name, limit=1):
-                self.workspace.config()  # a name with no runs may come of the mistake
+                self.workspace.config()  # a name with no runs may be a result of the mistake
             self._eval = name
         except MarkschemeError:
             pass
@@ -62,6 +46,13 @@ class ProjectView:
 
     def run(self, name: str) -> Run:
         return runs.find_run(self.db, self.eval, name)
+
+    def pair(self, run: str, baseline: str | None) -> tuple[Run, Run | None]:
+        return self.run(run), self.run(baseline) if baseline else None
+
+    def suite_size(self, run: Run) -> int:
+        """The number of cases in the run's suite, of which it may cover only some."""
+        return self._suite_sizes.get(run.suite, None, lambda: count_members(self.db, run.suite))
 
     def runs(self, names: Sequence[str]) -> list[Run]:
         """With no names, the latest finished run of each variant, oldest first."""
@@ -77,15 +68,15 @@ class ProjectView:
         def build() -> Result:
             return compare_runs(self.db, baseline, run) if baseline else assemble(self.db, [run], None)
 
-        return self._results.get(*self._address(run, baseline), build)
+        return self._results.get(*self._cache_key(run, baseline), build)
 
     def listing(self, run: Run, baseline: Run | None) -> Listing:
         def build() -> Listing:
             return Listing.of(self.db, self.result(run, baseline), run, baseline)
 
-        return self._listings.get(*self._address(run, baseline), build)
+        return self._listings.get(*self._cache_key(run, baseline), build)
 
-    def _address(self, run: Run, baseline: Run | None) -> tuple[Hashable, object]:
+    def _cache_key(self, run: Run, baseline: Run | None) -> tuple[Hashable, object]:
         both = [run, baseline] if baseline else [run]
         states = [(item, state_of(self.db, item), count_reviews(self.db, item)) for item in both]
         return tuple(item.id for item in both), [state_around(self.db, run), *states]

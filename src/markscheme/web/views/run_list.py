@@ -1,25 +1,24 @@
-"""The list of runs, a metric's trend, and a run's cases a page at a time."""
+"""The list of runs, each with its current verdict, and the pinned baseline."""
 
+from collections.abc import Iterator
+from itertools import count, islice
 from typing import Literal
 
-import numpy as np
 from pydantic import Field
 
-from markscheme.analysis.results import Metric, Result, Value, Verdict
+from markscheme.analysis.results import Metric, Value, Verdict
 from markscheme.api.comparisons.baselines import require_finished
 from markscheme.api.comparisons.described import comparison_result, run_result
-from markscheme.core.errors import NotComparable, not_found
-from markscheme.core.plan import Run, Status
-from markscheme.core.text import scrub
+from markscheme.core.errors import NotComparable
+from markscheme.core.plan import Run, RunOptions, Status
 from markscheme.core.values import Outcome
-from markscheme.reports import html
-from markscheme.reports.html.cases import CaseRow, Kind
 from markscheme.store import runs
-from markscheme.store.derived import load_summary
-from markscheme.web.views.project_view import Body, ProjectView
+from markscheme.store.run_queries import answered_at
+from markscheme.web.views.project_view import ProjectView
+from markscheme.web.views.request_model import RequestModel
 
 PER_PAGE = 20
-_TREND_RUNS = 40
+RunState = Literal["ok", "regressed", "inconclusive", "not comparable", "stopped", "unfinished"]
 
 
 class RunRow(Value):
@@ -28,10 +27,15 @@ class RunRow(Value):
     id: str
     variant: str
     created_at: str
+    answered_at: str = Field(description="For a run that was graded again, when the first run began.")
+    rejudged_from: str | None
     status: Status
     total: int = Field(description="Cases in the run.")
+    suite_cases: int = Field(description="Cases in its suite.")
     cost_usd: float | None
     pinned: bool
+    options: RunOptions | None = Field(description="What the run was started with, if that was stored.")
+    resumable: bool
     baseline: str | None = Field(None, description="The run that the verdict is against. None if it is gated alone.")
     baseline_variant: str | None = None
     verdict: Verdict | Literal["not comparable"] | None = None
@@ -40,6 +44,11 @@ class RunRow(Value):
     cases: dict[Outcome, int] | None = None
     metrics: dict[str, Metric] = Field({})
 
+    @property
+    def state(self) -> RunState:
+        """The word that the list shows."""
+        return "unfinished" if self.verdict is None else "stopped" if self.status == "stopped" else self.verdict
+
 
 class RunList(Value):
     runs: list[RunRow] = Field(description="Newest first.")
@@ -47,76 +56,61 @@ class RunList(Value):
     more: bool
 
 
-class Point(Value):
-    run: str
-    variant: str
-    created_at: str
-    metric: Metric
-    regraded: bool = Field(description="The graders or judges differ from those of the point before.")
-
-
-class Trend(Value):
-    metric: str | None
-    metrics: list[str] = Field(description="The metrics that could be asked for.")
-    points: list[Point] = Field(description="The latest finished runs, oldest first.")
-
-
-class CaseList(Value):
-    cases: list[CaseRow] = Field(description="Worst first.")
-    counts: dict[Kind, int] = Field(description="Of the cases that pass every filter but `kind`.")
-    total: int
-    page: int
-    more: bool
-    tags: list[str]
-    graders: list[str]
-
-
-class Pin(Body):
+class Pin(RequestModel):
     run: str | None = Field(description="None goes back to comparing with the first variant.")
 
 
-def run_list(view: ProjectView, page: int = 1) -> RunList:
-    found = runs.list_runs(view.db, view.eval, limit=PER_PAGE + 1, offset=(page - 1) * PER_PAGE)
-    pins = [runs.pinned(view.db, name) for name in {run.eval for run in found}]
-    rows = [_run_row(view, run, any(pin and pin.id == run.id for pin in pins)) for run in found[:PER_PAGE]]
-    return RunList(runs=rows, page=page, more=len(found) > PER_PAGE)
+def run_list(view: ProjectView, page: int = 1, variant: str | None = None, verdict: RunState | None = None) -> RunList:
+    skip = (page - 1) * PER_PAGE
+    if verdict:  # verdicts are not stored, so the runs before this page have to be read too
+        matching = (row for row in _rows(view, variant, 0) if row.state == verdict)
+        rows = list(islice(matching, skip, skip + PER_PAGE + 1))
+    else:
+        rows = list(islice(_rows(view, variant, skip), PER_PAGE + 1))
+    return RunList(runs=rows[:PER_PAGE], page=page, more=len(rows) > PER_PAGE)
 
 
-def _run_row(view: ProjectView, run: Run, pinned: bool) -> RunRow:
-    facts = run.model_dump(include={"id", "variant", "created_at", "status", "total"})
-    if run.status == "running":  # nothing of it is cached, and a large one would hold the whole list up
-        return RunRow(**facts, cost_usd=None, pinned=pinned)
+def _rows(view: ProjectView, variant: str | None, skip: int) -> Iterator[RunRow]:
+    for offset in count(skip, PER_PAGE + 1):
+        found = runs.list_runs(view.db, view.eval, variant or None, PER_PAGE + 1, offset)
+        pinned = {pin.id for name in {run.eval for run in found} if (pin := runs.pinned(view.db, name))}
+        yield from (run_row(view, run, run.id in pinned) for run in found)
+        if len(found) <= PER_PAGE:
+            return
+
+
+def run_row(view: ProjectView, run: Run, pinned: bool = False) -> RunRow:
+    facts = run.model_dump(include={"id", "variant", "created_at", "status", "total", "rejudged_from"}) | {
+        "answered_at": answered_at(view.db, run),
+        "suite_cases": view.suite_size(run),
+        "pinned": pinned,
+        "options": run.plan.options,
+        "resumable": is_resumable(view, run),
+    }
+    if run.status == "running":  # nothing of it is cached, and a large one would delay the whole list
+        return RunRow(**facts, cost_usd=None)
     alone = run_result(view.db, run)
     facts |= {key: getattr(alone, key) for key in ("verdict", "summary", "coverage", "cases", "metrics")}
-    if (baseline := runs.get_run(view.db, run.baseline or "")) and baseline.status != "running":
+    if baseline := baseline_of(view, run):
         facts |= {"baseline": baseline.id, "baseline_variant": baseline.variant}
         try:
             facts |= comparison_result(view.db, baseline, run).model_dump(include={"verdict", "summary"})
         except NotComparable as error:
             facts |= {"verdict": "not comparable", "summary": str(error)}
-    return RunRow(**facts, cost_usd=run.usage.cost_usd, pinned=pinned)
+    return RunRow(**facts, cost_usd=run.usage.cost_usd)
 
 
-def trend(view: ProjectView, metric: str | None = None) -> Trend:
-    finished = [run for run in runs.list_runs(view.db, view.eval, limit=_TREND_RUNS) if run.status == "finished"]
-    measured = [(run, load_summary(view.db, run).metrics) for run in finished]
-    names = list(dict.fromkeys(name for _, metrics in measured for name in metrics))
-    if metric and metric not in names:
-        raise not_found("metric", metric, names)
-    metric = metric or next(iter(names), None)
-    shown = [(run, metrics[metric]) for run, metrics in reversed(measured) if metric in metrics]
-    standards = [(run.plan.graders, run.plan.judges) for run, _ in shown]
-    points = [
-        Point(
-            run=run.id,
-            variant=run.variant,
-            created_at=run.created_at,
-            metric=value,
-            regraded=n > 0 and standards[n] != standards[n - 1],
-        )
-        for n, (run, value) in enumerate(shown)
-    ]
-    return Trend(metric=metric, metrics=names, points=points)
+def baseline_of(view: ProjectView, run: Run) -> Run | None:
+    """The run that this one's verdict is against."""
+    baseline = runs.get_run(view.db, run.baseline) if run.baseline else None
+    return baseline if baseline and baseline.status != "running" else None
+
+
+def is_resumable(view: ProjectView, run: Run) -> bool:
+    """Only a variant's latest run can be resumed, and only with the options that it was started with."""
+    if run.status != "stopped" or not (run.plan.options or run.rejudged_from):
+        return False
+    return runs.list_runs(view.db, run.eval, run.variant, limit=1)[0].id == run.id
 
 
 def pin(view: ProjectView, chosen: Pin) -> Pin:
@@ -127,47 +121,3 @@ def pin(view: ProjectView, chosen: Pin) -> Pin:
     run = require_finished(view.run(chosen.run))
     runs.pin(view.db, view.eval or run.eval, run)
     return Pin(run=run.id)
-
-
-def pair(view: ProjectView, run: str, baseline: str | None) -> tuple[Run, Run | None]:
-    return view.run(run), view.run(baseline) if baseline else None
-
-
-def result(view: ProjectView, run: str, baseline: str | None) -> Result:
-    return view.result(*pair(view, run, baseline))
-
-
-def html_report(view: ProjectView, run: str, baseline: str | None) -> str:
-    both = pair(view, run, baseline)
-    return html.render(view.db, view.result(*both), view.listing(*both))
-
-
-def case_list(
-    view: ProjectView,
-    run: str,
-    baseline: str | None,
-    *,
-    kind: Kind | None = None,
-    tag: str | None = None,
-    grader: str | None = None,
-    text: str | None = None,
-    page: int = 1,
-) -> CaseList:
-    listing = view.listing(*pair(view, run, baseline))
-    chosen = np.ones(len(listing.table), bool)
-    if tag:
-        chosen &= listing.tagged(tag)
-    if grader:
-        chosen &= listing.marked_down(grader)
-    if text and text.strip():
-        chosen &= listing.holding(view.db, scrub(text.strip()))
-    rows = listing.in_order(chosen & listing.of_kind(kind) if kind else chosen)
-    return CaseList(
-        cases=listing.read(view.db, rows[(page - 1) * PER_PAGE : page * PER_PAGE]),
-        counts=listing.counts(chosen),
-        total=len(rows),
-        page=page,
-        more=len(rows) > page * PER_PAGE,
-        tags=sorted(listing.table.tags),
-        graders=listing.graders,
-    )

@@ -1,16 +1,15 @@
 """Pages, JSON and errors as responses."""
 
-from typing import Annotated, Any
+from typing import Any
 from urllib.parse import urlencode
 
-from fastapi import Depends, Request
+from fastapi import Request
 from fastapi.responses import HTMLResponse, JSONResponse, PlainTextResponse, Response
 from pydantic import BaseModel, Field
 
 from markscheme.core.jsontext import dumps
 from markscheme.core.text import scrub
 from markscheme.reports.html.environment import environment
-from markscheme.web.background_run import BackgroundRunner
 from markscheme.web.views.project_view import ProjectView
 
 
@@ -24,20 +23,9 @@ class Json(JSONResponse):
         return dumps(content).encode()  # a case may hold half of an emoji, which the usual encoder refuses
 
 
-def _view(request: Request) -> ProjectView:
-    return request.app.state.view  # type: ignore[no-any-return]
-
-
-def _launcher(request: Request) -> BackgroundRunner:
-    return request.app.state.launcher  # type: ignore[no-any-return]
-
-
-Viewed = Annotated[ProjectView, Depends(_view)]
-Launching = Annotated[BackgroundRunner, Depends(_launcher)]
-
-
 def url(path: str, **query: Any) -> str:
     """Names that users chose always go in the query, where no `/` or `..` in one can lead elsewhere."""
+    query = {key: value for key, value in query.items() if (key, value) != ("page", 1)}
     given = urlencode({key: value for key, value in query.items() if value}, doseq=True, errors="replace")
     return f"{path}?{given}" if given else path
 
@@ -46,7 +34,7 @@ TEMPLATES = environment("markscheme.web")
 TEMPLATES.globals.update(url=url)
 
 
-def page(view: ProjectView, template: str, status: int = 200, **values: Any) -> HTMLResponse:
+def render_page(view: ProjectView, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
     text = TEMPLATES.get_template(template).render(values, eval=view.eval, file=view.project.path.name)
     return HTMLResponse(scrub(text), status)
 

@@ -1,4 +1,4 @@
-"""Decides who is answered at all, and tells the browser to run nothing but our own scripts."""
+"""Decides which requests are answered, and sets the headers that limit what a page may load and keep."""
 
 import secrets
 from dataclasses import dataclass
@@ -9,15 +9,14 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from markscheme.web.replies import refusal
+from markscheme.web.responses import refusal
 
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
-    "Cache-Control": "no-cache",
 }
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
@@ -29,20 +28,22 @@ class Access:
     loopback: str | None  # the name that it listens under, if that is loopback
 
 
-class Guard:
+class AccessMiddleware:
     def __init__(self, app: ASGIApp, access: Access) -> None:
         self._app, self._access = app, access
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_HEADERS)
+                # With `no-cache`, Back would still show a stored copy of a page.
+                caching = "no-cache" if scope["path"].startswith("/static/") else "no-store"
+                MutableHeaders(scope=message).update(_HEADERS | {"Cache-Control": caching})
             await send(message)
 
-        instead = self._instead(Request(scope)) if scope["type"] == "http" else None
-        await (instead or self._app)(scope, receive, with_headers)
+        response = self._intercept(Request(scope)) if scope["type"] == "http" else None
+        await (response or self._app)(scope, receive, with_headers)
 
-    def _instead(self, request: Request) -> Response | None:
+    def _intercept(self, request: Request) -> Response | None:
         headers, access = request.headers, self._access
         host = headers.get("host", "").lower()
         # Another site can point a name of its own at this address. Where there is a token, that site lacks it.
