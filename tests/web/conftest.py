@@ -32,10 +32,10 @@ def page():
     assert chromium, "the browser tests need chromium on PATH"
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=[f"--{flag}" for flag in FLAGS.split()])
-        page, faults = browser.new_page(), []
-        page.on("pageerror", lambda error: faults.append(str(error)))
-        page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
-        yield page
+        context, faults = browser.new_context(), []
+        context.on("weberror", lambda event: faults.append(str(event.error)))
+        context.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
+        yield context.new_page()
         browser.close()
     assert not faults
 

@@ -58,8 +58,8 @@ class Client:
 
 
 class App(Client):
-    def __init__(self, path, token=None):
-        listener = socket.create_server(("127.0.0.1", 0))
+    def __init__(self, path, token=None, port=0):
+        listener = socket.create_server(("127.0.0.1", port))
         super().__init__(listener.getsockname()[1])
         self._app = create_app(ProjectView(markscheme.Project(path)), Access(token, "markscheme", "127.0.0.1"))
         self._server = uvicorn.Server(uvicorn.Config(self._app, log_level="warning", lifespan="off", ws="none"))
