@@ -17,6 +17,14 @@ def save(page, expect):
     expect(page.get_by_role("status")).to_contain_text("Saved to")
 
 
+def judged_by(page, expect, action):
+    """Does what starts a test of the draft, and returns its judgment."""
+    with page.expect_response("**/judges/test") as tested:
+        action()
+    expect(page.get_by_role("button", name="Test")).to_be_enabled()
+    return tested.value.json()["judgments"][0]
+
+
 def two_cases(folder, server, rubric="Is right."):
     server.reply = lambda request: score(4, "Nearly right.")
     variants = {"logged": folder.recorded("answers", {"c0": "First answer.", "c1": "Second answer."})}
@@ -63,15 +71,13 @@ def test_what_is_on_the_screen_is_what_is_judged(folder, server, serve, page, ex
     expect(answer).to_have_value("First answer.")
 
     case.fill("c1")
-    with page.expect_response("**/judges/test"):
-        case.press("Control+Enter")
+    judged_by(page, expect, lambda: case.press("Control+Enter"))
     expect(answer).to_have_value("Second answer.")
     assert "Second answer." in server.received[-1].user
 
     answer.fill("A typed answer.")
     case.fill("c0")
-    with page.expect_response("**/judges/test"):
-        page.get_by_role("button", name="Test").click()
+    judged_by(page, expect, page.get_by_role("button", name="Test").click)
     expect(answer).to_have_value("A typed answer.")
     expect(page.locator("#input")).to_have_value("q0")
     assert "A typed answer." in server.received[-1].user and "q0" in server.received[-1].user
@@ -145,8 +151,6 @@ def test_the_essay_example_gives_a_new_rubric_a_result_on_every_scale(folder, se
         page.locator("[name=scale]").select_option(scale)
         if scale == "levels":
             page.locator("#levels").fill("0: Rude.\n10: Kind.")
-        with page.expect_response("**/judges/test") as tested:
-            page.get_by_role("button", name="Test").click()
-        (judgment,) = tested.value.json()["judgments"]
+        judgment = judged_by(page, expect, page.get_by_role("button", name="Test").click)
         assert judgment["problem"] is None and judgment["score"] is not None, scale
         expect(page.locator("#outcome")).to_contain_text(judgment["reason"])

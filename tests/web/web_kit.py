@@ -1,7 +1,9 @@
 """The app on a loopback port, a client for it, and the evals that the web tests share."""
 
+import html
 import http.client
 import json
+import re
 import socket
 import threading
 import time
@@ -28,6 +30,11 @@ class Answered:
     @property
     def json(self):
         return json.loads(self.text)
+
+
+def words(page):
+    """The text of some HTML, with one space in place of each tag."""
+    return " ".join(html.unescape(re.sub(r"<style>.*?</style>|<[^>]*>", " ", page, flags=re.DOTALL)).split())
 
 
 class Client:

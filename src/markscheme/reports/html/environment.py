@@ -14,6 +14,7 @@ from markscheme.core.plan import Plan
 from markscheme.core.text import counted, listed, shorten
 from markscheme.reports import tables
 from markscheme.reports.html import plots
+from markscheme.reports.html.confusion import confusion
 from markscheme.reports.html.conversation import call_difference, turns_of
 from markscheme.reports.html.differences import differences
 from markscheme.reports.html.markdown import is_embedded_image
@@ -35,7 +36,7 @@ def environment(*packages: str) -> jinja2.Environment:
     helpers = (figures.figure, figures.percent, figures.p_value, figures.dollars, counted, listed, shorten, as_text)
     reading = (differences, show, show_pair, indented, turns_of, call_difference, is_embedded_image)
     made.globals.update({helper.__name__: helper for helper in (*helpers, *reading, settings_changed, standing)})
-    made.globals.update(tables=tables, plots=plots)
+    made.globals.update(tables=tables, plots=plots, confusion=confusion)
     made.filters.update(sentence=sentence, tone=tone, moment=moment, pretty=pretty, thousands="{:,}".format)
     return made
 
