@@ -80,33 +80,8 @@ class Parsed(HTMLParser):
 def test_any_text_gives_only_our_tags_and_its_raw_form_is_exact():
     pieces = [*"*`\n[]()|#>\"' 中", "**", "```", "\n\n", "![", "](", "- ", "&amp;", "word", MARKUP, PIXEL]
     pieces += ["javascript:x", "http://localhost/", "<http://localhost/>", "\n|-|\n"]
-    ours = set(
-        [
-            "p",
-            "br",
-            "hr",
-            "em",
-            "strong",
-            "s",
-            "code",
-            "pre",
-            "a",
-            "img",
-            "span",
-            "ul",
-            "ol",
-            "li",
-            "blockquote",
-            "table",
-            "thead",
-            "tbody",
-            "tr",
-            "th",
-            "td",
-            "del",
-            "ins",
-        ]
-    )
+    ours = {"p", "br", "hr", "em", "strong", "s", "code", "pre", "a", "img", "span", "ul", "ol", "li", "blockquote"}
+    ours |= {"table", "thead", "tbody", "tr", "th", "td", "del", "ins"}
     rng = random.Random(0)
     for _ in range(300):
         texts = ["".join(rng.choices(pieces, k=rng.randint(0, 20))) for _ in "ab"]

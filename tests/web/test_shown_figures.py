@@ -90,9 +90,8 @@ def classified(folder, expected, **given):
 
 
 def test_the_page_and_the_report_show_the_confusion_matrix_with_the_baselines_counts(folder, serve):
-    classified(
-        folder, ["<b>", "<b>", "退款", "退款"], old=["<b>", "<b>", "退款", "退款"], new=["<b>", "<b>", "<b>", ""]
-    )
+    expected = ["<b>", "<b>", "退款", "退款"]
+    classified(folder, expected, old=expected, new=["<b>", "<b>", "<b>", ""])
     app = serve()
     for page in (app.get("/runs/new", baseline="old").text, markscheme.report(format="html")):
         assert rows_of(page, "confusion") == [

@@ -50,6 +50,7 @@ trial.addEventListener("submit", (event) => {
         return box;
       });
       outcome.replaceChildren(...result.judgments.map(judgment), ...notes, exchange(result));
+      outcome.scrollIntoView({ block: "nearest" });
     } catch (error) {
       outcome.replaceChildren();
       if (!error.field || error.field === "trial") throw error;
