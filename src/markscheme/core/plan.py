@@ -119,6 +119,19 @@ class EvalChanges(Settings):
     settings: dict[str, tuple[Any, Any]] = Field({})  # then and now, by path, as in `gate.tolerance`; None is unset
 
 
+class RunOptions(Settings):
+    """Arguments of `run`, kept so that a stopped run can be resumed with them."""
+
+    variants: list[str]
+    tags: list[str]
+    limit: int | None
+    baseline: str | None
+    budget: float | None
+    concurrency: int
+    stop_early: bool
+    seed: int
+
+
 class Plan(Settings):
     variant: dict[str, Any]  # its settings, with every `{file: ...}` read and no secret
     system: System | None = None  # None in runs of 0.1.0
@@ -130,6 +143,7 @@ class Plan(Settings):
     gate: Gate
     fresh: bool = False
     code: dict[str, str] = Field({})  # a digest of each function behind the cases' own `python` checks
+    options: RunOptions | None = None  # None where `run` did not make it, or saved a baseline file
     checks: int = 1  # the version of the built-in checks
     red_lines: list[str] = Field([])  # the judgments that can cross one
     regraded: bool = False  # `run` made it from a stored baseline that was graded differently

@@ -53,6 +53,7 @@ def _work(plan: Plan) -> Plan:
     """Without what changes no result, since a slower pace or another key is how a stopped run is often fixed."""
     idle = () if "python" in plan.variant else (*RequestLimits.model_fields, "api_key_env")
     settings = plan.variant.get("http", plan.variant)
+    plan = plan.model_copy(update={"options": None})
     return plan.model_copy(update={"variant": {k: v for k, v in settings.items() if k not in idle}, "fresh": False})
 
 

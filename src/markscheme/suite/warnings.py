@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from markscheme.core.settings import KeyPath
 from markscheme.core.templates import names_in
 from markscheme.suite.config import Config
+from markscheme.suite.unsent_rubric import unsent_rubric
 from markscheme.variants.prompted import ModelVariant
 
 _SLOT = re.compile(r"\{\{\s*((?:input|expected|answer|output)\b[\w.]*)\s*\}\}")
@@ -29,6 +30,8 @@ def eval_warnings(config: Config) -> Iterator[EvalWarning]:
             message = f"The prompt of `{name}` has nothing of the case in it, so every case gets the same question."
             yield EvalWarning(("variants", name, "prompt"), message, "Put {{ input }} in it, with two braces.")
     for name, named in config.graders.items():
+        for message, fix in unsent_rubric(named):
+            yield EvalWarning(("graders", name, "judge_prompt"), message, fix)
         written = named.grader.written()
         for key in ("must", "must_not", "states", "value"):
             text, path = written.get(key), ("graders", name, key)

@@ -7,11 +7,12 @@ from markscheme.analysis.results import Estimate, Result
 from markscheme.api.blocking import blocking
 from markscheme.api.comparisons.baselines import saving
 from markscheme.api.comparisons.results import assemble, with_report
-from markscheme.api.comparisons.setup import Names, set_up
+from markscheme.api.comparisons.setup import Names, as_list, set_up
 from markscheme.api.outputs import output_path
 from markscheme.api.project import ProjectLike, open_project
 from markscheme.core import limits
 from markscheme.core.errors import MarkschemeError
+from markscheme.core.plan import RunOptions
 from markscheme.runner.engine import Engine, Options
 from markscheme.runner.estimate import estimate
 from markscheme.runner.execute import execute_runs
@@ -43,8 +44,19 @@ async def run_async(
     workspace = open_project(project)
     options = checked(Options(concurrency, fresh, budget, ray, progress))
     saved = None if save_baseline is None else output_path(save_baseline, project)
+    given = RunOptions.model_construct(  # `set_up` checks them
+        variants=as_list(variants),
+        tags=as_list(tags),
+        limit=limit,
+        baseline=None if baseline is None else os.fspath(baseline),
+        budget=budget,
+        concurrency=concurrency,
+        stop_early=stop_early,
+        seed=seed,
+    )
     with ExitStack() as files:
-        setup = set_up(workspace, files, variants, tags, limit, baseline, fresh, resume, _spares(save_baseline, spares))
+        drawn, kept = _spares(save_baseline, spares), None if saved else given
+        setup = set_up(workspace, files, variants, tags, limit, baseline, fresh, resume, drawn, kept)
         if stop_early and not setup.baseline:
             raise MarkschemeError("`--stop-early` needs a baseline to lose to. Run two variants, or give `--baseline`.")
         answering = [model for item in setup.variant_runs if item.variant for model in item.variant.models()]

@@ -9,7 +9,7 @@ from markscheme.analysis.comparable import require_same_samples
 from markscheme.api.comparisons.baselines import named_run, require_finished
 from markscheme.api.project import Workspace
 from markscheme.core.errors import MarkschemeError, NotFound
-from markscheme.core.plan import Run
+from markscheme.core.plan import Run, RunOptions
 from markscheme.core.settings import Invalid
 from markscheme.core.text import counted
 from markscheme.runner.lifecycle import draft_run
@@ -44,6 +44,7 @@ def set_up(
     fresh: bool,
     resume: bool = False,
     spares: int | None = None,
+    options: RunOptions | None = None,
 ) -> Setup:
     """Everything that can be refused is refused here, before any call. `spares` is for a baseline file."""
     config = workspace.config()
@@ -64,6 +65,7 @@ def set_up(
     variant_runs, notes = [], list(_notes(workspace, suite))
     for name, variant in chosen.items():
         plan = suite.plan(variant.definition(), variant.describe(config.root), fresh)
+        plan = plan.model_copy(update={"options": options})
         if spares and variant.can_resample and name != against:
             plan = plan.model_copy(update={"spares": spares})
         variant_run = VariantRun(draft_run(suite, name, plan, len(suite.selected)), variant, notes=list(notes))
