@@ -1,7 +1,9 @@
 """The app on a loopback port, a client for it, and the evals that the web tests share."""
 
+import html
 import http.client
 import json
+import re
 import socket
 import threading
 import time
@@ -12,8 +14,8 @@ import uvicorn
 from model_server import score, verdict
 
 import markscheme
+from markscheme.web.access import Access
 from markscheme.web.app import create_app
-from markscheme.web.guard import Access
 from markscheme.web.views.project_view import ProjectView
 
 MARKUP = '<img src=x onerror="document.title=1"><script>document.title=2</script></div></textarea>{{ 7*7 }} & "so"'
@@ -28,6 +30,11 @@ class Answered:
     @property
     def json(self):
         return json.loads(self.text)
+
+
+def words(page):
+    """The text of some HTML, with one space in place of each tag."""
+    return " ".join(html.unescape(re.sub(r"<style>.*?</style>|<[^>]*>", " ", page, flags=re.DOTALL)).split())
 
 
 class Client:
@@ -58,8 +65,8 @@ class Client:
 
 
 class App(Client):
-    def __init__(self, path, token=None):
-        listener = socket.create_server(("127.0.0.1", 0))
+    def __init__(self, path, token=None, port=0):
+        listener = socket.create_server(("127.0.0.1", port))
         super().__init__(listener.getsockname()[1])
         self._app = create_app(ProjectView(markscheme.Project(path)), Access(token, "markscheme", "127.0.0.1"))
         self._server = uvicorn.Server(uvicorn.Config(self._app, log_level="warning", lifespan="off", ws="none"))
@@ -67,7 +74,7 @@ class App(Client):
         self._thread.start()
 
     def stop(self):
-        self._app.state.launcher.close()
+        self._app.state.runner.close()
         self._server.should_exit = self._server.force_exit = True
         self._thread.join()
 

@@ -98,7 +98,9 @@ class Combined(Grader):
         return next((member.grader.shared_prompt_hash(member.scope) for member in self._judged(scope)), None)
 
     def labelled(self, name: str, label: str) -> Judgment:
-        raise MarkschemeError(f"`{name}` combines graders, and a person cannot overrule it. Make the rubric a grader of its own.")
+        raise MarkschemeError(
+            f"`{name}` combines graders, and a person cannot overrule it. Make the rubric a grader of its own."
+        )
 
     async def grade(self, scope: Scope, subject: Subject, services: Services) -> list[Judgment]:
         try:

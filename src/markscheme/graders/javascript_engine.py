@@ -60,7 +60,9 @@ def output_of(attempt: Attempt) -> Any:
 def check_code(code: str) -> None:
     """Raises ValueError if there is no engine, or the code does not compile."""
     if importlib.util.find_spec("quickjs") is None:
-        raise ValueError("JavaScript needs the `javascript` extra. In markscheme's folder: pip install \".[javascript]\"")
+        raise ValueError(
+            'JavaScript needs the `javascript` extra. In markscheme\'s folder: pip install ".[javascript]"'
+        )
     try:
         error = _evaluate(code, []).get("error")
     except Pending as pending:

@@ -99,6 +99,7 @@ def _work(plan: Plan) -> Plan:
     settings = plan.variant.get("http", plan.variant)
     if plan.system:
         plan = plan.model_copy(update={"system": plan.system.model_copy(update={"files": {}})})
+    plan = plan.model_copy(update={"options": None})
     return plan.model_copy(update={"variant": {k: v for k, v in settings.items() if k not in idle}, "fresh": False})
 
 

@@ -10,7 +10,7 @@ from markscheme.api.comparisons.baselines import named_run, require_finished
 from markscheme.api.comparisons.git_baseline import GIT, draft, with_earlier_runs
 from markscheme.api.project import Workspace
 from markscheme.core.errors import MarkschemeError, NotFound
-from markscheme.core.plan import Run
+from markscheme.core.plan import Run, RunOptions
 from markscheme.core.settings import Invalid
 from markscheme.core.text import counted
 from markscheme.runner.variant_run import VariantRun
@@ -46,6 +46,7 @@ def set_up(
     fresh: bool,
     resume: bool = False,
     spares: int | None = None,
+    options: RunOptions | None = None,
 ) -> Setup:
     """Everything that can be refused is refused here, before any call. `spares` is for a baseline file."""
     config = workspace.config()
@@ -74,8 +75,8 @@ def set_up(
     for name, loaded in chosen.items():
         variant_runs.append(item := draft(suite, loaded, name, fresh, checkouts))
         item.notes[:0] = notes
-        if spares and item.can_resample and name != against:
-            item.run = item.run.model_copy(update={"plan": item.run.plan.model_copy(update={"spares": spares})})
+        chosen_with = {"options": options, "spares": spares if spares and item.can_resample and name != against else 0}
+        item.run = item.run.model_copy(update={"plan": item.run.plan.model_copy(update=chosen_with)})
     if earlier:
         variant_runs = with_earlier_runs(suite, earlier, old, variant_runs)
     if isinstance(against, Run):
