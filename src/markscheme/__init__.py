@@ -1,7 +1,7 @@
 """Did your prompt, model or agent get worse, where, and how sure can you be?
 
-The names here and in `markscheme.testing` are the public API. Each is imported at its first use, so that the
-command line starts quickly.
+The names here, in `markscheme.testing` and in `markscheme.plugins` are the public API. Each is imported at its first
+use, so that the command line starts quickly.
 """
 
 import importlib
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from markscheme.api.project import Project
     from markscheme.core.errors import MarkschemeError, NotComparable, NotFound
     from markscheme.core.values import Attempt, Case
+    from markscheme.suite.python_eval import Eval
 
 __version__ = "0.1.0"
 __all__ = [
@@ -35,6 +36,7 @@ __all__ = [
     "Case",
     "Comparison",
     "Estimate",
+    "Eval",
     "MarkschemeError",
     "NotComparable",
     "NotFound",
@@ -94,6 +96,7 @@ _HOMES = {
     "api.comparisons.run": "dry_run run run_async",
     "core.errors": "MarkschemeError NotComparable NotFound",
     "core.values": "Attempt Case",
+    "suite.python_eval": "Eval",
 }
 
 if not TYPE_CHECKING:  # or a type checker would let any misspelt name pass

@@ -28,7 +28,7 @@ def run_program() -> None:
     try:
         main()
     except SystemExit as exit:
-        if any(not thread.daemon for thread in threading.enumerate() if thread is not threading.main_thread()):
+        if threading.active_count() > 1:  # Python also waits for the daemon threads of a pool
             from markscheme.cli.signals import exit_despite_threads
 
             exit_despite_threads(exit.code if isinstance(exit.code, int) else int(exit.code is not None))

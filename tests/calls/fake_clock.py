@@ -20,3 +20,17 @@ class FakeClockLoop(asyncio.SelectorEventLoop):
 
     def time(self):
         return self._clock.now
+
+
+class ManualClockLoop(asyncio.SelectorEventLoop):
+    """Its clock moves only in `advance`, so no time limit passes while a thread is slow."""
+
+    now = 0.0
+
+    def time(self):
+        return self.now
+
+    async def advance(self, seconds):
+        self.now += seconds
+        for _ in range(50):  # until whatever fell due has run, and has set its next timer
+            await asyncio.sleep(0)

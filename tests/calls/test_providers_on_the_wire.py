@@ -280,7 +280,8 @@ async def judge(messages):
     folder.eval(2, variants=variants, graders=CRITERION, judge="python:models:judge")
     assert markscheme.run().runs[0].cases["pass"] == 2
     assert folder.lines("v")["c1"]["answer"] == "S:q1"
-    assert markscheme.run().runs[0].usage.calls == 0
+    usage = markscheme.run().runs[0].usage
+    assert (usage.calls, usage.reused) == (2, 2)  # the variant may read any file, so only the judge is reused
     folder.write("models.py", code % "unsatisfied")
     assert markscheme.run().runs[0].cases["fail"] == 2
 

@@ -1,9 +1,14 @@
-import time
+import asyncio
+import sys
 
 import pytest
 from calls.dialects import EQUALS
+from fake_clock import ManualClockLoop
 
 import markscheme
+from markscheme.core.values import Case
+from markscheme.runner.engine import Engine, Options, RunContext
+from markscheme.variants.function import PythonVariant
 
 
 def run_agent(folder, code, cases=1, concurrency=8, **settings):
@@ -60,33 +65,78 @@ def test_a_function_that_goes_wrong_fails_its_attempt_alone(folder, kind, fault,
     assert said in lines["c1"]["error"]
 
 
+def with_manual_clock(folder, code, steps):
+    """`steps` gets a function that starts an attempt, the agent's module, and the function that moves the clock."""
+    folder.write(
+        "timed_agent.py", "import asyncio, threading\nbegun, ended = threading.Event(), threading.Event()" + code
+    )
+    variant = PythonVariant(python="timed_agent:answer", timeout=40)
+    variant.prepare(folder.path)
+
+    async def run():
+        async with Engine(None, folder.path, Options(), []) as engine:
+
+            def start(text):
+                return asyncio.create_task(variant.answer(Case(text, text), 1, RunContext(engine, "run")))
+
+            return await steps(start, sys.modules["timed_agent"], asyncio.get_running_loop().advance)
+
+    with asyncio.Runner(loop_factory=ManualClockLoop) as runner:
+        return runner.run(run())
+
+
 @pytest.mark.parametrize(
     ("kind", "hang"),
-    [("def", "time.sleep(60)"), ("async def", "await asyncio.sleep(60)"), ("async def", "time.sleep(60)")],
+    [("def", "ended.wait()"), ("async def", "await asyncio.Event().wait()"), ("async def", "ended.wait()")],
 )
 def test_a_function_that_hangs_fails_its_attempt_alone(folder, kind, hang):
-    code = f"import asyncio, time\n{kind} answer(text):\n    if text == 'q1': {hang}\n    return text"
-    lines = run_agent(folder, code, 4, timeout=0.4)
-    assert [line["verdict"] for line in lines.values()] == ["pass", "fail", "pass", "pass"]
-    assert "did not return within 0.4 s" in lines["c1"]["error"]
+    code = f"\n{kind} answer(text):\n    if text == 'q1':\n        begun.set()\n        {hang}\n    return text"
+    blocks_the_loop = (kind, hang) == ("async def", "ended.wait()")
+
+    async def steps(start, agent, advance):
+        calls = [start("q0")]
+        await calls[0]
+        calls.append(start("q1"))
+        await asyncio.to_thread(agent.begun.wait)
+        calls += [start("q2"), start("q3")]
+        await (advance(0) if blocks_the_loop else asyncio.gather(*calls[2:]))
+        await advance(41)
+        await advance(1 if blocks_the_loop else 0)  # the time that a loop is given to respond
+        attempts = await asyncio.gather(*calls)
+        agent.ended.set()
+        return attempts
+
+    attempts = with_manual_clock(folder, code, steps)
+    assert [(item.answer, bool(item.error)) for item in attempts] == [
+        ("q0", False),
+        ("", True),
+        ("q2", False),
+        ("q3", False),
+    ]
+    assert "did not return within 40 s" in attempts[1].error
 
 
 @pytest.mark.parametrize("kind", ["def", "async def"])
 def test_a_function_that_loops_past_its_time_limit_is_halted(folder, kind):
     code = f"""
-import pathlib, time
+import time
 {kind} answer(text):
     try:
-        for _ in range(1000):
+        while True:
+            begun.set()
             time.sleep(0.01)
     finally:
-        pathlib.Path("ended").touch()
+        ended.set()
 """
-    assert run_agent(folder, code, timeout=0.1)["c0"]["verdict"] == "fail"
-    for _ in range(200):
-        if not (folder.path / "ended").exists():
-            time.sleep(0.01)
-    assert (folder.path / "ended").exists()
+
+    async def steps(start, agent, advance):
+        call = start("q0")
+        await asyncio.to_thread(agent.begun.wait)
+        await advance(41)
+        await advance(1)
+        return (await call).error, await asyncio.to_thread(agent.ended.wait, 120)
+
+    assert with_manual_clock(folder, code, steps) == ("`timed_agent:answer` did not return within 40 s", True)
 
 
 def test_async_calls_share_one_loop_so_that_a_kept_client_works(folder):

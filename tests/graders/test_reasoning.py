@@ -96,6 +96,7 @@ def test_a_judgment_from_before_reasoning_was_taken_out_is_made_again(folder, se
     grade(folder, {"must": "It names Paris."}, answers, judge=server.model("judge"))
     with closing(sqlite3.connect(folder.path / ".markscheme" / "store.db")) as db, db:
         db.execute("UPDATE runs SET plan = json_remove(plan, '$.checks')")
+        db.execute("DROP TRIGGER judgments_no_update")
         db.execute("UPDATE judgments SET outcome = 'pass'")
-    folder.cli("judge", "logged")
+    folder.cli("rejudge", "logged")
     assert {id: item["outcome"] for id, item in judgments(folder).items()} == {"plain": "pass", "thought": "fail"}

@@ -44,7 +44,7 @@ def judge(messages):
 """
 
 
-@pytest.mark.parametrize("grader", [{"check": "python", "value": "grading:clean"}, {"must": "It is clean."}])
+@pytest.mark.parametrize("grader", [{"check": "python", "value": "own_graders:clean"}, {"must": "It is clean."}])
 @pytest.mark.parametrize(
     ("before", "after", "words"),
     [
@@ -55,12 +55,12 @@ def judge(messages):
 )
 def test_a_baseline_is_graded_again_after_an_edit_to_what_a_grader_uses(folder, grader, before, after, words):
     folder.write("words.txt", "")
-    folder.write("grading.py", before + CHECK + JUDGE)
+    folder.write("own_graders.py", before + CHECK + JUDGE)
     variants = {"v": folder.recorded("log", {"c0": "q0", "c1": "q1"})}
-    folder.eval(2, variants=variants, graders={"clean": grader}, judge="python:grading:judge")
+    folder.eval(2, variants=variants, graders={"clean": grader}, judge="python:own_graders:judge")
     assert markscheme.baseline(markscheme.run().runs[0].id).cases["pass"] == 2
     folder.write("words.txt", words)
-    folder.write("grading.py", (after or before) + CHECK + JUDGE)
+    folder.write("own_graders.py", (after or before) + CHECK + JUDGE)
     result = markscheme.run()
     assert (result.verdict, [run.cases["fail"] for run in result.runs]) == ("ok", [2, 2])
 

@@ -81,6 +81,8 @@ def test_a_teams_whole_round_works_on_one_store(folder, server, db_url):
     markscheme.baseline("old", project=project)
     folder.eval(10, graders=CRITERION | EQUALS, **settings)
     assert "graded again, as the grader `same` was added" in markscheme.run(project, variants="new").runs[0].notes[-1]
+    assert server.to("judge") == []
+    server.received.clear()  # of the resamples: after the review, `criteria_met` alone no longer shows the drop
     (rejudged,) = markscheme.rejudge("old", project=project).runs
     assert markscheme.baseline(out="baseline.jsonl", project=project).id == rejudged.id
     assert (rejudged.metrics["same"].value, server.received) == (1, [])

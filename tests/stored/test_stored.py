@@ -42,7 +42,8 @@ def test_the_store_has_every_run_review_pin_retry_and_draw(expected):
 def test_the_stores_calls_and_reviews_are_still_reused_and_its_baseline_is_still_comparable(expected):
     result = markscheme.run(markscheme.Project(db="store.db"), variants="full", limit=2)
     assert (result.verdict, result.comparisons[0].paired) == ("ok", 2)
-    assert (result.runs[1].usage.calls, result.runs[1].metrics["语气"].value) == (0, 3)
+    # Each run calls a variant's `python:` model again. Every call of the judge is reused.
+    assert (result.runs[1].usage.calls, result.runs[1].metrics["语气"].value) == (2, 3)
 
 
 def test_the_baseline_file_opens_whole_in_an_empty_store(expected):

@@ -1,10 +1,11 @@
 """The one result object behind every report, and behind `--json`."""
 
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
-from pydantic import BaseModel, ConfigDict, Field, computed_field
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, computed_field
 
+from markscheme.core.errors import MarkschemeError
 from markscheme.core.plan import Direction, Status, Usage
 from markscheme.core.values import Outcome
 
@@ -225,8 +226,20 @@ class Excerpt(Value):
     first_difference: str | None = Field(None, description="The first tool call that differs from the baseline's.")
 
 
+class Views(Protocol):
+    """What a result shows with the help of its store and of `reports`."""
+
+    def table(self, result: "Result") -> Any: ...
+
+    def html(self, result: "Result") -> str: ...
+
+    def text(self, result: "Result") -> str: ...
+
+
 class Result(Value):
     """What `run`, `compare` and `rejudge` give."""
+
+    _views: Views | None = PrivateAttr(None)
 
     eval: str
     runs: list[RunResult]
@@ -250,6 +263,18 @@ class Result(Value):
     @property
     def exit_code(self) -> int:
         return EXIT_CODES[self.verdict]
+
+    def to_pandas(self) -> Any:
+        """A DataFrame with a row for each attempt of each run, and a column for each grader's score. Needs pandas."""
+        if not self._views:
+            raise MarkschemeError("This result was not read from a store. Get it again with `markscheme.compare`.")
+        return self._views.table(self)
+
+    def _repr_html_(self) -> str | None:
+        return self._views.html(self) if self._views else None
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(self._views.text(self) if self._views else repr(self))
 
 
 class ModelEstimate(Value):

@@ -9,17 +9,26 @@ from markscheme.core.errors import MarkschemeError, NotFound
 from markscheme.store.database import Database, parse_url
 from markscheme.suite.config import FILE_NAMES, Config, eval_name, load_config
 from markscheme.suite.files import open_text, reading, shown_path
+from markscheme.suite.python_eval import Eval, document_of
+from markscheme.suite.python_file import read_eval, stop_if_reading
 from markscheme.suite.yaml_file import Document, read_yaml
+from markscheme.usercode.environment import use_dotenv
+from markscheme.usercode.functions import current_imports
+
+_NO_FILE = "<Eval>"  # stands for the eval file of an `Eval` that has none, in the current folder
 
 
 class Project:
     """An eval file and the store of its runs.
 
-    `path` is the file or its folder; the default is the current folder. `db` is a database URL or the path of a
-    SQLite file, in place of `.markscheme/` beside the eval file. Edits to the files are seen at the next call.
+    `path` is the file, its folder or an `Eval`; the default is the current folder. `db` is a database URL or the path
+    of a SQLite file, in place of `.markscheme/` beside the eval file. Edits to the files are seen at the next call.
     """
 
-    def __init__(self, path: str | os.PathLike[str] | None = None, db: str | None = None) -> None:
+    def __init__(self, path: str | os.PathLike[str] | Eval | None = None, db: str | None = None) -> None:
+        self._eval = path if isinstance(path, Eval) else None
+        if isinstance(path, Eval):
+            path = path.file or _NO_FILE
         given = Path(os.path.abspath(path or "."))  # noqa: PTH100 - resolve() would follow a link out of its folder
         if given.is_dir():
             given = next((given / name for name in FILE_NAMES if (given / name).exists()), given / FILE_NAMES[0])
@@ -28,7 +37,7 @@ class Project:
         self._named = path is not None
 
 
-ProjectLike = Project | str | os.PathLike[str] | None
+ProjectLike = Project | Eval | str | os.PathLike[str] | None
 
 
 class Workspace:
@@ -39,10 +48,17 @@ class Workspace:
         self.root = self.path.parent
         self.folder = self.root / ".markscheme"
         self._store: Database | None = None
-        self._document: tuple[tuple[int, int], Document] | None = None
+        self._eval = project._eval
+        self._document: tuple[tuple[object, ...], Document] | None = None
         self._opening = threading.Lock()
 
+    @property
+    def has_eval(self) -> bool:
+        return self._eval is not None or self.path.exists()
+
     def document(self) -> Document:
+        if self._eval:
+            return document_of(self._eval)
         if not self.path.exists() and self.path.name in FILE_NAMES:
             raise NotFound(_no_eval_file(self.root))
         if not self.path.exists() and not self.path.suffix:
@@ -51,26 +67,37 @@ class Workspace:
             )
         with reading(self.path):
             stat = self.path.stat()
-        stamp = stat.st_mtime_ns, stat.st_size
+        in_python = self.path.suffix == ".py"
+        # The user's imports are made anew once a module that the file imports has been edited.
+        stamp = stat.st_mtime_ns, stat.st_size, in_python and current_imports(self.root)
         if self._document is None or self._document[0] != stamp:
-            self._document = stamp, read_yaml(self.path)
+            if in_python:
+                use_dotenv(self.root, self._dotenv)  # the file may make its clients as it is imported
+            self._document = stamp, document_of(read_eval(self.path)) if in_python else read_yaml(self.path)
         return self._document[1]
 
     def config(self) -> Config:
         """The eval file as it is now, with the keys of `.env` loaded."""
         document = self.document()
-        for file in dict.fromkeys((self.root / ".env", Path.cwd() / ".env")):
+        use_dotenv(self.root, self._dotenv)
+        return load_config(self.path, document)
+
+    def _dotenv(self) -> dict[str, str]:
+        """The file beside the eval wins over that of the current folder, which is not read if it is another eval's."""
+        here, values = Path.cwd(), dict[str, str]()
+        is_shared = self.root.is_relative_to(here) or not any((here / name).exists() for name in FILE_NAMES)
+        for file in dict.fromkeys([*[here / ".env"] * is_shared, self.root / ".env"]):
             if file.is_file():
-                from dotenv import load_dotenv
+                from dotenv import dotenv_values
 
                 with open_text(file) as stream:
-                    load_dotenv(stream=stream)
-        return load_config(self.path, document)
+                    values |= {name: value for name, value in dotenv_values(stream=stream).items() if value is not None}
+        return values
 
     @property
     def name(self) -> str | None:
         """None where a store is opened with no eval file: then every eval's runs are in view."""
-        if self.db_url and not self._named and not self.path.exists():
+        if self.db_url and not self._named and not self.has_eval:
             return None
         return eval_name(self.path, self.document())
 
@@ -99,15 +126,17 @@ class Workspace:
 
 def open_project(project: ProjectLike) -> Workspace:
     """One workspace for each `Project`, so that a long-lived one keeps its connections."""
-    if not isinstance(project, Project | str | os.PathLike | None):
-        raise MarkschemeError(f"A project is the path of an eval file, or a Project, not {type(project).__name__}.")
+    stop_if_reading()
+    if not isinstance(project, Project | Eval | str | os.PathLike | None):
+        kind = type(project).__name__
+        raise MarkschemeError(f"A project is the path of an eval file, an Eval or a Project, not {kind}.")
     project = project if isinstance(project, Project) else Project(project)
     workspace: Workspace = vars(project).setdefault("_workspace", Workspace(project))
     return workspace
 
 
 def _no_eval_file(folder: Path) -> str:
-    others = sorted(file.name for pattern in ("*.yaml", "*.yml") for file in folder.glob(pattern))
+    others = sorted(file.name for pattern in ("*.yaml", "*.yml", "eval*.py") for file in folder.glob(pattern))
     where = "this folder" if folder == Path.cwd() else shown_path(folder)
     named = f", or name yours: --eval {others[0]}" if others else ", or name an eval file with --eval."
     return f"There is no markscheme.yaml in {where}. Run `markscheme init` to start one{named}"

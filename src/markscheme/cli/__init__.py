@@ -18,6 +18,7 @@ from markscheme.cli import (
     store_commands,
 )
 from markscheme.core.errors import MarkschemeError
+from markscheme.core.secrets import redact
 
 app = typer.Typer(
     help="I changed my prompt, model or agent. Did it get worse, where, and how sure can I be?",
@@ -86,6 +87,6 @@ def main() -> None:
         import traceback
 
         # Python's own status for a crash is 1, which CI would read as a regression.
-        traceback.print_exc()
+        print(redact(traceback.format_exc()), end="", file=sys.stderr)
         print("This is a fault in markscheme. What was stored is safe.", file=sys.stderr)
         sys.exit(3)

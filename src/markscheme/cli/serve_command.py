@@ -1,13 +1,12 @@
 """The command that starts the web app."""
 
 import os
-import sys
 from typing import Annotated
 
 import typer
 
 import markscheme
-from markscheme.cli.common import Db, Eval, users_code
+from markscheme.cli.common import STDOUT, Db, Eval, output, users_code
 
 
 def serve(
@@ -19,7 +18,8 @@ def serve(
     """Serve the web app: compare runs, review answers, and edit and test judges."""
     from markscheme.web.server import serve
 
-    out = sys.stdout
+    STDOUT.reserve()
+    out = output()
 
     def announce(address: str) -> None:
         print(f"Serving at {address} (Ctrl-C stops it)", file=out, flush=True)

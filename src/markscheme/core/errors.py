@@ -4,8 +4,15 @@ import difflib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from markscheme.core.secrets import redact
 
-class MarkschemeError(Exception):
+
+class _Redacted(Exception):
+    def __str__(self) -> str:
+        return redact(super().__str__())
+
+
+class MarkschemeError(_Redacted):
     """Bad input or usage. The message says what is wrong, where, and what to do."""
 
 
@@ -21,11 +28,11 @@ class NeedsReason(MarkschemeError):
     """A review would overrule a verdict, and does not say why."""
 
 
-class Stop(Exception):
+class Stop(_Redacted):
     """The whole run cannot go on (bad key, spent quota, budget). It can be resumed."""
 
 
-class Pending(Exception):
+class Pending(_Redacted):
     """One answer or judgment could not be had. The run goes on and records the named problem."""
 
     def __init__(self, problem: str, reason: str, detail: Mapping[str, Any] | None = None) -> None:

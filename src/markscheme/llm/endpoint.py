@@ -16,7 +16,6 @@ from markscheme.llm.model import Model
 from markscheme.llm.prices import cost, estimate_tokens
 from markscheme.llm.provider import Provider
 from markscheme.llm.retry import Retrier
-from markscheme.llm.secrets import could_be_secret, hide
 from markscheme.llm.types import Rejected, Reply, Request, Transient
 from markscheme.usercode import FunctionRunner
 
@@ -130,8 +129,7 @@ class Endpoint:
 
     def _fault(self, error: Exception) -> str:
         """A message for an exception that a provider should not have raised."""
-        key = self.model.key() or ""
-        cause = hide(f"{type(error).__name__}: {error}", [key] if could_be_secret(key) else [])
+        cause = f"{type(error).__name__}: {error}"
         return f"The provider `{self.model.provider}` failed: {shorten(cause, 400)}"
 
     def _learn_from(self, rejection: Rejected, sent: Request) -> None:

@@ -10,11 +10,12 @@ from urllib.parse import urlsplit
 from markscheme.core import limits
 from markscheme.core.errors import MarkschemeError, Pending
 from markscheme.core.jsontext import dumps, loads
+from markscheme.core.secrets import remember
+from markscheme.core.text import clipped
 from markscheme.llm import network
 from markscheme.llm.failures import Filtered, classify, error_in
 from markscheme.llm.model import Model
 from markscheme.llm.provider import Provider
-from markscheme.llm.secrets import could_be_secret, hide
 from markscheme.llm.types import Reply, Transient
 from markscheme.usercode import FunctionRunner
 
@@ -42,8 +43,7 @@ class HttpProvider(Provider):
         super().__init__(model, functions)
         url = self.address(model)
         proxy, headers = network.proxy_for(url), self.headers(model)
-        secrets = (model.key(), headers.get("authorization", "").rpartition(" ")[2])
-        self._secrets = {secret for secret in secrets if secret and could_be_secret(secret)}
+        remember(headers.get("authorization", "").rpartition(" ")[2])
         self._url = URL(url)
         self._headers = _HEADERS | headers  # not the session's, which aiohttp would also send to the proxy
         self._lost = (aiohttp.ClientError, OSError)
@@ -83,7 +83,7 @@ class HttpProvider(Provider):
         status, headers, content = await self._post(payload)
         latency_ms = (time.perf_counter() - started) * 1000
 
-        text = hide(content.decode("utf-8-sig", "replace"), self._secrets)
+        text = content.decode("utf-8-sig", "replace")
         try:
             data = loads(text)
         except ValueError:
@@ -95,7 +95,7 @@ class HttpProvider(Provider):
         except Filtered:
             return Reply("", "refused", latency_ms=latency_ms)
         except (AttributeError, LookupError, TypeError, ValueError):
-            raise Transient(f"The reply is not in the provider's format: {text[:200]!r}") from None
+            raise Transient(f"The reply is not in the provider's format: {clipped(text, 200)!r}") from None
 
     async def _post(self, payload: bytes) -> tuple[int, Mapping[str, str], bytearray]:
         content = bytearray()
@@ -112,7 +112,7 @@ class HttpProvider(Provider):
                 return response.status, response.headers, content
         except self._lost as error:
             cause = _LOGIN.sub("", str(error)) or type(error).__name__
-            raise Transient(f"No connection: {hide(cause, self._secrets)}") from None
+            raise Transient(f"No connection: {cause}") from None
 
     async def close(self) -> None:
         await self._session.close()

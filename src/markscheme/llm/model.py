@@ -1,15 +1,15 @@
 """A model as the eval file names it."""
 
-import os
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
 from markscheme.core.errors import MarkschemeError, suggest
+from markscheme.core.secrets import looks_like_a_key, remember
 from markscheme.core.settings import Settings
 from markscheme.llm.provider import PROVIDERS, Provider
-from markscheme.llm.secrets import looks_like_a_key
+from markscheme.usercode.environment import variable
 
 # Other tools' names for the Responses API.
 _RESPONSES_ALIASES = ("openai:responses:", "responses:")
@@ -127,7 +127,7 @@ class Model(RequestLimits):
 
     def env(self, name: str | None) -> str:
         """A variable's value, or "". Providers read every key, address and header through this."""
-        return os.environ.get(name or "", "")
+        return variable(name or "") or ""
 
     def url(self) -> str | None:
         kind = self.provider_class
@@ -148,16 +148,15 @@ class Model(RequestLimits):
     def key(self) -> str | None:
         """The API key, if any. Raises where one is needed and not set."""
         kind = self.provider_class
-        variable = self.api_key_env or kind.key_env
-        key = self.env(variable).strip()
+        source = self.api_key_env or kind.key_env
+        remember(key := self.env(source).strip())
         own_server = self.url() == (kind.url and kind.full_url(kind.url))
-        if variable and not key and (self.api_key_env or own_server):
+        if source and not key and (self.api_key_env or own_server):
             raise MarkschemeError(
-                f"`{self.model}` needs a key. Set {variable} in the environment, or in a .env file "
-                "beside the eval file."
+                f"`{self.model}` needs a key. Set {source} in the environment, or in a .env file beside the eval file."
             )
         if not (key.isascii() and key.isprintable()):
-            raise MarkschemeError(f"{variable} holds characters that no key has. Paste the key again.")
+            raise MarkschemeError(f"{source} holds characters that no key has. Paste the key again.")
         return key or None
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from markscheme.analysis.verdicts import attempt_verdict
 from markscheme.core.jsontext import as_text
+from markscheme.core.plan import Run
 from markscheme.core.values import Judgment, Record
 
 _OF_ATTEMPT = (
@@ -39,6 +40,17 @@ def _judgment(item: Judgment, machine: Judgment | None = None) -> dict[str, Any]
     extras = {key: value for key in ("red_line", "method", "reviewer", "detail") if (value := getattr(item, key))}
     overruled = {"overrules": _judgment(machine)} if machine and machine is not item else {}
     return {key: getattr(item, key) for key in keys} | extras | overruled
+
+
+def flat_row(run: Run, line: dict[str, Any]) -> dict[str, Any]:
+    """For a DataFrame. A grader's score is under its name, or under `NAME score` if another column has that name."""
+    row = {"variant": run.variant, **{key: line.get(key) for key in (*_COLUMNS, "latency_ms", "tokens", "cost")}}
+    row |= {"run": run.id, **line}
+    for name, judgment in line["judgments"].items():
+        row[f"{name} score" if name in (*_COLUMNS, *_OF_ATTEMPT, "variant", "run", "judgments") else name] = judgment[
+            "score"
+        ]
+    return row
 
 
 def csv_lines(lines: Iterable[dict[str, Any]], graders: Sequence[str]) -> Iterator[str]:

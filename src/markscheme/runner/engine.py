@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+from markscheme.core.secrets import redact
 from markscheme.llm.endpoints import Endpoints
 from markscheme.llm.model import Model, RequestLimits
 from markscheme.llm.services import Call, Usable
@@ -108,7 +109,7 @@ class RunContext:
             )
 
     def note(self, text: str) -> None:
-        if text not in self.notes:
+        if (text := redact(text)) not in self.notes:
             self.notes.append(text)
         self.engine.reporter.note(text)
 

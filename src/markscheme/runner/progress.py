@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from markscheme.core.secrets import redact
 from markscheme.core.text import shorten
 
 
@@ -49,7 +50,7 @@ class Reporter:
     def failed(self, server: str, reason: str, wait: float | None) -> None:
         self.progress.failures += 1
         if wait is not None:
-            self.progress.waiting = f"{server}: {shorten(reason, 80)} Trying again in {wait:.1f} s."
+            self.progress.waiting = f"{server}: {shorten(redact(reason), 80)} Trying again in {wait:.1f} s."
         self.report(at_once=True)
 
     def note(self, text: str) -> None:

@@ -12,6 +12,7 @@ from markscheme.core.text import counted, listed
 from markscheme.core.values import Case, Judgment, Record
 from markscheme.graders import Subject
 from markscheme.runner.lifecycle import draft_run, end_run, ending
+from markscheme.runner.redaction import needs_the_key
 from markscheme.runner.scheduler import Scheduler
 from markscheme.runner.variant_run import VariantRun
 from markscheme.store import records, runs
@@ -106,12 +107,15 @@ def _copy(scheduler: Scheduler, old: Run, match: _Match, run: Run) -> VariantRun
         stored = records.with_spares(db, old, [match.positions[at] for at in page])
         for position, record in zip(page, stored, strict=True):
             case = today[position][1]
+            asked = {name for grader in scheduler.suite.graders_for(case) for name in grader.measures}
             standing = set() if plan.fresh else set(_unchanged(scheduler, old.plan, plan, record, case))
             for graded in record.attempts:
                 attempts.append(records.attempt_row(run.id, position, graded.attempt))
-                kept = [item for item in graded.counting(people=False).values() if _stands(item, standing)]
+                earlier = graded.counting(people=False).values()
+                kept = [item for item in earlier if _stands(item, standing) and not needs_the_key(item)]
                 if old.plan.checks != plan.checks and reasoning_spans(graded.attempt.answer):
                     kept = []  # its judges may have been shown the reasoning as part of the answer
+                kept += [item for item in earlier if needs_the_key(item) and item.grader in asked]
                 kept += scheduler.reviews.of(Subject(case, graded.attempt), kept)
                 judgments += [records.judgment_row(run.id, position, graded.attempt.sample, item) for item in kept]
         with db.begin() as connection:

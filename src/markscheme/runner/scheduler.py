@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import zip_longest
 from typing import TypeVar
 
@@ -12,11 +13,12 @@ from markscheme.core.values import Attempt, Case, Graded, Judgment, Record
 from markscheme.graders import NamedGrader, Subject
 from markscheme.llm.services import Services
 from markscheme.runner.engine import Engine, RunContext
+from markscheme.runner.redaction import holds_a_key, marking_leaks
 from markscheme.runner.reviews import EarlierReviews
 from markscheme.runner.second_opinions import grade_by_majority
 from markscheme.runner.variant_run import VariantRun
 from markscheme.store.database import Database
-from markscheme.store.records import attempt_row, judgment_row, read_records
+from markscheme.store.records import Rows, attempt_row, judgment_row, read_records
 from markscheme.suite.suite import Suite
 
 T = TypeVar("T")
@@ -85,21 +87,31 @@ class Scheduler:
 
     async def _do(self, job: Job) -> None:
         variant_run, case, writer = job.variant_run, self.suite.reader.as_typed(job.record.case), self.engine.writer
+        context, place = self.context(variant_run), (variant_run.run.id, job.record.position)
         graded = next((item for item in job.record.attempts if item.attempt.sample == job.sample), None)
+        held_back: Rows = []
         if variant_run.answer and (graded is None or graded.attempt.problem):
             try:
-                attempt = await variant_run.answer(case, job.sample, self.context(variant_run))
+                attempt = await variant_run.answer(case, job.sample, context)
             except Pending as pending:
                 attempt = Attempt("", job.sample, error=str(pending), problem=pending.problem)
-            graded = Graded(attempt, [])
-            writer.attempts.append(attempt_row(variant_run.run.id, job.record.position, attempt))
+            graded, row = Graded(attempt, []), attempt_row(*place, attempt)
+            # Stored without its judgments, an attempt that has lost a key could never be graded as it was given.
+            (held_back if holds_a_key(row) else writer.attempts).append(row)
             if variant_run.variant and not variant_run.variant.answers_are_kept:
                 self._answered += 1
                 await writer.commit()
         if graded and not graded.attempt.problem:
-            for judgment in await self._grade(case, graded, self.context(variant_run)):
-                writer.judgments.append(judgment_row(variant_run.run.id, job.record.position, job.sample, judgment))
+            judgments = await self._grade(case, graded, context)
+            if held_back:
+                judgments = await marking_leaks(graded.attempt, judgments, partial(self._check, case, context))
+            writer.judgments += (judgment_row(*place, job.sample, judgment) for judgment in judgments)
+        writer.attempts += held_back
         await writer.commit_later()
+
+    async def _check(self, case: Case, services: Services, attempt: Attempt) -> list[Judgment]:
+        checks = (grader for grader in self.suite.graders_for(case) if not grader.judge)
+        return [item for check in checks for item in await check.grade(Subject(case, attempt), services)]
 
     async def _grade(self, case: Case, graded: Graded, services: Services) -> list[Judgment]:
         subject, known = Subject(case, graded.attempt), graded.counting()

@@ -4,6 +4,7 @@ import asyncio
 from typing import Any
 
 from markscheme.core.errors import Stop
+from markscheme.runner.redaction import redact_rows
 from markscheme.store import calls, records
 from markscheme.store.database import Database, StoreError
 
@@ -47,7 +48,7 @@ class RunWriter:
         if calls_only:
             if self._db and self.calls:
                 with self._db.begin() as connection:
-                    calls.write(connection, self.calls)
+                    calls.write(connection, redact_rows(self.calls))
             self.calls.clear()
             return
         if self._timer:
@@ -55,8 +56,8 @@ class RunWriter:
             self._timer = None
         if self._db and (self.calls or self.attempts or self.judgments):
             with self._db.begin() as connection:
-                calls.write(connection, self.calls)
-                records.write(self._db, connection, self.attempts, self.judgments)
+                calls.write(connection, redact_rows(self.calls))
+                records.write(self._db, connection, redact_rows(self.attempts), redact_rows(self.judgments))
         for rows in (self.calls, self.attempts, self.judgments):
             rows.clear()
 

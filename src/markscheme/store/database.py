@@ -46,7 +46,7 @@ def parse_url(url: str) -> sa.URL:
 
 class Database:
     def __init__(self, url: sa.URL) -> None:
-        self.sqlite = url.drivername == "sqlite"
+        self.url, self.sqlite = url, url.drivername == "sqlite"
         self.name = str(url.database) if self.sqlite else f"{url.host or 'localhost'}/{url.database}"
         try:
             if self.sqlite:

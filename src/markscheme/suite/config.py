@@ -12,11 +12,10 @@ from markscheme.core.plan import BUILT_IN, Gate, MetricSpec, Samples
 from markscheme.core.settings import DataFile, Invalid, Prose, Settings
 from markscheme.graders import NamedGrader, Scope, make_grader
 from markscheme.llm.model import Judge, Model
-from markscheme.suite.documents import listed_rows
+from markscheme.suite.case_rows import case_rows
 from markscheme.suite.includes import with_files
 from markscheme.suite.matrix import SEPARATOR, expand
-from markscheme.suite.row import CASES, Row, as_name
-from markscheme.suite.rows import read_rows
+from markscheme.suite.row import Row, as_name
 from markscheme.suite.yaml_file import Document
 from markscheme.variants import Variant, read_variant
 
@@ -62,9 +61,7 @@ class Config:
         return Scope(grader, self.root, self.task, self.judge)
 
     def case_rows(self) -> Iterator[Row]:
-        if isinstance(self.cases, list):
-            return listed_rows(self.document, ("cases",), self.cases, CASES)
-        return read_rows(self.root, self.cases, CASES)
+        return case_rows(self.document, self.cases, self.root)
 
     def variant_names(self, name: str) -> list[str]:
         """The name of a variant with a `matrix` stands for all of its combinations."""
@@ -96,6 +93,7 @@ def eval_name(path: Path, document: Document) -> str:
 def load_config(path: Path, document: Document) -> Config:
     if not isinstance(document.value, dict):
         raise MarkschemeError(f"{document.name}:1: an eval file is a mapping with `cases`, `variants` and `graders`.")
+    document.use_callables(path.parent)
     try:
         config = _config(path, document)
         _check_metrics(config)

@@ -9,6 +9,7 @@ from markscheme.core.errors import MarkschemeError
 from markscheme.core.settings import Invalid
 from markscheme.suite.config import FILE_NAMES, Config
 from markscheme.suite.loaded_variants import LoadedVariant, Origin, at_revision, entries, load_entry
+from markscheme.suite.python_eval import PythonDocument
 from markscheme.suite.yaml_file import Document, read_yaml
 from markscheme.usercode.checkouts import Checkouts
 from markscheme.usercode.git import Repository
@@ -45,19 +46,30 @@ class EarlierEval:
 
 
 def earlier_eval(config: Config, ref: str, checkouts: Checkouts) -> EarlierEval:
+    if config.document.in_python and config.path.suffix != ".py":
+        raise MarkschemeError(
+            "This Eval was made in a function or a notebook, so no git revision has an earlier version of it. "
+            "Make it at the top level of a Python file that is committed, and import it from there."
+        )
     origin = at_revision(config.root.resolve(), ref, checkouts)
     if not (path := _earlier_file(config.path, origin)):
         return EarlierEval(config, ref, origin, None, checkouts)
     origin = dataclasses.replace(origin, root=path.parent)
     try:
-        document = read_yaml(path)
-        if not isinstance(document.value, dict):
+        document = _in_worker(path, config, origin, checkouts) if config.document.in_python else read_yaml(path)
+        if document and not isinstance(document.value, dict):
             raise MarkschemeError("It is not a mapping.")
     except MarkschemeError as error:
         raise MarkschemeError(
             f"The eval cannot be read as it was in {origin.shown}. {origin.explained(error)}"
         ) from None
     return EarlierEval(config, ref, origin, document, checkouts)
+
+
+def _in_worker(path: Path, config: Config, origin: Origin, checkouts: Checkouts) -> Document | None:
+    worker = checkouts.worker(origin.checkout, origin.root)
+    value = worker.set_up("markscheme.suite.python_file:earlier_document", str(path), config.name)
+    return value and PythonDocument(path.name, value, None)
 
 
 def _earlier_file(path: Path, origin: Origin) -> Path | None:

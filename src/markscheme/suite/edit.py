@@ -32,6 +32,13 @@ def file_version(path: Path) -> str:
     return _version(_bytes(path))
 
 
+def require_yaml(document: Document, feature: str) -> None:
+    if document.in_python:
+        raise MarkschemeError(
+            f"{feature} edits the eval file, so it needs an eval in YAML. This one is in Python: make the change there."
+        )
+
+
 def save_grader(path: Path, version: str, name: str, changes: Mapping[str, Any]) -> None:
     """Set these keys of the grader, which may be new; None removes a key. The others stay as they are written.
 

@@ -10,16 +10,15 @@ from markscheme.core.errors import MarkschemeError
 from markscheme.core.jsontext import digest
 from markscheme.core.plan import EvalChanges
 from markscheme.core.settings import DataFile
-from markscheme.suite.documents import listed_rows
+from markscheme.suite.case_rows import case_rows
 from markscheme.suite.earlier_eval import EarlierEval
 from markscheme.suite.includes import with_files
 from markscheme.suite.loaded_variants import entries
-from markscheme.suite.row import CASES, Row, as_name
-from markscheme.suite.rows import read_rows
+from markscheme.suite.row import Row, as_name
 from markscheme.suite.yaml_file import Document
 from markscheme.usercode.source import source_digest
 
-_SETTINGS = ("gate", "samples", "judge", "task")
+_SETTINGS = ("gate", "samples", "judge", "task", "conversation")
 
 
 @dataclass(frozen=True)
@@ -58,10 +57,10 @@ class _Version:
         return cases
 
     def _rows(self) -> Iterator[Row]:
-        if isinstance(cases := self.document.value.get("cases"), list):
-            return listed_rows(self.document, ("cases",), cases, CASES)
-        source = DataFile.read({"file": cases} if isinstance(cases, str) else cases)
-        return read_rows(Path(), source.model_copy(update={"file": str(self.file(source.file))}), CASES)
+        if not isinstance(cases := self.document.value.get("cases"), list):
+            source = DataFile.read({"file": cases} if isinstance(cases, str) else cases)
+            cases = source.model_copy(update={"file": str(self.file(source.file))})
+        return case_rows(self.document, cases, Path())
 
     def graders(self) -> dict[str, Any]:
         written = self.document.value.get("graders")

@@ -12,10 +12,10 @@ from markscheme.suite.files import read_text
 
 # These are sent or compared as written, and may well have a key called `file`.
 _AS_WRITTEN = ("params", "body", "arguments", "columns", "answers", "properties")
-_PROMPTS = ("system", "prompt", "judge_prompt", "system_prompt", "task", "rubric")
+PROMPTS = ("system", "prompt", "judge_prompt", "system_prompt", "task", "rubric")
 
 
-def _key(path: KeyPath) -> str | None:
+def last_key(path: KeyPath) -> str | None:
     """The key that a value is given for, also where the value is one of a list."""
     return next((key for key in reversed(path) if isinstance(key, str)), None)
 
@@ -23,7 +23,7 @@ def _key(path: KeyPath) -> str | None:
 def with_files(value: Any, root: Path, path: KeyPath = (), read: Callable[[Path, int, str], str] = read_text) -> Any:
     if isinstance(value, list):
         return [with_files(item, root, (*path, index), read) for index, item in enumerate(value)]
-    if isinstance(value, str) and _key(path) in _PROMPTS and "." in value and os.path.isfile(root / value):  # noqa: PTH113
+    if isinstance(value, str) and last_key(path) in PROMPTS and "." in value and os.path.isfile(root / value):  # noqa: PTH113
         raise Invalid(path, f"this would send the file's name, not its text. Write {{file: {value}}}")
     if not isinstance(value, dict):
         return value

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
@@ -26,6 +26,10 @@ class Document:
     name: str
     value: Any
     node: Node | None
+    in_python: ClassVar[bool] = False
+
+    def use_callables(self, root: Path) -> None:
+        """Called before the eval is used, so that the functions that it names can be found."""
 
     def where(self, path: KeyPath) -> str:
         """`file:line` of the deepest part of `path` that is in the file."""

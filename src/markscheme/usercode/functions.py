@@ -23,7 +23,7 @@ from markscheme.usercode.paths import is_library, project_folder
 T = TypeVar("T")
 
 
-@dataclass
+@dataclass(eq=False)
 class Imports:
     """The user's modules that were imported for one eval folder, and the files that importing them read."""
 

@@ -1,7 +1,6 @@
 """The user's service, over HTTP."""
 
 import contextlib
-import os
 import re
 import time
 from collections.abc import Mapping
@@ -16,15 +15,16 @@ from pydantic import AfterValidator, Field, field_validator
 from markscheme.core import limits
 from markscheme.core.errors import Stop
 from markscheme.core.jsontext import as_text, dumps, loads
+from markscheme.core.secrets import remember
 from markscheme.core.settings import Invalid
 from markscheme.core.templates import Expression, Template, TemplateError, evaluate, names_in, render
 from markscheme.core.text import shorten
 from markscheme.core.values import Attempt, Case
 from markscheme.llm.failures import is_transient, retry_after
 from markscheme.llm.model import RequestLimits, web_address
-from markscheme.llm.secrets import could_be_secret, hide
 from markscheme.llm.services import Services
 from markscheme.llm.types import Transient
+from markscheme.usercode.environment import Variables
 from markscheme.variants.base import AnswerRecord, Variant, failed
 from markscheme.variants.record_fields import OPTIONAL_FIELDS, Warn
 
@@ -92,13 +92,15 @@ class HttpVariant(Variant):
 
     def _headers(self) -> dict[str, str]:
         try:
-            headers = {key: EnvTemplate(value).substitute(os.environ) for key, value in self.http.headers.items()}
+            headers = {key: EnvTemplate(value).substitute(Variables()) for key, value in self.http.headers.items()}
         except KeyError as unset:
             raise Invalid(("http", "headers"), f"the environment variable {unset} is not set.") from None
         except ValueError:
             raise Invalid(("http", "headers"), "write a dollar sign as $$, and a variable as ${NAME}.") from None
         if not all(value.isprintable() for value in headers.values()):
             raise Invalid(("http", "headers"), "a header cannot hold a line break.")
+        for name, value in headers.items():
+            remember(*re.split(r"[\s;=]+", value) if _SECRET_HEADER.search(name) else ())
         return headers
 
     def _request(self, case: Case) -> tuple[str, bytes | None]:
@@ -146,7 +148,7 @@ class HttpVariant(Variant):
             text = content.decode(reply.charset or "utf-8-sig", "replace")
         except LookupError:
             raise _Unreadable(f"The reply names an unknown encoding, `{reply.charset}`.") from None
-        return reply.status, hide(text, _secrets_in(headers)), latency_ms
+        return reply.status, text, latency_ms
 
     def _check_status(self, url: str, status: int, headers: Mapping[str, str]) -> None:
         if is_transient(status):
@@ -168,11 +170,6 @@ class HttpVariant(Variant):
             own = {key: body[key] for key in (*_PLACES, "latency_ms", *OPTIONAL_FIELDS) if key in body}
             found = own | found | {"answer": body["answer"]}
         return AnswerRecord.from_log(found, warn)
-
-
-def _secrets_in(headers: Mapping[str, str]) -> list[str]:
-    values = (value for name, value in headers.items() if _SECRET_HEADER.search(name))
-    return [word for value in values for word in re.split(r"[\s;=]+", value) if could_be_secret(word)]
 
 
 def _excerpt(text: str) -> str:

@@ -9,6 +9,7 @@ from markscheme.analysis.results import Comparison, Excerpt, Result, RunResult
 from markscheme.api.comparisons.baselines import named_run, require_finished
 from markscheme.api.comparisons.described import comparison_result, run_result
 from markscheme.api.comparisons.excerpts import excerpts_alone, excerpts_of
+from markscheme.api.comparisons.views import StoredViews
 from markscheme.api.judges.blind_sample import corrected_metrics
 from markscheme.api.judges.kept_labels import labels_file, load_labels_into
 from markscheme.api.project import ProjectLike, Workspace, open_project
@@ -71,7 +72,7 @@ def assemble(db: Database, made: Sequence[Run], baseline: Run | None, stopped: s
             comparisons.append(comparison_result(db, old, new))
         excerpts += excerpts_of(db, old, new, comparisons[-1]) if old else excerpts_alone(db, new)
     summaries = [run_result(db, run) for run in shown]
-    return Result(
+    result = Result(
         eval=made[0].eval,
         runs=summaries,
         comparisons=comparisons,
@@ -79,6 +80,8 @@ def assemble(db: Database, made: Sequence[Run], baseline: Run | None, stopped: s
         corrected=corrected_metrics(db, shown),
         stopped=stopped,
     )
+    result._views = StoredViews(db.url)
+    return result
 
 
 def with_report(workspace: Workspace, result: Result) -> Result:

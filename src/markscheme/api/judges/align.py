@@ -23,7 +23,7 @@ from markscheme.runner.engine import Engine, Options, RunContext
 from markscheme.runner.progress import OnProgress
 from markscheme.store.align_tries import AlignTry, list_tries, save_try
 from markscheme.suite.config import Config
-from markscheme.suite.edit import file_version, save_grader
+from markscheme.suite.edit import file_version, require_yaml, save_grader
 from markscheme.suite.includes import with_files
 from markscheme.suite.suite import load_suite
 
@@ -44,8 +44,9 @@ async def align_async(
     `again` asks for another. `apply` saves it in the eval file, if it is recommended.
     """
     workspace = open_project(project)
-    workspace.document()
-    version, config = file_version(workspace.path), workspace.config()
+    if apply:
+        require_yaml(workspace.document(), "`align --apply`")
+    version, config = file_version(workspace.path) if apply else "", workspace.config()
     rule = _rule(config, grader)
     assert rule.named.judge, "Rule refuses a grader with no judge"
     writer = rule.named.judge if model is None else named_model(config, model, "--model")

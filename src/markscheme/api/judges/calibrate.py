@@ -98,7 +98,7 @@ async def calibrate_async(
     if not (results := _agreements(judged)):
         raise MarkschemeError("People alone decided these graders, so there is no judge to measure. Try one: --judge")
     if min_kappa is not None:
-        results = _gated(results, min_kappa, workspace.config().gate if workspace.path.exists() else Gate())
+        results = _gated(results, min_kappa, workspace.config().gate if workspace.has_eval else Gate())
     return [item.model_copy(update={"notes": notes}) for item in results]
 
 

@@ -21,7 +21,7 @@ from markscheme.suite.shared_lines import append_rows
 
 def labels_file(workspace: Workspace) -> Path | None:
     """None where the eval file has no `labels`, or a store was opened without an eval file."""
-    return labels_path(workspace.path, workspace.document()) if workspace.path.exists() else None
+    return labels_path(workspace.path, workspace.document()) if workspace.has_eval else None
 
 
 def save_labels(project: ProjectLike = None) -> int:

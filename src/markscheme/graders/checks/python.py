@@ -9,6 +9,7 @@ from markscheme.core.errors import MarkschemeError, Pending
 from markscheme.core.jsontext import digest
 from markscheme.core.plan import MetricSpec
 from markscheme.core.settings import Invalid
+from markscheme.core.text import clipped
 from markscheme.graders.base import Scope, Subject
 from markscheme.graders.checks.base import Check, CheckResult
 from markscheme.llm.services import Services
@@ -16,7 +17,7 @@ from markscheme.usercode import FunctionName, load_function, source_of
 
 
 class Python(Check):
-    """Your function takes the case and the attempt, and returns a bool or a number from 0 to 1."""
+    """Your function takes the case and the attempt. It returns a bool, a number from 0 to 1, or `(result, reason)`."""
 
     check: Literal["python"]
     value: FunctionName = Field(description="`module:function`.")
@@ -38,15 +39,16 @@ class Python(Check):
     async def find(self, subject: Subject, services: Services) -> CheckResult:
         # Copies, so that a function which changes its arguments cannot change another grader's result.
         returned = await services.invoke(self.value, copy.deepcopy((subject.case, subject.attempt)), self.timeout)
-        result = returned.value
+        result, reason = returned.value, ""
         if returned.error:
             raise Pending("check_failed", f"`{self.value}` failed: {returned.error}")
+        if isinstance(result, tuple | list) and len(result) == 2 and isinstance(result[1], str | None):
+            result, reason = result[0], clipped(result[1] or "")
         if isinstance(result, bool | np.bool_):
-            return CheckResult(
-                bool(result) if self.pass_at is None else float(result), f"`{self.value}` returned {result}."
-            )
+            reason = reason or f"`{self.value}` returned {result}."
+            return CheckResult(bool(result) if self.pass_at is None else float(result), reason)
         if not isinstance(result, numbers.Real) or not 0 <= float(result) <= 1:
             raise Pending("check_failed", f"`{self.value}` returned {result!r:.60}, not a bool or a number in 0..1.")
         if self.red_line and self.pass_at is None:
             raise Pending("check_failed", f"`{self.value}` returned a number, so it needs `pass_at` to decide.")
-        return CheckResult(float(result), f"`{self.value}` returned {float(result):g}.")
+        return CheckResult(float(result), reason or f"`{self.value}` returned {float(result):g}.")

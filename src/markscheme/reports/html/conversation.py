@@ -35,7 +35,7 @@ def messages_of(value: Any) -> list[Message] | None:
 def turns_of(value: Any) -> list[Turn] | None:
     if not (messages := messages_of(value)):
         return None
-    turns, names, count = [], {}, 0
+    turns, names, count = [], dict[str, str](), 0
     for message in messages:
         names |= {str(call.id): call.name for call in message.tool_calls}
         result_of = names.get(str(message.tool_call_id), "") if message.role == "tool" else None

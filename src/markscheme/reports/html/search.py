@@ -59,7 +59,7 @@ def _in_inputs(db: Database, listing: Listing, found: InputMatches, among: Flags
     matches = set(found.exact)
     for page in pages(set(found.possible).intersection(revisions)):
         matches |= {id for id, case in bodies(db, page).items() if _shows(case["input"], pattern)}
-    return rows[np.array([revision in matches for revision in revisions], bool)]
+    return np.compress([revision in matches for revision in revisions], rows)
 
 
 def _in_attempts(db: Database, run: ScoredRun, found: AttemptMatches, rows: Ints, pattern: re.Pattern[str]) -> Flags:

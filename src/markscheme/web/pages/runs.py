@@ -1,5 +1,6 @@
 """The list of runs, a result with its cases, and one case."""
 
+from collections.abc import Container
 from typing import Any, get_args
 
 from fastapi import APIRouter, Response
@@ -119,5 +120,5 @@ def _valid_for(view: ProjectView, run: Run, filters: dict[str, Any]) -> dict[str
     if not filters["tag"] and not filters["grader"]:
         return filters | {"page": None}
     table = load_scored(view.db, run).table
-    known = {"tag": table.tags, "grader": table.columns}
+    known: dict[str, Container[str]] = {"tag": table.tags, "grader": table.columns}
     return filters | {"page": None} | {key: None for key, names in known.items() if filters[key] not in names}

@@ -10,6 +10,7 @@ from markscheme.graders.rubric import Rubric
 from markscheme.graders.rubric_prompt import SYSTEM_PROMPT
 from markscheme.suite.cases import CaseReader
 from markscheme.suite.config import Config
+from markscheme.suite.edit import require_yaml
 from markscheme.suite.grader_files import require_unchanged, save_with_files, written_grader
 from markscheme.suite.includes import with_files
 from markscheme.suite.row import as_name
@@ -44,6 +45,7 @@ def save(view: ProjectView, draft: JudgeDraft, new: bool) -> Judges:
     config = view.workspace.config()
     if new and draft.name.strip() in config.graders:
         raise Invalid(("name",), f"there is a grader called `{draft.name.strip()}` already. Choose another name.")
+    require_yaml(config.document, "Saving a judge")
     require_unchanged(config.path, draft.version, draft.name.strip())
     named, changes = draft_grader(config, draft, must_exist=not new)
     save_with_files(config.path, draft.version, named.scope.name, changes)
