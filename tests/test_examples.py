@@ -47,3 +47,12 @@ def test_the_docs_example_traces_each_loss_to_one_criterion(folder):
     assert (old["owns_up"]["verdict"], new["owns_up"]["verdict"]) == ("satisfied", "unsatisfied")
     assert result.comparisons[0].newly_failing == ["price", "renewing"]
     assert markscheme.lint() == []
+
+
+def test_the_support_example_regresses_where_the_agent_does_not_look_the_order_up(folder):
+    copy(folder, "support-agent")
+    result = markscheme.run()
+    assert (result.verdict, [run.cases["pass"] for run in result.runs]) == ("regressed", [6, 3])
+    assert {excerpt.case: excerpt.first_difference for excerpt in result.excerpts}["chair"] == (
+        "step 1: called `refund(id=31, amount=80)`; the baseline called `get_order(id=31)`"
+    )

@@ -9,10 +9,10 @@ from markscheme.graders.base import Grader, Scope, Subject
 from markscheme.graders.checks.base import Check, CheckResult, ComparisonCheck, MissingValue, ValueCheck
 from markscheme.llm import ChatCompletions, HttpProvider, Provider, Reply, Request, Transient
 from markscheme.llm.services import Services
-from markscheme.variants.base import Variant
+from markscheme.variants.base import Session, Variant
 
 __all__ = [
     "Attempt", "Case", "ChatCompletions", "Check", "CheckResult", "ComparisonCheck", "Grader", "HttpProvider",
     "Invalid", "Judgment", "Message", "MetricSpec", "MissingValue", "Pending", "Provider", "Reply", "Request", "Scope",
-    "Services", "Stop", "Subject", "Transient", "ValueCheck", "Variant",
+    "Services", "Session", "Stop", "Subject", "Transient", "ValueCheck", "Variant",
 ]  # fmt: skip

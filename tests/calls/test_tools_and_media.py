@@ -9,7 +9,8 @@ from calls.dialects import CRITERION, EQUALS, error, in_turn, stored
 from model_server import SIGNATURE, Http, Turn, script, verdict
 
 import markscheme
-from markscheme.core.messages import Media, Message, ToolCall
+from markscheme.core.media import user_message
+from markscheme.core.messages import Message, ToolCall, content_digest
 from markscheme.llm.model import Model
 from markscheme.llm.types import Request, Tool
 from markscheme.runner.engine import Engine, Options, RunContext
@@ -17,8 +18,10 @@ from markscheme.store.database import Database, parse_url
 
 each_api = pytest.mark.parametrize("provider", ["openai", "openai-responses", "anthropic"])
 FIND = Tool("find", "Finds a pet.", {"properties": {"q": {"type": "string"}}, "required": ["q"]})
-PNG, PDF = Media("image/png", b"\x89PNG one"), Media("application/pdf", b"%PDF two", "合同.pdf")
-PNG_64, PDF_64 = (base64.b64encode(item.data).decode() for item in (PNG, PDF))
+PNG_64, PDF_64 = (base64.b64encode(data).decode() for data in (b"\x89PNG one", b"%PDF two"))
+PNG_URL, PDF_URL = f"data:image/png;base64,{PNG_64}", f"data:application/pdf;base64,{PDF_64}"
+PNG, OTHER_PNG = ({"type": "image_url", "image_url": {"url": url}} for url in (PNG_URL, "data:image/png;base64,Mg=="))
+PDF = {"type": "file", "file": {"filename": "合同.pdf", "file_data": PDF_URL}}
 TWO_STEPS = script(
     Turn(("find", {"q": "猫"}), ("find", {"q": "dog"}), text="Looking.", thinking="Two pets."),
     Turn(("find", {"q": "fish"})),
@@ -82,12 +85,11 @@ def test_anthropic_gets_parallel_results_in_one_turn_with_failures_marked(folder
 
 def test_a_request_with_other_tools_or_another_image_is_another_call(folder, server):
     server.reply = in_turn("Seen.")
-    for media, tools in [(PNG, []), (PNG, [FIND]), (PNG, [Tool("find")]), (Media("image/png", b"2"), []), (PNG, [])]:
-        converse(folder, server, "openai", [Message("user", "Look.", media=(media,))], tools=tools)
+    for media, tools in [(PNG, []), (PNG, [FIND]), (PNG, [Tool("find")]), (OTHER_PNG, []), (PNG, [])]:
+        converse(folder, server, "openai", [user_message("Look.", [media])], tools=tools)
     assert len(server.received) == 4
 
 
-PNG_URL, PDF_URL = f"data:image/png;base64,{PNG_64}", f"data:application/pdf;base64,{PDF_64}"
 PARTS = {
     "openai": [
         {"type": "text", "text": "Look."},
@@ -114,7 +116,7 @@ PARTS = {
 @each_api
 @pytest.mark.parametrize(
     "message",
-    [Message("user", "Look.", media=(PNG, PDF)), Message.from_json({"role": "user", "content": PARTS["openai"]})],
+    [user_message("Look.", [PNG, PDF]), Message.from_json({"role": "user", "content": PARTS["openai"]})],
     ids=["typed", "as written in a case"],
 )
 def test_images_and_pdfs_are_sent_in_the_apis_form_and_stored_as_digests(folder, server, provider, message):
@@ -122,7 +124,10 @@ def test_images_and_pdfs_are_sent_in_the_apis_form_and_stored_as_digests(folder,
     converse(folder, server, provider, [message])
     assert server.received[0].user == PARTS[provider]
     ((request,),) = stored(folder, "SELECT request FROM calls")
-    assert [text in request for text in (PNG_64, PDF_64, PNG.digest, PDF.digest)] == [False, False, True, True]
+    assert [
+        text in request
+        for text in (PNG_64, PDF_64, content_digest(base64.b64decode(PNG_64)), content_digest(base64.b64decode(PDF_64)))
+    ] == [False, False, True, True]
 
 
 def unknown_keys(sent, accepted):
@@ -157,7 +162,7 @@ def test_requests_fit_the_official_sdks_types_and_go_where_they_send_them(folder
     server.reply = script(Turn(("find", {"q": "a"}), ("find", {"q": "dog"}), text="On it.", thinking=thinking), "Done.")
     messages = [
         Message("system", "Be brief."),
-        Message("user", "Look.", media=(PNG, PDF)),
+        user_message("Look.", [PNG, PDF]),
         Message("assistant", "Seen."),
         Message("user", "Find them."),
     ]

@@ -19,7 +19,10 @@ from markscheme.graders.specs import Spec
 from markscheme.llm.model import Model, RequestLimits
 from markscheme.suite.config import EvalFile
 from markscheme.variants.base import AnswerRecord
+from markscheme.variants.conversation import Conversation
 from markscheme.variants.http import Http
+from markscheme.variants.simulated_user import SimulatedUser
+from markscheme.variants.tools import ToolSettings
 
 DOCS = Path(__file__).parents[2] / "docs"
 GENERATED = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -59,7 +62,9 @@ def keys():
             first_line(variant),
             keys_of(Http, RequestLimits.model_fields) if kind == "http" else keys_of(variant, shared),
         ]
-    parts += ["### Answer records", keys_of(AnswerRecord)]
+    parts += ["### tools", "Each tool of a `model` variant takes:", keys_of(ToolSettings)]
+    parts += ["### Answer records", keys_of(AnswerRecord), "## conversation", keys_of(Conversation)]
+    parts += ["`user` takes a model's keys, and:", keys_of(SimulatedUser, Model.model_fields)]
     parts += ["## Checks", "Every check takes:", keys_of(Check), "One that compares two values also takes:"]
     parts.append(keys_of(ComparisonCheck, Check.model_fields))
     for name, check in checks().items():

@@ -160,7 +160,7 @@ def test_a_data_frame_goes_in_and_comes_out(folder):
     [
         ({"cases": [{"input": object()}]}, "cases[0]: cases.0.input: a object cannot be stored"),
         ({"cases": [{"expected": "a"}]}, "cases[0]: the case has no `input`"),
-        ({"cases": 5}, "a list of cases, a DataFrame or a file's path"),
+        ({"cases": object()}, "a list of cases, a DataFrame or a file's path"),
         ({"graders": {"g": {"check": "equal"}}}, "Did you mean `equals`?"),
         ({"task": print}, "task: a function cannot be used here"),
         ({"variants": {"v": {"python": lambda text: text, "ref": "main"}}}, "at the top level of a module"),

@@ -14,14 +14,31 @@ Methods = Mapping[str, list[str]]
 _RECORDED_SINCE = ("server", "code")
 
 
-def require_same_samples(baseline: Run, today: Plan) -> None:
+def require_same_asking(baseline: Run, today: Plan) -> None:
     """Any other difference can be removed by grading the baseline again."""
-    if (old := baseline.plan.samples.n) != today.samples.n:
+    if differences := list(_asking_differences(baseline.plan, today)):
         raise NotComparable(
-            f"{baseline.variant} ({baseline.id}) is not comparable with a run of today's eval: one has {old} "
-            f"samples of each case, the other {today.samples.n}.\n"
-            f"Run the baseline again with today's samples: markscheme run --variant {baseline.variant}"
+            f"{baseline.variant} ({baseline.id}) is not comparable with a run of today's eval: "
+            f"{'; '.join(differences)}.\n{_run_again(baseline)}"
         )
+
+
+def _run_again(baseline: Run) -> str:
+    return f"Run the baseline again with today's settings: markscheme run --variant {baseline.variant}"
+
+
+def _asking_differences(old: Plan, new: Plan) -> Iterator[str]:
+    if old.samples.n != new.samples.n:
+        yield f"one has {old.samples.n} samples of each case, the other {new.samples.n}"
+    was, now = old.conversation or {}, new.conversation or {}
+    if was.keys() & {"turns_from", "goal_from"} != now.keys() & {"turns_from", "goal_from"}:
+        yield "their `conversation` settings are of different kinds, or only one has any"
+        return
+    for key in (key for key in was | now if was.get(key) != now.get(key)):
+        values = f"was {as_text(was.get(key, 'unset'))}, then {as_text(now.get(key, 'unset'))}"
+        is_digest = key.removeprefix("user.") in ("prompt", *_RECORDED_SINCE)
+        name = f"the simulated user's {key[5:]}" if key.startswith("user.") else f"`conversation.{key}`"
+        yield f"{name} {'changed' if is_digest else values}"
 
 
 def require_comparable(baseline: Run, candidate: Run, methods: tuple[Methods, Methods] = ({}, {})) -> None:
@@ -33,9 +50,8 @@ def require_comparable(baseline: Run, candidate: Run, methods: tuple[Methods, Me
         if (was := methods[0][name]) != (now := methods[1][name])
     ]
     differences += reweighted
-    if old.samples.n != new.samples.n:
-        differences.append(f"one has {old.samples.n} samples of each case, the other {new.samples.n}")
-        fix = f"Run the baseline again with today's samples: markscheme run --variant {baseline.variant}"
+    if asked := list(_asking_differences(old, new)):
+        differences, fix = differences + asked, _run_again(baseline)
     else:
         older = min(baseline, candidate, key=lambda run: run.created_at)
         fix = (

@@ -1,16 +1,12 @@
 """Chat messages, whichever provider or library they came from."""
 
-import base64
 import contextlib
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 from markscheme.core.jsontext import as_text, dumps, loads
-
-MEDIA_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf")
 
 
 @dataclass(frozen=True)
@@ -33,31 +29,6 @@ class ToolCall:
 
 
 @dataclass(frozen=True)
-class Media:
-    """An image or a PDF."""
-
-    media_type: str
-    data: bytes = field(repr=False)
-    name: str | None = None  # a PDF's file name, which the model is shown
-
-    def __post_init__(self) -> None:
-        if self.media_type not in MEDIA_TYPES:
-            raise ValueError(f"`{self.media_type}` cannot be sent to a model. Use one of: {', '.join(MEDIA_TYPES)}")
-
-    @cached_property
-    def digest(self) -> str:
-        return content_digest(self.data)
-
-    def to_json(self, with_data: bool = True) -> dict[str, Any]:
-        """As an OpenAI-style content part. Without its data, the URL holds its digest."""
-        content = f"base64,{base64.b64encode(self.data).decode()}" if with_data else self.digest
-        url = f"data:{self.media_type};{content}"
-        if self.media_type == "application/pdf":
-            return {"type": "file", "file": {"filename": self.name or "document.pdf", "file_data": url}}
-        return {"type": "image_url", "image_url": {"url": url}}
-
-
-@dataclass(frozen=True)
 class Replay:
     """A model's turn as its API returned it, with the reasoning and signatures that the API wants back."""
 
@@ -71,9 +42,8 @@ class Message:
     text: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
     tool_call_id: str | None = None  # the call that a `tool` message answers
-    # The mapping that the user wrote. It is sent unchanged, since it may hold keys of one provider's own.
+    # The mapping that the user wrote. It is sent unchanged, since it may hold images, or keys of one provider's own.
     original: Mapping[str, Any] | None = field(default=None, compare=False, repr=False)
-    media: tuple[Media, ...] = ()  # sent after the text
     is_error: bool = False  # a `tool` message that reports a failure
     replay: Replay | None = field(default=None, compare=False, repr=False)  # sent in place of the rest, to its own API
 
@@ -84,21 +54,15 @@ class Message:
         tool_calls = tuple(map(ToolCall.from_json, calls if isinstance(calls, list) else [calls]))
         return cls(str(data["role"]), text_in(data.get("content")), tool_calls, data.get("tool_call_id"), data)
 
-    def to_json(self, with_data: bool = True) -> dict[str, Any]:
-        """As an OpenAI-style mapping. The keys of stored calls are made from it, so its form must not change.
-
-        With `with_data=False`, each of `media` is given by its digest.
-        """
+    def to_json(self) -> dict[str, Any]:
+        """As an OpenAI-style mapping. The keys of stored calls are made from it, so its form must not change."""
         if self.original is not None:
-            data = dict(self.original)
-        else:
-            data = {"role": self.role, "content": self.text}
-            if self.tool_calls:
-                data["tool_calls"] = [call.to_json() for call in self.tool_calls]
-            if self.tool_call_id is not None:
-                data["tool_call_id"] = self.tool_call_id
-        if self.media:
-            data["content"] = [*parts_in(data.get("content")), *(item.to_json(with_data) for item in self.media)]
+            return dict(self.original)
+        data: dict[str, Any] = {"role": self.role, "content": self.text}
+        if self.tool_calls:
+            data["tool_calls"] = [call.to_json() for call in self.tool_calls]
+        if self.tool_call_id is not None:
+            data["tool_call_id"] = self.tool_call_id
         return data
 
 

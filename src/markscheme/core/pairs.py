@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from markscheme.core.jsontext import digest
+from markscheme.core.reasoning import split_reasoning
 from markscheme.core.values import Attempt, Case, Source
 
 Winner = Literal["first", "second", "tie"]
@@ -47,7 +48,8 @@ class PairedAttempts:
 
     @property
     def answers(self) -> tuple[str, str]:
-        return self.baseline.answer, self.candidate.answer
+        """Without their reasoning."""
+        return split_reasoning(self.baseline.answer)[0], split_reasoning(self.candidate.answer)[0]
 
     @property
     def pair(self) -> Pair:

@@ -151,6 +151,7 @@ class Plan(Settings):
     preferences: list[str] = Field([])  # the graders that judge pairs of answers
     regraded: bool = False  # `run` made it from a stored baseline that was graded differently
     spares: int = 0  # further samples of each case, drawn so that the run can serve as a baseline
+    conversation: dict[str, Any] | None = None  # all that decides what the user says in one
     since: EvalChanges | None = None  # for a run that is compared with a git revision
 
     @property
@@ -177,6 +178,8 @@ class Usage(Settings):
     input_tokens: int = 0
     output_tokens: int = 0
     cost_usd: float | None = 0
+    simulator_calls: int = 0  # this and the next are the simulated user's part of the totals
+    simulator_cost_usd: float | None = 0
 
 
 class Run(Settings):

@@ -79,6 +79,7 @@ class Attempt:
     traceback: str | None = None  # of the user's exception, where that is the `error`
     final_state: Any = None  # what an agent left behind, as JSON
     reasoning: str | None = None  # where it was given apart from the answer
+    ended: Literal["script", "done", "max_turns", "max_steps"] | None = None  # why a conversation or tool loop did
 
     @cached_property
     def output(self) -> Any:

@@ -14,7 +14,17 @@ def _final_state(attempt: Attempt) -> Any:
     return attempt.final_state
 
 
-_READERS: dict[str, Callable[[Attempt], Any]] = {"transcript": transcript_of, "final_state": _final_state}
+def _ended(attempt: Attempt) -> str | None:
+    if attempt.ended is None and not attempt.error:
+        raise Pending("missing_ended", "The attempt is not a conversation or a tool loop, so it has no `ended`.")
+    return attempt.ended
+
+
+_READERS: dict[str, Callable[[Attempt], Any]] = {
+    "transcript": transcript_of,
+    "final_state": _final_state,
+    "ended": _ended,
+}
 ATTEMPT_NAMES = frozenset(_READERS)
 
 

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from markscheme.core.errors import Pending
 from markscheme.core.jsontext import as_text
+from markscheme.core.media import media_in, user_message, without_media
 from markscheme.core.messages import Message
 from markscheme.core.pairs import Pair, PairJudgment, Winner
 from markscheme.core.plan import MetricSpec
@@ -75,8 +76,8 @@ class Preference(Judged):
 
     async def _ask(self, scope: Scope, pair: Pair, a: str, b: str, services: Services) -> Asked | Pending:
         """A failure is returned, so that the other order's call is not cancelled after it was paid for."""
-        packet = {"question": pair.question, "answer_a": a, "answer_b": b, "criterion": self.prefer}
-        messages = [Message("system", SYSTEM), Message("user", as_text(packet))]
+        packet = {"question": without_media(pair.question), "answer_a": a, "answer_b": b, "criterion": self.prefer}
+        messages = [Message("system", SYSTEM), user_message(as_text(packet), media_in(pair.question))]
         request, model = Request(messages, temperature=0, schema=schema_for(_CHOICES)), self.model_in(scope)
         try:
             return await ask_judge(services, model, PROMPT, request, 1, lambda reply: read_reply(reply.text, _CHOICES))

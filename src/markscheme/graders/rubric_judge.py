@@ -10,6 +10,7 @@ from typing import Any
 
 from markscheme.core.errors import Pending
 from markscheme.core.jsontext import as_text
+from markscheme.core.media import media_in, user_message, without_media
 from markscheme.core.messages import Message, is_chat
 from markscheme.core.tasks import gather
 from markscheme.core.templates import TemplateError, Undefined, names_in, outline, render
@@ -80,8 +81,10 @@ class RubricJudge:
         except MissingValue as missing:
             raise Pending("extraction_failed", f"There is no `{self.of}` to judge. {missing}") from None
         names = names_in(self.template)
+        question = without_media(subject.case.input)
         values = subject.variables(names) | {
-            "task_input": subject.case.input,
+            "input": question,
+            "task_input": question,
             "final_message": answer,
             "judge_instructions": self.instructions,
             "reference_data": reference,
@@ -100,7 +103,8 @@ class RubricJudge:
                 raise _missing_reference(reference._missed, expected) from None
             raise Pending("extraction_failed", f"The judge prompt could not be filled in: {error}.") from None
         user = text + ("\n" if text.endswith("\n") else "\n\n") + self.closing
-        messages = [Message("system", self.system), Message("user", user)]
+        media = media_in(subject.case.input) if names & {"input", "task_input"} else []
+        messages = [Message("system", self.system), user_message(user, media)]
         return Request(messages, temperature=0, schema=self.schema, logprobs=self.g_eval)
 
     def _shows_transcript(self, trace: Any) -> bool:

@@ -155,7 +155,7 @@ def _optional_params_in(request: Request) -> list[str]:
 
 
 def _identity(message: Message) -> Any:
-    data = message.to_json(with_data=False)
+    data = message.to_json()
     if message.replay or message.is_error:
         return [data, message.replay and message.replay.items, message.is_error]
     return data

@@ -1,14 +1,17 @@
 """A model as the eval file names it."""
 
+from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
 from markscheme.core.errors import MarkschemeError, suggest
+from markscheme.core.jsontext import digest
 from markscheme.core.secrets import looks_like_a_key, remember
 from markscheme.core.settings import Settings
 from markscheme.llm.provider import PROVIDERS, Provider
+from markscheme.usercode import source_of
 from markscheme.usercode.environment import variable
 
 # Other tools' names for the Responses API.
@@ -125,6 +128,17 @@ class Model(RequestLimits):
         """The settings that can change a reply."""
         return self.model_dump(include={"model", "base_url", "params"}, exclude_defaults=True)
 
+    def recorded(self, root: Path) -> dict[str, Any]:
+        """`identity`, its server and its code. An address from the environment may be private, so it is a digest."""
+        record = self.identity()
+        if not self.base_url and (url := self.url()) != self.provider_class.url:
+            record["server"] = digest(url)
+        if self.provider == "python":
+            record["code"] = digest(source_of(root, self.name))
+        elif version := self.provider_class.version(self, root):
+            record["code"] = digest(version)
+        return record
+
     def env(self, name: str | None) -> str:
         """A variable's value, or "". Providers read every key, address and header through this."""
         return variable(name or "") or ""
@@ -160,8 +174,8 @@ class Model(RequestLimits):
         return key or None
 
 
-def _by_name(value: Any) -> Any:
+def by_name(value: Any) -> Any:
     return {"model": value} if isinstance(value, str) else value
 
 
-Judge = Annotated[Model, BeforeValidator(_by_name, json_schema_input_type=Model | str)]
+Judge = Annotated[Model, BeforeValidator(by_name, json_schema_input_type=Model | str)]

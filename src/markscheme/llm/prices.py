@@ -3,6 +3,7 @@
 from functools import cache, lru_cache
 
 from markscheme.core.jsontext import as_text
+from markscheme.core.media import media_in
 from markscheme.llm.model import Model, Price
 from markscheme.llm.types import Reply, Request
 
@@ -45,7 +46,7 @@ def estimate_tokens(request: Request) -> int:
     tokens = 0
     for message in request.messages:
         texts += [message.text, *(call.name + as_text(call.arguments) for call in message.tool_calls)]
-        tokens += 4 + _MEDIA_TOKENS * len(message.media)
+        tokens += 4 + _MEDIA_TOKENS * len(media_in((message.original or {}).get("content")))
     return tokens + len("".join(texts).encode("utf-8", "replace")) // 4
 
 

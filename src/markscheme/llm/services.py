@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeVar
 
 from markscheme.llm.model import Model, RequestLimits
 from markscheme.llm.types import Reply, Request
-from markscheme.usercode import FunctionResult
+from markscheme.usercode import Arguments, FunctionResult, Memory
 
 T = TypeVar("T")
 Usable = Callable[[Reply], bool] | None
@@ -22,7 +22,9 @@ class Services(Protocol):
     async def ask(self, model: Model, request: Request, sample: int, usable: Usable = None) -> Call:
         """A stored or new reply. One that is not `usable` is kept as evidence and never reused."""
 
-    async def invoke(self, function: str, args: tuple[Any, ...], timeout: float) -> FunctionResult:
+    async def invoke(
+        self, function: str, args: Arguments, timeout: float, memory: Memory | None = None
+    ) -> FunctionResult:
         """Call one of the user's functions."""
 
     async def with_retries(self, server: str, request_limits: RequestLimits, send: Callable[[Any], Awaitable[T]]) -> T:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from markscheme.core.errors import Pending
 from markscheme.core.messages import Message, Replay, ToolCall
 
+SIMULATOR = "simulator"
 Finish = Literal["complete", "cut_off", "refused"]
 
 
@@ -33,6 +34,7 @@ class Request:
     logprobs: bool = False
     draw: int = 0  # tells deliberate repeats of one request apart; never sent
     tools: Sequence[Tool] = ()
+    purpose: str | None = None  # SIMULATOR, whose cost is shown apart; never sent
 
 
 @dataclass(frozen=True)

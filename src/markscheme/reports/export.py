@@ -7,11 +7,13 @@ from typing import Any
 
 from markscheme.analysis.verdicts import attempt_verdict
 from markscheme.core.jsontext import as_text
+from markscheme.core.media import without_media
 from markscheme.core.plan import Run
 from markscheme.core.values import Judgment, Record
 
 _OF_ATTEMPT = (
     "completeness", "evidence", "trace", "final_state", "reasoning", "latency_ms", "tokens", "cost", "error", "problem",
+    "ended",
 )  # fmt: skip
 _COLUMNS = ("case", "sample", "tags", "input", "expected", "answer", "verdict", "error")
 _OF_JUDGMENT = ("verdict", "score", "reason")
@@ -59,7 +61,8 @@ def csv_lines(lines: Iterable[dict[str, Any]], graders: Sequence[str]) -> Iterat
     yield _line([*_COLUMNS, *(f"{name} {key}" for name in graders for key in _OF_JUDGMENT), "criteria"])
     for line in lines:
         judgments = line["judgments"]
-        cells = [", ".join(line[key]) if key == "tags" else line.get(key) for key in _COLUMNS]
+        shown = line | {"tags": ", ".join(line["tags"]), "input": without_media(line["input"])}
+        cells = [shown.get(key) for key in _COLUMNS]
         cells += [judgments.get(name, {}).get(key) for name in graders for key in _OF_JUDGMENT]
         own = ((name, item) for name, item in judgments.items() if name not in graders)
         yield _line([*cells, "\n".join(f"{name}: {j['verdict'] or j['score']}. {j['reason']}" for name, j in own)])

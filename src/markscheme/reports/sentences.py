@@ -19,6 +19,7 @@ _PENDING = {
     "not_run": "as not run yet (use `markscheme run --resume`)",
     "server_unavailable": f"as a server gave no usable reply {_AGAIN}",
     "unreadable_reply": f"as the judge's reply could not be read {_AGAIN}",
+    "simulator_failed": "as the simulated user failed (use `markscheme run --resume`)",
     "judge_unsure": "as the judge could not tell (see `markscheme review`)",
     "no_recorded_answer": "with no recorded answer",
 }

@@ -180,5 +180,12 @@ def usage_line(usages: Sequence[Usage]) -> str:
     parts += [f"{failed:,} failed"] if failed else []
     if tokens := sum(usage.input_tokens + usage.output_tokens for usage in usages):
         parts.append(counted(tokens, "token"))
-    costs = [usage.cost_usd for usage in usages]
-    return ", ".join([*parts, f"cost {dollars(None if None in costs else sum(filter(None, costs)))}"]) + "."
+    line = ", ".join([*parts, f"cost {_total([usage.cost_usd for usage in usages])}"]) + "."
+    if simulated := sum(usage.simulator_calls for usage in usages):
+        cost = _total([usage.simulator_cost_usd for usage in usages])
+        line += f" The simulated user's part: {counted(simulated, 'call')}, cost {cost}."
+    return line
+
+
+def _total(costs: list[float | None]) -> str:
+    return dollars(None if None in costs else sum(filter(None, costs)))

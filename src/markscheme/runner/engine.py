@@ -18,7 +18,7 @@ from markscheme.runner.progress import OnProgress, Reporter
 from markscheme.runner.slots import Slots
 from markscheme.runner.writer import RunWriter
 from markscheme.store.database import Database, StoreError
-from markscheme.usercode import FunctionResult, FunctionRunner, ThreadRunner
+from markscheme.usercode import Arguments, FunctionResult, FunctionRunner, Memory, ThreadRunner
 
 __all__ = ["Endpoints", "Engine", "Options", "RunContext", "Usable"]
 
@@ -92,10 +92,12 @@ class RunContext:
     async def ask(self, model: Model, request: Request, sample: int, usable: Usable = None) -> Call:
         return await self.engine.model_calls.ask(self, model, request, sample, usable)
 
-    async def invoke(self, function: str, args: tuple[Any, ...], timeout: float) -> FunctionResult:
+    async def invoke(
+        self, function: str, args: Arguments, timeout: float, memory: Memory | None = None
+    ) -> FunctionResult:
         async with self.engine.slots:
             await self.engine.writer.catch_up()  # the slot's last answer, so a crash loses at most one for each
-            return await self.engine.functions.call(function, args, timeout)
+            return await self.engine.functions.call(function, args, timeout, memory)
 
     async def with_retries(self, server: str, request_limits: RequestLimits, send: Callable[[Any], Awaitable[T]]) -> T:
         engine = self.engine

@@ -1,24 +1,28 @@
 """`--dry-run`: goes through the real variants and graders with services that only count."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 from markscheme.analysis.results import Estimate, ModelEstimate
 from markscheme.core.errors import Pending
+from markscheme.core.jsontext import dumps
 from markscheme.core.pairs import PairedAttempts
 from markscheme.core.values import Attempt, Case
 from markscheme.graders import NamedGrader, Subject
 from markscheme.llm import prices
 from markscheme.llm.model import Model, RequestLimits
-from markscheme.llm.services import Call
-from markscheme.llm.types import Request
+from markscheme.llm.services import Call, Services
+from markscheme.llm.types import SIMULATOR, Reply, Request
 from markscheme.runner.engine import Endpoints, Usable
-from markscheme.runner.variant_run import Answerer
+from markscheme.runner.variant_run import Answerer, VariantRun
 from markscheme.store.calls import reusable_replies, typical_output_tokens
 from markscheme.store.database import Database
 from markscheme.suite.suite import Suite
-from markscheme.usercode import FunctionResult, ThreadRunner
+from markscheme.usercode import Arguments, FunctionResult, Memory, ThreadRunner
+from markscheme.variants.base import Session
+from markscheme.variants.conversation import Conversation
 
 T = TypeVar("T")
 
@@ -71,9 +75,18 @@ class _Counter:
             tally.input_tokens += tokens
             tally.output_tokens += output
             tally.cost = None if cost is None or tally.cost is None else tally.cost + cost
+        if request.purpose == SIMULATOR:
+            return Call(key, Reply(dumps({"message": self.placeholder(sample).answer, "done": False})))
         raise Pending(_NOT_CALLED, "")
 
-    async def invoke(self, function: str, args: tuple[Any, ...], timeout: float) -> FunctionResult:
+    def placeholder(self, sample: int) -> Attempt:
+        """Stands for the answer of the latest call that was not made."""
+        text = self.last_key.ljust(4 * self.last_output, ".")
+        return Attempt(text, sample, trace=[{"role": "assistant", "content": text}])
+
+    async def invoke(
+        self, function: str, args: Arguments, timeout: float, memory: Memory | None = None
+    ) -> FunctionResult:
         raise self._other()
 
     async def with_retries(self, server: str, request_limits: RequestLimits, send: Callable[[Any], Awaitable[T]]) -> T:
@@ -86,6 +99,19 @@ class _Counter:
 
     def note(self, text: str) -> None:
         pass
+
+
+def _answerer(variant_run: VariantRun, conversation: Conversation | None, counter: _Counter) -> Answerer:
+    variant = variant_run.variant
+    assert variant, "a dry run has no run of stored answers"
+
+    async def take_turn(session: Session, services: Services) -> Attempt:
+        try:
+            return await variant.reply(session, services)
+        except Pending:
+            return counter.placeholder(session.sample)
+
+    return variant_run.recorded or (partial(conversation.run, take_turn) if conversation else variant.answer)
 
 
 async def _count_pairs(
@@ -101,26 +127,30 @@ async def _count_pairs(
 
 async def estimate(
     suite: Suite,
-    answerers: Mapping[str, Answerer],
+    variant_runs: Sequence[VariantRun],
     db: Database | None,
     fresh: bool,
     spares: int = 0,
     stored_baseline: bool = False,
 ) -> Estimate:
     counter, selected, n = _Counter(suite, db, fresh), set(suite.selected), suite.config.samples.n + spares
+    answerers = [_answerer(item, suite.config.conversation, counter) for item in variant_runs]
     notes: dict[str, None] = {}
+    if suite.config.conversation and suite.config.conversation.user:
+        notes["Each simulated conversation is counted up to `max_turns`. Most end sooner."] = None
+    if any(item.variant and item.variant.calls_depend_on_answer for item in variant_runs):
+        notes["Each round of tool calls adds a model call, up to `max_steps`. Those are not counted."] = None
     for position, case in enumerate(suite.cases()):
         judged = [grader for grader in suite.graders_for(case) if grader.judge] if position in selected else None
         answered: dict[int, list[Attempt]] = {}
-        for answer in answerers.values() if judged is not None else ():
+        for answer in answerers if judged is not None else ():
             for sample in range(1, n + 1):
                 try:
                     attempt = await answer(case, sample, counter)
                 except Pending as pending:
                     if pending.problem != _NOT_CALLED:
                         continue
-                    text = counter.last_key.ljust(4 * counter.last_output, ".")
-                    attempt = Attempt(text, sample, trace=[{"role": "assistant", "content": text}])
+                    attempt = counter.placeholder(sample)
                     if any(getattr(item.grader, "of", "answer") not in _ESTIMATED for item in judged or ()):
                         notes["A judge with `of` may add calls for an answer not yet given."] = None
                     if any(grader.grader.calls_depend_on_answer for grader in judged or ()):

@@ -94,7 +94,7 @@ async def _execute(
         if against and stored:
             scheduler.reviews.share(variant_run.run, against.run)
     if against and stored:  # only now, since grading it again must not call it
-        against.variant = stored_variant(against.run, suite.config.models())
+        against.variant = stored_variant(against.run, suite.config.models(), suite.config.root)
     for candidate in variant_runs:
         if against and candidate is not against and candidate.run.status == "finished":
             await judge_pairs(scheduler, against.run, candidate)

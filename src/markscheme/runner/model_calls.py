@@ -90,7 +90,7 @@ class ModelCalls:
                 body, reply = await endpoint.call(request, partial(self._failed, caller, model, key, request))
                 cost = prices.cost_of(model, reply)
                 row = call_row(key, caller.run, model.model, body, reply, not usable or usable(reply), cost)
-                self._writer.calls.append(row)
+                self._writer.calls.append(row | {"purpose": request.purpose})
                 if budget and cost is None and reply.finish == "refused":
                     budget.set_aside(least)  # a filtered prompt comes back with no count of tokens
                 elif budget:
@@ -118,7 +118,8 @@ class ModelCalls:
             return
         billed = self._billed(model, request, failure)
         cost = prices.cost_of(model, billed) if billed else None
-        self._writer.calls.append(failure_row(key, caller.run, model.model, body, str(failure), billed, cost))
+        row = failure_row(key, caller.run, model.model, body, str(failure), billed, cost)
+        self._writer.calls.append(row | {"purpose": request.purpose})
         self._reporter.failed(model.model, str(failure), wait)
         if billed:
             self._reporter.spent(cost)

@@ -1,6 +1,7 @@
 """Draws the resamples that confirm a drop, and the spare samples that a baseline file keeps for that."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 
 from markscheme.analysis.confirm import USUAL_RESAMPLES
 from markscheme.analysis.gate import RunComparer
@@ -19,7 +20,7 @@ from markscheme.store.runs import save_confirmation
 from markscheme.variants import Variant, read_variant
 
 
-def stored_variant(run: Run, trusted: Iterable[Model]) -> Variant | None:
+def stored_variant(run: Run, trusted: Iterable[Model], root: Path) -> Variant | None:
     """An earlier run's variant, if it can be called as it was then.
 
     Code may have changed since, so only a hosted model can. A baseline file must not be able to send a
@@ -29,6 +30,7 @@ def stored_variant(run: Run, trusted: Iterable[Model]) -> Variant | None:
         variant = read_variant(run.plan.variant)
         if not variant.callable_later:
             return None
+        variant.prepare(root)
         for model in variant.models():
             model.check()
     except MarkschemeError:

@@ -90,9 +90,10 @@ class Scheduler:
         context, place = self.context(variant_run), (variant_run.run.id, job.record.position)
         graded = next((item for item in job.record.attempts if item.attempt.sample == job.sample), None)
         held_back: Rows = []
-        if variant_run.answer and (graded is None or graded.attempt.problem):
+        answer = variant_run.answerer(self.suite.config.conversation)
+        if answer and (graded is None or graded.attempt.problem):
             try:
-                attempt = await variant_run.answer(case, job.sample, context)
+                attempt = await answer(case, job.sample, context)
             except Pending as pending:
                 attempt = Attempt("", job.sample, error=str(pending), problem=pending.problem)
             graded, row = Graded(attempt, []), attempt_row(*place, attempt)

@@ -2,11 +2,13 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 from markscheme.core.plan import Run
 from markscheme.core.values import Attempt, Case
 from markscheme.llm.services import Services
 from markscheme.variants import Variant
+from markscheme.variants.conversation import Conversation
 
 Answerer = Callable[[Case, int, Services], Awaitable[Attempt]]
 
@@ -18,9 +20,10 @@ class VariantRun:
     recorded: Answerer | None = None  # gives the answers of a variant that has an `answers_file`
     notes: list[str] = field(default_factory=list)
 
-    @property
-    def answer(self) -> Answerer | None:
-        return self.recorded or (self.variant.answer if self.variant else None)
+    def answerer(self, conversation: Conversation | None) -> Answerer | None:
+        if self.recorded or not self.variant:
+            return self.recorded
+        return partial(conversation.run, self.variant.reply) if conversation else self.variant.answer
 
     @property
     def can_resample(self) -> bool:

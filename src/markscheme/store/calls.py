@@ -12,7 +12,7 @@ from markscheme.core.jsontext import dumps
 from markscheme.core.messages import content_digest
 from markscheme.core.plan import Usage
 from markscheme.core.text import scrub
-from markscheme.llm.types import Reply
+from markscheme.llm.types import SIMULATOR, Reply
 from markscheme.store.database import Database, now
 from markscheme.store.revisions import pages
 from markscheme.store.schema import calls
@@ -61,6 +61,7 @@ def _row(
         "input_tokens": billed and billed.input_tokens,
         "output_tokens": billed and billed.output_tokens,
         "cost": cost,
+        "purpose": None,
     }
 
 
@@ -118,6 +119,12 @@ def calls_under(db: Database, key: str) -> list[StoredCall]:
 
 def usage_of(db: Database, run: str, reused: int) -> Usage:
     """Summed from the rows, so that it is right however often the run was killed and resumed."""
+    simulator = _usage(db, 0, calls.c.run == run, calls.c.purpose == SIMULATOR)
+    apart = {"simulator_calls": simulator.calls, "simulator_cost_usd": simulator.cost_usd}
+    return _usage(db, reused, calls.c.run == run).model_copy(update=apart)
+
+
+def _usage(db: Database, reused: int, *conditions: sa.ColumnElement[bool]) -> Usage:
     count, total, answered = sa.func.count, sa.func.sum, calls.c.error.is_(None)
     billed = answered | calls.c.input_tokens.is_not(None)
     query = sa.select(
@@ -128,7 +135,7 @@ def usage_of(db: Database, run: str, reused: int) -> Usage:
         total(calls.c.output_tokens).filter(answered),
         total(calls.c.cost),
     )
-    ((tries, failed, unpriced, input_tokens, output_tokens, cost),) = db.rows(query.where(calls.c.run == run))
+    ((tries, failed, unpriced, input_tokens, output_tokens, cost),) = db.rows(query.where(*conditions))
     return Usage(
         calls=tries - failed,
         reused=reused,

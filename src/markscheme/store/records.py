@@ -15,6 +15,7 @@ from markscheme.core.plan import Run
 from markscheme.core.text import scrub
 from markscheme.core.values import Attempt, Graded, Judgment, Record
 from markscheme.store.database import Database
+from markscheme.store.media import load_with_media, move_media
 from markscheme.store.revisions import at_positions, cases_at, pages, positions_of
 from markscheme.store.runs import positions_in
 from markscheme.store.schema import attempts, judgments
@@ -50,6 +51,7 @@ def judgment_row(run: str, position: int, sample: int, judgment: Judgment) -> di
 
 def write(db: Database, connection: sa.Connection, attempt_rows: Rows, judgment_rows: Rows) -> None:
     if attempt_rows:  # an attempt that an outage left without an answer is replaced when it gets one
+        move_media(db, connection, attempt_rows, "trace")
         connection.execute(db.insert(attempts, replace=True), attempt_rows)
     if judgment_rows:
         connection.execute(judgments.insert(), judgment_rows)
@@ -73,7 +75,7 @@ def read_records(
         found: dict[int, dict[int, Graded]] = {position: {} for position in page}
         query = sa.select(*(attempts.c[name] for name in ("position", "details", *_ATTEMPT))).where(*within(attempts))
         for position, details, *values in db.rows(query.order_by(attempts.c.position, attempts.c.sample)):
-            attempt = _attempt(values, details)
+            attempt = _attempt(db, values, details)
             found[position][attempt.sample] = Graded(attempt, [])
 
         columns = [judgments.c[name] for name in ("position", "sample", *_JUDGMENT)]
@@ -96,10 +98,10 @@ def with_spares(db: Database, run: Run, positions: Sequence[int]) -> Iterator[Re
     )
 
 
-def _attempt(values: list[Any], details: str | None) -> Attempt:
+def _attempt(db: Database, values: list[Any], details: str | None) -> Attempt:
     row = dict(zip(_ATTEMPT, values, strict=True))
     for name in ("evidence", "trace"):
-        row[name] = None if row[name] is None else json.loads(row[name])
+        row[name] = None if row[name] is None else load_with_media(db, row[name])
     return Attempt(**row | json.loads(details) if details else row)
 
 

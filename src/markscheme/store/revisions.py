@@ -1,6 +1,5 @@
 """Content-addressed graders, cases and suites."""
 
-import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, TypeVar
@@ -10,6 +9,7 @@ import sqlalchemy as sa
 from markscheme.core.jsontext import digest, dumps
 from markscheme.core.values import Case
 from markscheme.store.database import Database
+from markscheme.store.media import load_with_media, move_media
 from markscheme.store.schema import revisions, suite_cases
 
 T = TypeVar("T")
@@ -49,12 +49,14 @@ def save_suite(
 def _save(db: Database, connection: sa.Connection, rows: Mapping[str, tuple[str, Any]]) -> None:
     # Sorted, so that two writers take their row locks in the same order.
     values = [{"id": key, "kind": rows[key][0], "body": dumps(rows[key][1])} for key in sorted(rows)]
+    move_media(db, connection, values, "body")
     connection.execute(db.insert(revisions), values)
 
 
 def bodies(db: Database, ids: Iterable[str]) -> dict[str, Any]:
     query = sa.select(revisions.c.id, revisions.c.body)
-    return {id: json.loads(body) for page in pages(ids) for id, body in db.rows(query.where(revisions.c.id.in_(page)))}
+    found = (row for page in pages(ids) for row in db.rows(query.where(revisions.c.id.in_(page))))
+    return {id: load_with_media(db, body) for id, body in found}
 
 
 def suites_beginning(db: Database, prefix: str) -> list[str]:
@@ -85,7 +87,7 @@ def cases_at(db: Database, suite: str, positions: Sequence[int]) -> dict[int, tu
         .join_from(suite_cases, revisions, suite_cases.c.revision == revisions.c.id)
         .where(suite_cases.c.suite == suite, at_positions(suite_cases.c.position, positions))
     )
-    return {at: (revision, Case.from_json(json.loads(body))) for at, revision, body in db.rows(query)}
+    return {at: (revision, Case.from_json(load_with_media(db, body))) for at, revision, body in db.rows(query)}
 
 
 def count_members(db: Database, suite: str) -> int:

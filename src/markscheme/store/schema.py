@@ -26,7 +26,7 @@ def _required(name: str, kind: Any = Text, *rest: Any) -> Column[Any]:
     return Column(name, kind, *rest, nullable=False)
 
 
-# Graders, cases and suites, each under the digest of its JSON body. Immutable.
+# Graders, cases, suites, images and PDFs, each under the digest of its JSON body. Immutable.
 revisions = Table(
     "revisions",
     metadata,
@@ -147,6 +147,7 @@ calls = Table(
     Column("input_tokens", BigInteger),
     Column("output_tokens", BigInteger),
     Column("cost", Double),
+    Column("purpose", Text),  # `simulator` for a simulated user's
     Index("calls_by_key", "key"),
     Index("calls_by_run", "run"),
 )

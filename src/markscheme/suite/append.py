@@ -48,7 +48,7 @@ def append_case(config: Config, data: dict[str, Any]) -> tuple[Case, Path]:
     if case.id in places:
         raise MarkschemeError(f"The id `{case.id}` is already used at {places[case.id]}. Choose another.")
     check_own_fields(reader, case, row)
-    check_variants(config.variants, case, row)
+    check_variants(config, config.variants, case, row)
 
     try:
         _append(path, line, codec_name(source.encoding))

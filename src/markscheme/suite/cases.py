@@ -25,6 +25,7 @@ from markscheme.suite.field_use import (
     refuse_unread_assertions,
 )
 from markscheme.suite.includes import with_files
+from markscheme.suite.media_files import with_media_files
 from markscheme.suite.row import CASES, Row, ShortRows, as_name
 from markscheme.suite.tables.criteria_cell import has_named_rules, with_criteria
 from markscheme.suite.tables.headings import CASE_HEADINGS, is_criteria, without_note
@@ -51,6 +52,7 @@ class CaseReader:
         settings = [
             item.written() for item in (*config.variants.values(), *(g.grader for g in config.graders.values()))
         ]
+        settings += [config.conversation.written()] if config.conversation else []
         self._words_used = set(re.findall(r"\w+", json.dumps(settings, ensure_ascii=False).replace("\\n", " ")))
         # Suites repeat the same fields and, often, the same criteria.
         self._own_grader = lru_cache(4096)(self._make_grader)
@@ -124,7 +126,7 @@ class CaseReader:
         group = data.get("group")
         case = Case(
             id=as_name(data["id"], "id"),
-            input=data["input"],
+            input=with_media_files(data["input"], self._config.root),
             expected=data.get("expected"),
             tags=_tags(data.get("tags")),
             group=None if group in (None, "") else as_name(group, "group"),

@@ -18,6 +18,7 @@ from markscheme.suite.matrix import SEPARATOR, expand
 from markscheme.suite.row import Row, as_name
 from markscheme.suite.yaml_file import Document
 from markscheme.variants import Variant, read_variant
+from markscheme.variants.conversation import Conversation
 
 FILE_NAMES = ("markscheme.yaml", "markscheme.yml")
 
@@ -31,6 +32,7 @@ class EvalFile(Settings):
     variants: dict[str, Any] = Field({}, description="The systems under test, by name. The first is the baseline.")
     judge: Judge | None = Field(None, description="The model behind every judged grader that names none.")
     graders: dict[str, Any] = Field({}, description="Graders for every case, by name.")
+    conversation: Conversation | None = Field(None, description="Makes each attempt a conversation of several turns.")
     labels: Prose | None = Field(None, description="A `.jsonl` file in which people's labels are kept, to commit.")
     samples: Samples = Field(Samples(), description="`{n, k}`: each case is answered n times and needs k passes.")
     gate: Gate = Field(Gate(), description="What counts as a regression.")
@@ -48,6 +50,7 @@ class Config:
     graders: dict[str, NamedGrader]
     samples: Samples
     gate: Gate
+    conversation: Conversation | None = None
 
     @property
     def root(self) -> Path:
@@ -81,6 +84,7 @@ class Config:
     def models(self) -> list[Model]:
         """Every model that the eval file itself names."""
         named = [self.judge, *(grader.judge for grader in self.graders.values())]
+        named += self.conversation.models() if self.conversation else []
         return [*filter(None, named), *(model for variant in self.variants.values() for model in variant.models())]
 
 
@@ -127,7 +131,8 @@ def _config(path: Path, document: Document) -> Config:
         except Invalid as invalid:
             raise invalid.under("graders", name) from None
     name = eval_name(path, document)
-    return Config(path, document, name, file.task, cases, variants, file.judge, graders, file.samples, file.gate)
+    shared = file.judge, graders, file.samples, file.gate, file.conversation
+    return Config(path, document, name, file.task, cases, variants, *shared)
 
 
 def _with_own_files(variant: Any, root: Path) -> Any:

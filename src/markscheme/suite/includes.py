@@ -11,7 +11,7 @@ from markscheme.core.settings import Invalid, KeyPath
 from markscheme.suite.files import read_text
 
 # These are sent or compared as written, and may well have a key called `file`.
-_AS_WRITTEN = ("params", "body", "arguments", "columns", "answers", "properties")
+_AS_WRITTEN = ("params", "body", "arguments", "columns", "answers", "properties", "parameters")
 PROMPTS = ("system", "prompt", "judge_prompt", "system_prompt", "task", "rubric")
 
 

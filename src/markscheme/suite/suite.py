@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from markscheme.core.errors import MarkschemeError, not_found, suggest
@@ -16,7 +17,6 @@ from markscheme.llm.model import Model
 from markscheme.suite.cases import CaseReader
 from markscheme.suite.config import Config
 from markscheme.suite.row import Row
-from markscheme.usercode import source_of
 from markscheme.variants import Variant
 
 
@@ -58,6 +58,7 @@ class Suite:
         config = self.config
         return Plan(
             variant=variant,
+            conversation=config.conversation.record(config.root) if config.conversation else None,
             system=system,
             graders=self.body["graders"],
             judges=self.judges,
@@ -71,6 +72,13 @@ class Suite:
             red_lines=sorted(self.red_lines),
             preferences=[name for name, item in config.graders.items() if item.grader.compares_pairs],
         )
+
+    def system(self, variant: Variant, root: Path) -> System:
+        """In a conversation, a variant is also shown the fields that the user's messages are made from."""
+        system, conversation = variant.describe(root), self.config.conversation
+        if not conversation or system.reads is None:
+            return system
+        return system.model_copy(update={"reads": sorted({*system.reads, *conversation.fields_read()})})
 
 
 def load_suite(
@@ -100,7 +108,7 @@ def load_suite(
         _note_own_graders(suite, case)
         if (not tags or any(tag in case.tags for tag in tags)) and len(suite.selected) != limit:
             suite.selected.append(position)
-            check_variants(variants or {}, case, row)
+            check_variants(config, variants or {}, case, row)
     suite.ids, suite.cases_digest = list(places), hasher.hexdigest()
 
     if not places:
@@ -115,6 +123,11 @@ def load_suite(
             grader.grader.check_fields(fields)
         except Invalid as invalid:
             raise config.document.error(invalid.under("graders", name)) from None
+    try:
+        if config.conversation:
+            config.conversation.check_fields(fields)
+    except Invalid as invalid:
+        raise config.document.error(invalid.under("conversation")) from None
     return suite
 
 
@@ -129,15 +142,7 @@ def check_own_fields(reader: CaseReader, case: Case, row: Row) -> None:
 
 
 def _judge_record(suite: Suite, judge: Model, prompt: str | None) -> dict[str, Any]:
-    """All that can change a judge's replies. An address from the environment may be private, so it is a digest."""
-    record = judge.identity() | {"prompt": prompt}
-    if not judge.base_url and (url := judge.url()) != judge.provider_class.url:
-        record["server"] = digest(url)
-    if judge.provider == "python":
-        record["code"] = digest(source_of(suite.config.root, judge.name))
-    elif version := judge.provider_class.version(judge, suite.config.root):
-        record["code"] = digest(version)
-    return record
+    return judge.recorded(suite.config.root) | {"prompt": prompt}
 
 
 def _note_own_graders(suite: Suite, case: Case) -> None:
@@ -154,10 +159,15 @@ def _note_own_graders(suite: Suite, case: Case) -> None:
             suite.judge_models.append(grader.judge)
 
 
-def check_variants(variants: Mapping[str, Variant], case: Case, row: Row) -> None:
+def check_variants(config: Config, variants: Mapping[str, Variant], case: Case, row: Row) -> None:
     for name, variant in variants.items():
         try:
-            variant.check_case(case)
+            if not config.conversation or variant.answers_file:
+                variant.check_case(case)
+            elif variant.can_converse:
+                variant.check_turn(config.conversation.first_turn(case))
+            else:
+                raise ValueError("its kind cannot take part in a conversation")
         except ValueError as error:
             known = ", ".join(case.variables())
             raise MarkschemeError(

@@ -19,7 +19,7 @@ from urllib.parse import urlsplit
 
 from markscheme.core.errors import MarkschemeError, Pending, Stop
 from markscheme.core.text import shorten
-from markscheme.usercode import FunctionResult, ThreadRunner
+from markscheme.usercode import Arguments, FunctionResult, Memory, ThreadRunner
 from markscheme.usercode.callables import EVAL_MODULE, Given, given, use_callables
 from markscheme.usercode.workers import worker_of
 
@@ -60,10 +60,12 @@ class RayRunner:
             if signal.getsignal(signal.SIGTERM) is not on_terminate:  # Ray's own handler exits on the spot
                 signal.signal(signal.SIGTERM, on_terminate)
 
-    async def call(self, function: str, args: tuple[Any, ...], timeout: float | None) -> FunctionResult:
+    async def call(
+        self, function: str, args: Arguments, timeout: float | None, memory: Memory | None = None
+    ) -> FunctionResult:
         if worker := worker_of(function):  # the cluster has today's files only
-            return await worker.call(function, args, timeout)
-        task = self._task.remote(function, args, timeout, self._callable(function))
+            return await worker.call(function, args, timeout, memory)
+        task = self._task.remote(function, args, timeout, memory, self._callable(function))
         errors = self._ray.exceptions
         try:
             returned: FunctionResult = await task
@@ -80,6 +82,8 @@ class RayRunner:
             ) from None
         except errors.RayError as error:
             raise Pending("worker_lost", f"Ray could not run `{function}`: {shorten(str(error), 300)}") from None
+        if memory and returned.state:
+            memory.state, memory.session = returned.state
         return returned
 
     def _callable(self, function: str) -> Any:
@@ -117,17 +121,20 @@ def _unpickled(pickled: bytes) -> Given:
     return found
 
 
-def _call(function: str, args: tuple[Any, ...], timeout: float | None, pickled: bytes | None) -> FunctionResult:
+def _call(
+    function: str, args: Arguments, timeout: float | None, memory: Memory | None, pickled: bytes | None
+) -> FunctionResult:
     """The time limit is kept on the worker, so that waiting for one does not count against it."""
     from ray import cloudpickle
 
     loop, functions = _worker()
     if pickled:
         use_callables({function: _unpickled(pickled)})
-    returned = loop.run_until_complete(functions.call(function, args, timeout))
+    returned = loop.run_until_complete(functions.call(function, args, timeout, memory))
+    returned = dataclasses.replace(returned, state=memory and (memory.state, memory.session))
     try:
-        cloudpickle.dumps(returned.value)
+        cloudpickle.dumps(returned)
     except Exception as error:
         reason = f"`{function}` returned what cannot be sent back: {shorten(str(error))}"
-        return dataclasses.replace(returned, value=None, error=reason)
+        return dataclasses.replace(returned, value=None, state=None, error=reason)
     return returned

@@ -1,7 +1,8 @@
 """What a call of the user's function gives, wherever it ran."""
 
 import traceback
-from dataclasses import dataclass
+import uuid
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from markscheme.core.text import shorten
@@ -18,6 +19,19 @@ class FunctionResult:
     error: str | None = None
     latency_ms: float = 0
     traceback: str | None = None  # of the exception that it raised
+    state: Any = None  # `Memory.state` after a call in another process
+
+
+@dataclass(eq=False)
+class Memory:
+    """What the calls of one attempt share. A function gets each part through a parameter of that name."""
+
+    state: Any = None  # JSON, which tools read and change
+    session: dict[str, Any] = field(default_factory=dict)  # anything; it stays in the process of the function
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+
+Arguments = tuple[Any, ...] | dict[str, Any]  # by position, or by name as a model gave them
 
 
 class FunctionRunner(Protocol):
@@ -25,7 +39,9 @@ class FunctionRunner(Protocol):
 
     parallel: bool  # whether heavy calls gain from being made side by side
 
-    async def call(self, function: str, args: tuple[Any, ...], timeout: float | None) -> FunctionResult: ...
+    async def call(
+        self, function: str, args: Arguments, timeout: float | None, memory: Memory | None = None
+    ) -> FunctionResult: ...
 
     def close(self) -> None: ...
 

@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from markscheme.usercode.functions import load_function
-from markscheme.usercode.results import FunctionResult, raised
+from markscheme.usercode.results import Arguments, FunctionResult, Memory, raised
+from markscheme.usercode.signatures import Function
 from markscheme.usercode.workers import worker_of
 
 
@@ -32,19 +33,21 @@ class ThreadRunner:
     parallel = False
 
     def __init__(self, root: Path) -> None:
-        self._load = cache(lambda name: load_function(root, name))
+        self._load = cache(lambda name: Function(load_function(root, name)))
         self._idle: list[_Thread] = []
         self._loops: list[_Loop] = []  # the last is in use; any others were blocked
 
-    async def call(self, function: str, args: tuple[Any, ...], timeout: float | None) -> FunctionResult:
+    async def call(
+        self, function: str, args: Arguments, timeout: float | None, memory: Memory | None = None
+    ) -> FunctionResult:
         if worker := worker_of(function):
-            return await worker.call(function, args, timeout)
+            return await worker.call(function, args, timeout, memory)
         target = self._load(function)
         started = time.perf_counter()
         try:
-            if inspect.iscoroutinefunction(target):
-                return await self._on_loop(lambda: target(*args), timeout)
-            returned = await self._in_thread(lambda: target(*args), timeout)
+            if target.is_async:
+                return await self._on_loop(lambda: target.call(args, memory), timeout)
+            returned = await self._in_thread(lambda: target.call(args, memory), timeout)
             if inspect.isawaitable(returned.value):
                 return await self._on_loop(lambda: returned.value, timeout)
         except TimeoutError:

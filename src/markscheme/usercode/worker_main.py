@@ -12,7 +12,7 @@ from typing import Any
 
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.text import shorten
-from markscheme.usercode import FunctionResult, ThreadRunner, load_function
+from markscheme.usercode import FunctionResult, Memory, ThreadRunner, load_function
 from markscheme.usercode.redirect import Redirect
 from markscheme.usercode.workers import MARK
 
@@ -34,6 +34,7 @@ def main() -> None:
     sys.meta_path.insert(0, redirect)
     runner, loop, writing = ThreadRunner(root), asyncio.new_event_loop(), threading.Lock()
     imports: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
+    sessions: dict[str, dict[str, Any]] = {}
 
     def reply(request: dict[str, Any], result: FunctionResult) -> None:
         line = _encoded(request, result)
@@ -42,16 +43,20 @@ def main() -> None:
             replies.flush()
 
     async def call(request: dict[str, Any]) -> None:
+        shared = request.get("memory")
+        memory = shared and Memory(shared["state"], sessions.setdefault(shared["id"], {}))
         try:
-            result = await runner.call(request["function"], tuple(request["args"]), request["timeout"])
+            result = await runner.call(request["function"], request["args"], request["timeout"], memory)
         except MarkschemeError as error:
             result = FunctionResult(error=str(error))
-        reply(request, result)
+        reply(request, dataclasses.replace(result, state=memory and memory.state))
 
     def read() -> None:
         for line in requests:
             if "timeout" in (request := json.loads(line)):
                 asyncio.run_coroutine_threadsafe(call(request), loop)
+            elif "drop" in request:
+                sessions.pop(request["drop"], None)
             else:
                 imports.put(request)
         sys.stderr.flush()
@@ -72,14 +77,16 @@ def _encoded(request: dict[str, Any], result: FunctionResult) -> bytes:
         return json.dumps([request["id"], vars(result)], default=_plain).encode()
     except Exception as error:
         reason = f"`{request['function']}` returned neither text nor an answer record: {shorten(str(error))}"
-        return _encoded(request, dataclasses.replace(result, value=None, error=reason))
+        return _encoded(request, dataclasses.replace(result, value=None, state=None, error=reason))
 
 
 def _plain(value: Any) -> Any:
     """Not pickled, since unpickling would import today's version of the value's class."""
-    from pydantic_core import to_jsonable_python
+    from markscheme.core.traces import plain_json
 
-    return to_jsonable_python(value)
+    if isinstance(plain := plain_json(value), str) and plain == repr(value):
+        raise TypeError(f"it holds {type(value).__name__}, which is not JSON")
+    return plain
 
 
 if __name__ == "__main__":

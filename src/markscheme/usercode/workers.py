@@ -10,14 +10,15 @@ import queue
 import subprocess
 import sys
 import threading
+import weakref
 from concurrent.futures import Future, InvalidStateError
 from pathlib import Path
 from typing import Any
 
-from markscheme.core.errors import MarkschemeError, Stop
+from markscheme.core.errors import MarkschemeError, Pending, Stop
 from markscheme.usercode.functions import load_function
 from markscheme.usercode.redirect import Redirect
-from markscheme.usercode.results import FunctionResult
+from markscheme.usercode.results import Arguments, FunctionResult, Memory
 
 MARK = b"markscheme:"  # begins each reply, since Python's own start-up may print
 _GRACE_SECONDS = 3  # past a time limit, after which the process itself counts as stuck
@@ -40,6 +41,7 @@ class Worker:
         self._processes: dict[bool, _Process] = {}  # by whether it takes one call at a time
         self._first: list[dict[str, Any]] = []
         self._alone = asyncio.Lock()
+        self._sessions = weakref.WeakKeyDictionary[Memory, _Process]()
 
     def function(self, name: str) -> str:
         """The name by which to call this worker's version of a function. Importing it begins now."""
@@ -68,32 +70,43 @@ class Worker:
             raise MarkschemeError(result.error)
         return result.value
 
-    async def call(self, function: str, args: tuple[Any, ...], timeout: float | None) -> FunctionResult:
+    async def call(
+        self, function: str, args: Arguments, timeout: float | None, memory: Memory | None = None
+    ) -> FunctionResult:
         name = function.partition("@")[0]
         with contextlib.suppress(_Ended):
-            return await self._call(self._process(), name, args, timeout)
+            process = self._sessions.get(memory) if memory else None
+            return await self._call(process or self._process(), name, args, timeout, memory)
         # Any of the calls in flight may have ended the process. Only one that does so alone fails.
         async with self._alone:
             try:
-                return await self._call(self._process(alone=True), name, args, timeout)
+                return await self._call(self._process(alone=True), name, args, timeout, memory)
             except _Ended as ended:
                 return FunctionResult(error=f"{ended} while it ran `{name}`.")
 
     async def _call(
-        self, process: "_Process", name: str, args: tuple[Any, ...], timeout: float | None
+        self, process: "_Process", name: str, args: Arguments, timeout: float | None, memory: Memory | None
     ) -> FunctionResult:
         loading = process.load(name)
         loaded = loading.result() if loading.done() else await asyncio.shield(asyncio.wrap_future(loading))
         if loaded.error:
             raise Stop(loaded.error)
-        reply = asyncio.wrap_future(process.send({"function": name, "args": args, "timeout": timeout}))
+        request = {"function": name, "args": args, "timeout": timeout}
+        if memory:
+            if self._sessions.get(memory, process) is not process:
+                raise Pending("worker_lost", "The worker process that held this conversation's session has ended.")
+            request["memory"] = {"id": process.keep(memory), "state": memory.state}
+        reply = asyncio.wrap_future(process.send(request))
         try:
-            return await asyncio.wait_for(reply, timeout and timeout + _GRACE_SECONDS)
+            result = await asyncio.wait_for(reply, timeout and timeout + _GRACE_SECONDS)
         except TimeoutError:
             process.kill()
             if process is self._processes.get(True):
                 return FunctionResult(error=f"`{name}` did not return within {timeout:g} s")
             raise _Ended from None
+        if memory:
+            memory.state, self._sessions[memory] = result.state, process
+        return result
 
     def _process(self, alone: bool = False) -> "_Process":
         if alone not in self._processes or self._processes[alone].ended:
@@ -130,6 +143,7 @@ class _Process:
         self._copy = redirect.copy + os.sep
         self._ids, self._lock = itertools.count(), threading.Lock()
         self._waiting: dict[int, Future[FunctionResult]] = {}
+        self._kept = weakref.WeakSet[Memory]()
         self._loads: dict[str, Future[FunctionResult]] = {}
         self._outbox: queue.SimpleQueue[str | None] = queue.SimpleQueue()
         path = [redirect.moved(str(Path(entry).absolute())) for entry in sys.path]
@@ -141,6 +155,13 @@ class _Process:
         if name not in self._loads:
             self._loads[name] = self.send({"function": name})
         return self._loads[name]
+
+    def keep(self, memory: Memory) -> str:
+        """The process drops its side of a session when this side is dropped."""
+        if memory not in self._kept:
+            self._kept.add(memory)
+            weakref.finalize(memory, self._outbox.put, json.dumps({"drop": memory.id}))
+        return memory.id
 
     def send(self, request: dict[str, Any]) -> Future[FunctionResult]:
         reply: Future[FunctionResult] = Future()

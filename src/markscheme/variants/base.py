@@ -1,6 +1,7 @@
 """What every variant is, and the answer record that most of them give."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
@@ -9,19 +10,32 @@ from pydantic import Field
 from markscheme.core import limits
 from markscheme.core.errors import nearest
 from markscheme.core.jsontext import as_text
+from markscheme.core.messages import Message
 from markscheme.core.plan import System
 from markscheme.core.settings import DataFile, Invalid, Prose, Settings
 from markscheme.core.text import without_surrogates
 from markscheme.core.values import Attempt, Case
 from markscheme.llm.model import Model
 from markscheme.llm.services import Services
+from markscheme.usercode import Memory
 from markscheme.variants.record_fields import OPTIONAL_FIELDS, OptionalFields, Warn, usable_fields
+
+
+@dataclass
+class Session:
+    """One attempt's conversation so far. No two attempts share anything in it."""
+
+    case: Case
+    sample: int
+    messages: list[Message]  # the last is the user's
+    memory: Memory = field(default_factory=Memory)
 
 
 class Variant(Settings):
     """A system under test. Its fields are its keys in the eval file."""
 
     can_resample: ClassVar[bool] = True  # asking again gives a new answer
+    can_converse: ClassVar[bool] = False  # it defines `reply`
 
     ref: Prose | None = Field(None, description="Take its files and code from this git revision.")
     root: Prose | None = Field(None, description="Take its files and code from this folder.")
@@ -29,6 +43,11 @@ class Variant(Settings):
     @property
     def answers_are_kept(self) -> bool:
         """Whether its answers can be had again for nothing, so that they need not be committed at once."""
+        return False
+
+    @property
+    def calls_depend_on_answer(self) -> bool:
+        """Whether a dry run cannot count all of its model calls."""
         return False
 
     @property
@@ -84,12 +103,19 @@ class Variant(Settings):
     def check_case(self, case: Case) -> None:
         """Raise ValueError if it could not be asked this case."""
 
+    def check_turn(self, session: Session) -> None:
+        """Raise ValueError if it could not take a turn in this conversation."""
+
     def definition(self) -> dict[str, Any]:
         """What is stored of it. It must hold no secret."""
         return self.written()
 
     async def answer(self, case: Case, sample: int, services: Services) -> Attempt:
         """A failure of the product is an attempt; a failure of anything else raises Pending or Stop."""
+        raise NotImplementedError
+
+    async def reply(self, session: Session, services: Services) -> Attempt:
+        """One turn of a conversation. Its `trace` may hold this turn's messages, or the earlier ones too."""
         raise NotImplementedError
 
 

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from pathlib import Path
-from typing import Self
+from typing import ClassVar, Self
 
 from pydantic import Field
 from pydantic_core import PydanticSerializationError
@@ -13,13 +13,15 @@ from markscheme.core.jsontext import digest
 from markscheme.core.settings import Invalid
 from markscheme.core.values import Attempt, Case
 from markscheme.llm.services import Services
-from markscheme.usercode import FunctionName, require_function, source_of
-from markscheme.variants.base import Variant, failed, make_attempt
+from markscheme.usercode import FunctionName, FunctionResult, require_function, source_of
+from markscheme.variants.base import Session, Variant, failed, make_attempt
 from markscheme.variants.returned import returned_record
 
 
 class PythonVariant(Variant):
     """A function, sync or async, that takes the case's input and returns text or an answer record."""
+
+    can_converse: ClassVar[bool] = True
 
     python: FunctionName = Field(description="`module:function`, looked for beside the eval file.")
     timeout: float = Field(300, gt=0, description="Seconds after which the attempt fails.")
@@ -45,6 +47,14 @@ class PythonVariant(Variant):
 
     async def answer(self, case: Case, sample: int, services: Services) -> Attempt:
         returned = await services.invoke(self.python, (copy.deepcopy(case.input),), self.timeout)
+        return self._attempt(returned, sample, services)
+
+    async def reply(self, session: Session, services: Services) -> Attempt:
+        messages = copy.deepcopy([message.to_json() for message in session.messages])
+        returned = await services.invoke(self.python, (messages,), self.timeout, session.memory)
+        return self._attempt(returned, session.sample, services)
+
+    def _attempt(self, returned: FunctionResult, sample: int, services: Services) -> Attempt:
         if returned.error:
             return failed(returned.error, sample, returned.latency_ms, returned.traceback)
         if isinstance(returned.value, str):

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from string import Template as EnvTemplate
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 from urllib.parse import quote, urlsplit
 
 from pydantic import AfterValidator, Field, field_validator
@@ -25,10 +25,10 @@ from markscheme.llm.model import RequestLimits, web_address
 from markscheme.llm.services import Services
 from markscheme.llm.types import Transient
 from markscheme.usercode.environment import Variables
-from markscheme.variants.base import AnswerRecord, Variant, failed
-from markscheme.variants.record_fields import OPTIONAL_FIELDS, Warn
+from markscheme.variants.base import AnswerRecord, Session, Variant, failed
+from markscheme.variants.event_stream import StreamError
+from markscheme.variants.http_reply import PLACES, streamed_reply, whole_reply
 
-_PLACES = ("answer", "evidence", "trace", "completeness")
 _SECRET_HEADER = re.compile("auth|key|token|secret|cookie|pass", re.IGNORECASE)
 _ONE_EXPRESSION = re.compile(r"\{\{((?:(?!\}\}|\{\{).)+)\}\}", re.DOTALL)
 
@@ -64,7 +64,9 @@ class Http(RequestLimits):
 
 
 class HttpVariant(Variant):
-    """A service that takes and gives JSON."""
+    """A service that takes and gives JSON, or a stream of events."""
+
+    can_converse: ClassVar[bool] = True
 
     http: Http
 
@@ -81,8 +83,17 @@ class HttpVariant(Variant):
         self._headers()
 
     def check_case(self, case: Case) -> None:
+        self._check(case, None)
+
+    def check_turn(self, session: Session) -> None:
+        has_default_body = self.http.body is None and self.http.method != "GET"
+        if not has_default_body and not {"message", "messages"} & {*self.fields_read()} - session.case.fields.keys():
+            raise ValueError("every turn would send the same request. Put {{ message }} or {{ messages }} in it")
+        self._check(session.case, _turn_values(session))
+
+    def _check(self, case: Case, turn: dict[str, Any] | None) -> None:
         try:
-            urlsplit(self._request(case)[0]).port  # noqa: B018 - reading it is what checks it
+            urlsplit(self._request(case, turn)[0]).port  # noqa: B018 - reading it is what checks it
         except TypeError as error:  # an expression gave something that JSON cannot hold
             raise ValueError(error) from None
 
@@ -103,28 +114,37 @@ class HttpVariant(Variant):
             remember(*re.split(r"[\s;=]+", value) if _SECRET_HEADER.search(name) else ())
         return headers
 
-    def _request(self, case: Case) -> tuple[str, bytes | None]:
-        values = case.variables()
+    def _request(self, case: Case, turn: dict[str, Any] | None = None) -> tuple[str, bytes | None]:
+        values = (turn or {}) | case.variables()
         url = render(self.http.url, values, partial(quote, safe="", errors="replace"))
         if self.http.body is None:
-            return url, None if self.http.method == "GET" else dumps({"input": case.input}).encode()
+            default = {"input": turn["message"], **turn} if turn else {"input": case.input}
+            return url, None if self.http.method == "GET" else dumps(default).encode()
         return url, dumps(_map_strings(self.http.body, partial(_fill, values=values))).encode()
 
     async def answer(self, case: Case, sample: int, services: Services) -> Attempt:
-        url, body = self._request(case)
-        server = urlsplit(url).netloc
+        return await self._call(*self._request(case), sample, services)
+
+    async def reply(self, session: Session, services: Services) -> Attempt:
+        return await self._call(*self._request(session.case, _turn_values(session)), session.sample, services)
+
+    async def _call(self, url: str, body: bytes | None, sample: int, services: Services) -> Attempt:
         try:
-            status, text, latency_ms = await services.with_retries(server, self.http, partial(self._send, url, body))
+            reply = await services.with_retries(urlsplit(url).netloc, self.http, partial(self._send, url, body))
         except _Unreadable as error:
             return failed(str(error), sample)
+        status, text, latency_ms, streamed = reply
         if status >= 400:
             return failed(f"HTTP {status}: {_excerpt(text)}", sample, latency_ms)
+        places = {key: place for key in PLACES if (place := getattr(self.http, key))}
         try:
-            return self._record(status, text, services.note).attempt(sample, latency_ms)
-        except (TemplateError, Invalid) as error:
-            return failed(f"The reply is not as the eval file says ({error}): {_excerpt(text)}", sample, latency_ms)
+            found = (streamed_reply if streamed else whole_reply)(places, status, text)
+            return AnswerRecord.from_log(found, services.note).attempt(sample, latency_ms)
+        except (TemplateError, Invalid, StreamError) as error:
+            cause = shorten(str(error), 300)
+            return failed(f"The reply is not as the eval file says ({cause}): {_excerpt(text)}", sample, latency_ms)
 
-    async def _send(self, url: str, body: bytes | None, session: Any) -> tuple[int, str, float]:
+    async def _send(self, url: str, body: bytes | None, session: Any) -> tuple[int, str, float, bool]:
         import aiohttp
         from yarl import URL
 
@@ -148,7 +168,7 @@ class HttpVariant(Variant):
             text = content.decode(reply.charset or "utf-8-sig", "replace")
         except LookupError:
             raise _Unreadable(f"The reply names an unknown encoding, `{reply.charset}`.") from None
-        return reply.status, text, latency_ms
+        return reply.status, text, latency_ms, reply.content_type == "text/event-stream"
 
     def _check_status(self, url: str, status: int, headers: Mapping[str, str]) -> None:
         if is_transient(status):
@@ -157,19 +177,10 @@ class HttpVariant(Variant):
             server = urlsplit(url).netloc
             raise Stop(f"{server} answered HTTP {status}. Check the variant's `url`, `method` and `headers`.")
 
-    def _record(self, status: int, text: str, warn: Warn) -> AnswerRecord:
-        try:
-            body = loads(text)
-        except ValueError:
-            body = text
-        values = {"body": body, "text": text, "status": status}
-        places = {key: getattr(self.http, key) for key in _PLACES}
-        found = {key: evaluate(place, values) for key, place in places.items() if place}
-        if self.http.answer == "body" and isinstance(body, dict) and "answer" in body:
-            # The service speaks in answer records, with fields of its own beside ours.
-            own = {key: body[key] for key in (*_PLACES, "latency_ms", *OPTIONAL_FIELDS) if key in body}
-            found = own | found | {"answer": body["answer"]}
-        return AnswerRecord.from_log(found, warn)
+
+def _turn_values(session: Session) -> dict[str, Any]:
+    messages = [message.to_json() for message in session.messages]
+    return {"messages": messages, "message": session.messages[-1].text, "session_id": session.memory.id}
 
 
 def _excerpt(text: str) -> str:

@@ -1,32 +1,46 @@
-"""A model with prompts."""
+"""A model with prompts, and its tool loop."""
 
+import copy
 import secrets
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, ClassVar, Self
 
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 
+from markscheme.core import limits
 from markscheme.core.errors import MarkschemeError, Pending
-from markscheme.core.jsontext import as_text, digest
+from markscheme.core.jsontext import digest
+from markscheme.core.media import input_messages, media_in, user_message, without_media
 from markscheme.core.messages import Message, is_chat
 from markscheme.core.settings import Invalid
-from markscheme.core.templates import Template, names_in, render
+from markscheme.core.templates import Expression, Template, evaluate, names_in, names_in_expression, render
+from markscheme.core.text import without_surrogates
+from markscheme.core.traces import last_answer, plain_json
 from markscheme.core.values import Attempt, Case
 from markscheme.llm import prices
 from markscheme.llm.model import Model
-from markscheme.llm.services import Services
+from markscheme.llm.services import Call, Services
 from markscheme.llm.types import Request
-from markscheme.usercode import require_function, source_of
-from markscheme.variants.base import Variant, failed, make_attempt
+from markscheme.usercode import Memory, require_function, source_of
+from markscheme.variants.base import Session, Variant, failed, make_attempt
+from markscheme.variants.tools import Toolbox, Tools
+from markscheme.variants.turns import combined, last_user_turn
 
 
 class ModelVariant(Model, Variant):
-    """A model with prompts."""
+    """A model with prompts, and with tools that it may call."""
+
+    can_converse: ClassVar[bool] = True
 
     system: Template | None = Field(None, description="The system prompt: a template.")
     prompt: Template | None = Field(None, description="The user message: a template. The default is the input.")
+    tools: Tools = Field({}, description="By name: `{python}`, or `{description, parameters, returns}`.")
+    max_steps: int = Field(20, ge=1, le=limits.TURNS, description="Model calls allowed for one message of the user.")
+    state_from: Expression | None = Field(None, description="The tools' `state`. Each attempt gets its own copy.")
+    _toolbox: Toolbox | None = PrivateAttr(None)
 
     @property
     def function(self) -> str | None:
@@ -34,8 +48,16 @@ class ModelVariant(Model, Variant):
         return self.name if self.provider == "python" else None
 
     @property
+    def _functions(self) -> list[str]:
+        return list(filter(None, [self.function, *(tool.python for tool in self.tools.values())]))
+
+    @property
     def answers_are_kept(self) -> bool:
-        return not self.function
+        return not self._functions
+
+    @property
+    def calls_depend_on_answer(self) -> bool:
+        return bool(self.tools)
 
     @cached_property
     def draw(self) -> int:
@@ -48,48 +70,108 @@ class ModelVariant(Model, Variant):
 
     @property
     def callable_later(self) -> bool:
-        return not self.in_process
+        return not self.in_process and not self._functions
 
     def models(self) -> list[Model]:
         return [self]
 
     def fields_read(self) -> list[str]:
-        return sorted({"input", *names_in(self.system or ""), *names_in(self.prompt or "")})
+        of_state = names_in_expression(self.state_from) if self.state_from else ()
+        return sorted({"input", *names_in(self.system or ""), *names_in(self.prompt or ""), *of_state})
 
     def code_digest(self, root: Path) -> str | None:
-        return self.function and digest(source_of(root, self.function, whole_module=True))
+        sources = [source_of(root, function, whole_module=True) for function in self._functions]
+        return digest("\n".join(sources)) if sources else None
 
     def from_other_files(self, in_worker: Callable[[str], str]) -> Self:
-        return self.model_copy(update={"model": f"python:{in_worker(self.function)}"}) if self.function else self
+        tools = {
+            name: tool.model_copy(update={"python": tool.python and in_worker(tool.python)})
+            for name, tool in self.tools.items()
+        }
+        model = f"python:{in_worker(self.function)}" if self.function else self.model
+        return self.model_copy(update={"model": model, "tools": tools})
 
     def prepare(self, root: Path) -> None:
-        if self.function:
-            try:
-                require_function(root, self.function)
-            except MarkschemeError as error:
-                raise Invalid(("model",), str(error)) from None
         if self.provider == "local":
             raise Invalid(("model",), "a `local:` model can judge, but cannot answer.")
+        key = "model"
+        try:
+            if self.function:
+                require_function(root, self.function)
+            key = "tools"
+            self._toolbox = Toolbox(self.tools, root) if self.tools else None
+        except MarkschemeError as error:
+            raise Invalid((key,), str(error)) from None
 
     def check_case(self, case: Case) -> None:
         self.messages(case)
+        self._state(case)
 
-    def messages(self, case: Case) -> list[Message]:
-        values = case.variables()
+    def check_turn(self, session: Session) -> None:
+        self.check_case(session.case)
+
+    def messages(self, case: Case, question: Any = None) -> list[Message]:
+        """`question` stands for the case's input."""
+        question = case.input if question is None else question
+        values = case.variables() | {"input": without_media(question)}
         system = [Message("system", render(self.system, values))] if self.system else []
-        if is_chat(case.input) and (self.prompt or "{{input}}").replace(" ", "").strip() == "{{input}}":
-            return [*system, *map(Message.from_json, case.input)]
-        content = as_text(case.input) if self.prompt is None else render(self.prompt, values)
-        return [*system, Message("user", content)]
+        if self.prompt is None or (is_chat(question) and self.prompt.replace(" ", "").strip() == "{{input}}"):
+            return [*system, *input_messages(question)]
+        return [*system, user_message(render(self.prompt, values), media_in(question))]
+
+    def _state(self, case: Case) -> Any:
+        return copy.deepcopy(evaluate(self.state_from, case.variables())) if self.state_from else {}
 
     async def answer(self, case: Case, sample: int, services: Services) -> Attempt:
-        messages = self.messages(case)
-        try:
-            call = await services.ask(self, Request(messages, draw=self.draw), sample)
-        except Pending as pending:
-            if pending.problem == "function_failed":
-                return failed(str(pending), sample, traceback=pending.detail.get("traceback"))
-            raise
+        memory = Memory(self._state(case)) if self.tools else None
+        attempt, added = await self._respond(self.messages(case), sample, memory, services)
+        if not self.tools:  # this turn alone: calls in the input's history are not this attempt's doing
+            return attempt
+        asked = input_messages(case.input)
+        return replace(attempt, trace=[message.to_json() for message in (*asked[last_user_turn(asked) :], *added)])
+
+    async def reply(self, session: Session, services: Services) -> Attempt:
+        """`prompt` is applied to the user's first message."""
+        first, *rest = session.messages
+        if session.memory.state is None:
+            session.memory.state = self._state(session.case)
+        content = first.to_json().get("content") if first.role == "user" and not is_chat(session.case.input) else None
+        opening = self.messages(session.case, [first.to_json()] if content is None else content)
+        attempt, added = await self._respond([*opening, *rest], session.sample, session.memory, services)
+        session.messages += added  # as they are, since a provider wants its reasoning back
+        return replace(attempt, trace=None)
+
+    async def _respond(
+        self, messages: list[Message], sample: int, memory: Memory | None, services: Services
+    ) -> tuple[Attempt, list[Message]]:
+        """Calls the model, and its tools, until it asks for none. Also gives the messages that this added."""
+        toolbox, steps, added = self._toolbox, list[Attempt](), list[Message]()
+        for _ in range(self.max_steps):
+            request = Request([*messages, *added], draw=self.draw, tools=toolbox.offered if toolbox else ())
+            try:
+                call = await services.ask(self, request, sample)
+            except Pending as pending:
+                if pending.problem == "function_failed":
+                    return failed(str(pending), sample, traceback=pending.detail.get("traceback")), added
+                raise
+            steps.append(self._step(call, sample))
+            if not memory:
+                return steps[0], []
+            added.append(turn := call.reply.message)
+            if not (turn.tool_calls and toolbox and call.reply.finish == "complete"):
+                break
+            added += await toolbox.results(turn.tool_calls, memory, services)
+        facts: dict[str, Any] = {"answer": without_surrogates(last_answer(added)), "ended": "done"}
+        if added[-1].role == "tool":
+            facts |= {"ended": "max_steps", "completeness": "partial"}
+        if memory and toolbox:
+            try:
+                facts["final_state"] = plain_json(memory.state)
+            except ValueError as error:
+                return failed(f"The state that the tools left is not JSON: {error}.", sample), added
+        return steps[-1] if steps[-1].error else combined(steps, **facts), added
+
+    def _step(self, call: Call, sample: int) -> Attempt:
         reply = call.reply
         turn = {"role": "assistant", "content": reply.text, "tool_calls": reply.tool_calls or []}
         return make_attempt(
@@ -97,10 +179,10 @@ class ModelVariant(Model, Variant):
             sample,
             completeness="partial" if reply.finish == "cut_off" else "complete",
             refused=reply.finish == "refused",
-            # This turn alone: calls in the input's history are not this attempt's doing.
             trace=[turn] if reply.tool_calls or "tools" in self.params else None,
             latency_ms=reply.latency_ms,
             tokens=reply.tokens,
             cost=prices.cost_of(self, reply),
             call=call.key,
+            reasoning=reply.reasoning,
         )

@@ -10,7 +10,7 @@ from markscheme.analysis.preferences import JudgedPair
 from markscheme.analysis.results import Comparison, Excerpt
 from markscheme.analysis.score_table import FAIL, PENDING, ScoreTable
 from markscheme.analysis.verdicts import badness, case_result, faults
-from markscheme.core.jsontext import as_text
+from markscheme.core.media import input_text
 from markscheme.core.pairs import PairedAttempts
 from markscheme.core.plan import Plan, Run
 from markscheme.core.text import clipped
@@ -86,7 +86,7 @@ def _excerpt(db: Database, run: Run, record: Record, kind: Kind, before: Record 
         case=record.case.id,
         tags=list(record.case.tags),
         kind=kind,
-        input=clipped(as_text(record.case.input)),
+        input=clipped(input_text(record.case.input)),
         answer=clipped(worst.attempt.answer),
         baseline_answer=clipped(best.attempt.answer) if best else None,
         stability=stability or None,

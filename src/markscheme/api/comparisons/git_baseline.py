@@ -51,7 +51,7 @@ def with_earlier_runs(
 def draft(suite: Suite, loaded: LoadedVariant, name: str, fresh: bool, checkouts: Checkouts) -> VariantRun:
     """The run of a prepared variant, not yet stored."""
     variant = loaded.variant
-    plan = suite.plan(loaded.definition, variant.describe(loaded.root), fresh)
+    plan = suite.plan(loaded.definition, suite.system(variant, loaded.root), fresh)
     variant_run = VariantRun(
         draft_run(suite, name, plan, len(suite.selected)), variant, notes=[*loaded.notes, *loaded.code_not_in_origin()]
     )
@@ -69,5 +69,5 @@ def _earlier_run(suite: Suite, earlier: EarlierEval, loaded: LoadedVariant, fres
     loaded.prepare(suite.config)
     for position, (case, row) in enumerate(suite.reader.cases()):
         if position in selected:
-            check_variants({name: loaded.variant}, case, row)
+            check_variants(suite.config, {name: loaded.variant}, case, row)
     return draft(suite, loaded, name, fresh, earlier.checkouts)

@@ -1,6 +1,6 @@
 """`rejudge`: grade stored answers under today's graders, as a new run."""
 
-from markscheme.analysis.comparable import require_same_samples
+from markscheme.analysis.comparable import require_same_asking
 from markscheme.analysis.results import Result
 from markscheme.api.blocking import blocking
 from markscheme.api.comparisons.baselines import named_run, require_finished
@@ -49,7 +49,7 @@ async def rejudge_async(
         raise MarkschemeError(f"The run {old.id} stopped early, so its cases are not the suite. Use `markscheme run`.")
     stored = require_finished(named_run(workspace, baseline)) if baseline else None
     if stored:
-        require_same_samples(stored, old.plan)
+        require_same_asking(stored, old.plan)
     async with Engine(db, workspace.root, options, suite.judge_models) as engine:
         store_suite(db, suite)
         scheduler = Scheduler(db, suite, engine)

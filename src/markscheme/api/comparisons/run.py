@@ -59,8 +59,7 @@ async def run_async(
         setup = set_up(workspace, files, variants, tags, limit, baseline, fresh, resume, drawn, kept)
         if stop_early and not setup.baseline and not any(item.run.baseline for item in setup.variant_runs):
             raise MarkschemeError("`--stop-early` needs a baseline to lose to. Run two variants, or give `--baseline`.")
-        answering = [model for item in setup.variant_runs if item.variant for model in item.variant.models()]
-        async with Engine(workspace.store, workspace.root, options, [*answering, *setup.suite.judge_models]) as engine:
+        async with Engine(workspace.store, workspace.root, options, setup.models) as engine:
             executed = await execute_runs(
                 workspace.store,
                 setup.suite,
@@ -89,10 +88,9 @@ async def dry_run_async(
     workspace = open_project(project)
     with ExitStack() as files:
         setup = set_up(workspace, files, variants, tags, limit, baseline, fresh, False, _spares(save_baseline, spares))
-        answerers = {item.run.variant: item.answer for item in setup.variant_runs if item.answer}
         db, drawn = workspace.store if workspace.has_store else None, setup.variant_runs[-1].run.plan.spares
         stored = setup.baseline is not None and setup.baseline is not setup.variant_runs[0].run
-        result = await estimate(setup.suite, answerers, db, fresh, drawn, stored)
+        result = await estimate(setup.suite, setup.variant_runs, db, fresh, drawn, stored)
     return result.model_copy(
         update={"notes": [*dict.fromkeys(note for item in setup.variant_runs for note in item.notes), *result.notes]}
     )

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from markscheme.analysis.comparable import require_same_samples
+from markscheme.analysis.comparable import require_same_asking
 from markscheme.api.comparisons.baselines import named_run, require_finished
 from markscheme.api.comparisons.git_baseline import GIT, draft, with_earlier_runs
 from markscheme.api.project import Workspace
@@ -13,6 +13,7 @@ from markscheme.core.errors import MarkschemeError, NotFound
 from markscheme.core.plan import Run, RunOptions
 from markscheme.core.settings import Invalid
 from markscheme.core.text import counted
+from markscheme.llm.model import Model
 from markscheme.runner.variant_run import VariantRun
 from markscheme.store import runs
 from markscheme.suite.config import Config
@@ -30,6 +31,14 @@ class Setup:
     suite: Suite
     variant_runs: list[VariantRun]
     baseline: Run | None  # a stored run, or the run of the first of them. None where each run names its own.
+
+    @property
+    def models(self) -> list[Model]:
+        """Every model that the runs may call."""
+        called = [item.variant for item in self.variant_runs if item.variant and not item.recorded]
+        conversation = self.suite.config.conversation if called else None
+        answering = [model for variant in called for model in variant.models()]
+        return [*answering, *(conversation.models() if conversation else ()), *self.suite.judge_models]
 
 
 def as_list(names: Names) -> list[str]:
@@ -80,7 +89,7 @@ def set_up(
     if earlier:
         variant_runs = with_earlier_runs(suite, earlier, old, variant_runs)
     if isinstance(against, Run):
-        require_same_samples(against, variant_runs[0].run.plan)
+        require_same_asking(against, variant_runs[0].run.plan)
     return Setup(suite, variant_runs, variant_runs[0].run if isinstance(against, str) else against)
 
 

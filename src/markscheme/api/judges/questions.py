@@ -10,6 +10,7 @@ from pydantic import Field
 from markscheme.analysis.results import Value
 from markscheme.core.errors import MarkschemeError, not_found
 from markscheme.core.jsontext import as_text, dumps
+from markscheme.core.media import input_text
 from markscheme.core.plan import Run
 from markscheme.core.reviews import combined
 from markscheme.core.values import Graded, Judgment, Record
@@ -89,7 +90,7 @@ class Question:
             grader=self.name,
             question=self.grader.question(self.name),
             labels=self.grader.labels(self.name),
-            input=as_text(case.input),
+            input=input_text(case.input),
             expected=None if case.expected is None else as_text(case.expected),
             answer=attempt.answer,
             evidence=attempt.evidence or [],

@@ -8,6 +8,7 @@ from markscheme.analysis.alignment import error_of
 from markscheme.api.judges.labelled_answers import LabelledAnswer
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.jsontext import as_text
+from markscheme.core.media import without_media
 from markscheme.core.messages import Message
 from markscheme.core.reviews import label_of
 from markscheme.core.text import clipped, scrub
@@ -174,7 +175,11 @@ def _seen_by_judge(rule: Rule, answer: LabelledAnswer) -> dict[str, str]:
     grader, case = rule.named.grader, answer.subject.case
     seen = {"answer": answer.subject.attempt.answer}
     if isinstance(grader, Rubric):
-        seen = {"input": case.input, **seen, **({"reference": case.expected} if grader.reference_keys else {})}
+        seen = {
+            "input": without_media(case.input),
+            **seen,
+            **({"reference": case.expected} if grader.reference_keys else {}),
+        }
     return {key: clipped(as_text(value), _MOST_CHARS) for key, value in seen.items()}
 
 

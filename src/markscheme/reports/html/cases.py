@@ -13,7 +13,7 @@ from markscheme.analysis.results import Comparison, Result, Value
 from markscheme.analysis.score_table import FAIL, PENDING, Flags, Ints, ScoredRun, ScoreTable
 from markscheme.analysis.verdicts import badness, case_result, faults
 from markscheme.core.errors import not_found
-from markscheme.core.jsontext import as_text
+from markscheme.core.media import input_text
 from markscheme.core.plan import MetricSpec, Plan, Run
 from markscheme.core.text import clipped
 from markscheme.core.values import Attempt, Graded, Outcome, Record
@@ -164,7 +164,7 @@ def _row(record: Record, kind: Kind, before: Record | None, plan: Plan) -> CaseR
         case=record.case.id,
         kind=kind,
         tags=list(record.case.tags),
-        input=clipped(as_text(record.case.input)),
+        input=clipped(input_text(record.case.input)),
         whole_input=record.case.input,
         baseline=answer_of(before, best, plan) if before else None,
         candidate=answer_of(record, worst, plan),

@@ -9,6 +9,7 @@ down_revision = "0001"
 
 def upgrade() -> None:
     op.add_column("attempts", sa.Column("details", sa.Text))
+    op.add_column("calls", sa.Column("purpose", sa.Text))
     op.create_table(
         "pair_judgments",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),

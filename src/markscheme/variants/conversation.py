@@ -1,0 +1,138 @@
+"""`conversation`: an attempt of several turns, with a scripted or a simulated user."""
+
+import dataclasses
+from collections.abc import Awaitable, Callable, Collection
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from markscheme.core import limits
+from markscheme.core.errors import suggest
+from markscheme.core.media import input_messages, without_media
+from markscheme.core.messages import Message, is_chat
+from markscheme.core.settings import Invalid, Settings
+from markscheme.core.templates import Expression, Undefined, evaluate, names_in, names_in_expression
+from markscheme.core.traces import InvalidTrace, last_answer, read_trace
+from markscheme.core.values import Attempt, Case
+from markscheme.llm.model import Model
+from markscheme.llm.services import Services
+from markscheme.variants.base import Session
+from markscheme.variants.simulated_user import User
+from markscheme.variants.turns import combined, last_user_turn
+
+TakeTurn = Callable[[Session, Services], Awaitable[Attempt]]
+
+
+class Conversation(Settings):
+    turns_from: Expression | None = Field(None, description="The user's messages after `input`: a list.")
+    user: User | None = Field(None, description="The model that plays the user, in place of `turns_from`.")
+    goal_from: Expression = Field("input", description="What the simulated user wants and knows.")
+    max_turns: int = Field(10, ge=1, le=limits.TURNS, description="Messages that the simulated user may send.")
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.turns_from is None) == (self.user is None):
+            raise ValueError("give `turns_from` for a script or `user` for a simulated user, and not both")
+        for key in self.model_fields_set & {"goal_from", "max_turns"} if self.turns_from else ():
+            raise Invalid((key,), "it is for a simulated `user`. A script ends after its last message.")
+        return self
+
+    def models(self) -> list[Model]:
+        return [self.user] if self.user else []
+
+    def fields_read(self) -> set[str]:
+        of_prompt = names_in(self.user.prompt) if self.user and self.user.prompt else ()
+        return {*names_in_expression(self.turns_from or self.goal_from), *of_prompt}
+
+    def record(self, root: Path) -> dict[str, Any]:
+        """What two runs must share to be compared."""
+        if not self.user:
+            return {"turns_from": self.turns_from}
+        user = {f"user.{key}": value for key, value in self.user.record(root).items()}
+        return user | {"goal_from": self.goal_from, "max_turns": self.max_turns}
+
+    def check_fields(self, fields: Collection[str]) -> None:
+        """A case may have no further turns. If none has, the name is a typo."""
+        for name in names_in_expression(self.turns_from or "input") - {*fields, "input", "expected"}:
+            raise Invalid(("turns_from",), f"no case has the field `{name}`. {suggest(name, fields)}")
+
+    def first_turn(self, case: Case) -> Session:
+        """One that a variant can be checked with. Raises ValueError if the case has no usable script or goal."""
+        if self.user:
+            self._goal(case)
+            self.user.instructions(case)
+        self._script(case)
+        return Session(case, 1, input_messages(case.input))
+
+    def _goal(self, case: Case) -> Any:
+        if (goal := evaluate(self.goal_from, case.variables())) in (None, ""):
+            raise ValueError(f"its goal, `{self.goal_from}`, is empty")
+        return without_media(goal)
+
+    def _script(self, case: Case) -> list[Message]:
+        try:
+            turns = evaluate(self.turns_from, case.variables(), as_typed=True) if self.turns_from else None
+        except Undefined:
+            turns = None
+        turns = [] if turns in (None, "") else [turns] if isinstance(turns, str) else turns
+        if not isinstance(turns, list) or len(turns) >= limits.TURNS:
+            raise ValueError(f"`{self.turns_from}` should be a list of fewer than {limits.TURNS:,} messages")
+        messages = [input_messages([turn] if is_chat([turn]) else turn)[0] for turn in turns]
+        if any(message.role != "user" for message in messages):
+            raise ValueError(f"`{self.turns_from}` should hold only the user's messages")
+        return messages
+
+    async def run(self, take_turn: TakeTurn, case: Case, sample: int, services: Services) -> Attempt:
+        """A simulated user speaks first if the input is its goal. Otherwise the input is the first message."""
+        is_goal = self.user and "input" in names_in_expression(self.goal_from) and not is_chat(case.input)
+        session = Session(case, sample, [] if is_goal else input_messages(case.input))
+        start, script = max(0, last_user_turn(session.messages)), self._script(case)
+        turns, unreadable, ended = list[Attempt](), list[Any](), None
+        while not ended:
+            if self.user and (turns or is_goal):
+                text, done = await self.user.speak(case, self._goal(case), session.messages, sample, services)
+                ended = "done" if done else None
+                if not text:
+                    break
+                session.messages.append(Message("user", text))
+            elif turns:
+                session.messages.append(script.pop(0))
+            before = len(session.messages)
+            turns.append(turn := await take_turn(session, services))
+            if turn.error:
+                break
+            if len(session.messages) == before:
+                session.messages += _messages_of(turn, unreadable)
+            ended = self._ending(turn, ended, len(turns), bool(script))
+        trace = [*(message.to_json() for message in session.messages[start:]), *unreadable]
+        answer = "" if turns[-1].error else _last_text(session.messages[start:], turns[-1])
+        return combined(turns, answer=answer, trace=trace, ended=None if turns[-1].error else ended)
+
+    def _ending(self, turn: Attempt, ended: str | None, turns: int, more_in_script: bool) -> str | None:
+        if turn.ended == "max_steps":
+            return turn.ended
+        if self.user:
+            return ended or ("max_turns" if turns >= self.max_turns else None)
+        return None if more_in_script else "script"
+
+
+def _messages_of(turn: Attempt, unreadable: list[Any]) -> list[Message]:
+    """What a turn added. A trace that cannot be read is kept, so that the whole trace is not read as free of calls."""
+    added: list[Message] = []
+    try:
+        messages = read_trace(turn.trace) if turn.trace else []
+        own = (item for item in messages[last_user_turn(messages) + 1 :] if item.role != "system")
+        added = [dataclasses.replace(item, original=None) for item in own]
+    except InvalidTrace:
+        unreadable.append({"unreadable_trace": turn.trace})
+    if not added or (turn.answer and last_answer(added) != turn.answer):
+        added.append(Message("assistant", turn.answer))
+    return added
+
+
+def _last_text(messages: list[Message], last_turn: Attempt) -> str:
+    """An empty reply to the last message is the answer, unless that turn went to calling tools."""
+    if last_turn.answer or not any(item.tool_calls for item in messages[last_user_turn(messages) :]):
+        return last_turn.answer
+    return next((item.text for item in reversed(messages) if item.role == "assistant" and item.text), "")
