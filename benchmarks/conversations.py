@@ -21,9 +21,7 @@ def measured(count):
         (work.folder / "markscheme.yaml").write_text(json.dumps(settings))
         work.cases = count
         run = work.ours()
-    print(
-        f"{count:,} conversations: {run.calls:,} calls, {1000 * run.seconds / count:.1f} ms each, {run.megabytes:.0f} MB"
-    )
+    print(f"{count:,} conversations: {run.calls:,} calls, {run.seconds:.1f} s, {run.megabytes:.0f} MB")
     return run.seconds / count, run.megabytes
 
 

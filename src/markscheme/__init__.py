@@ -8,9 +8,11 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from markscheme.analysis.blame import Blame
     from markscheme.analysis.ranking import Ranking
     from markscheme.analysis.results import Comparison, Estimate, Result, RunResult
     from markscheme.api.comparisons.baselines import baseline, unpin
+    from markscheme.api.comparisons.blame import blame, blame_async, blame_dry_run
     from markscheme.api.comparisons.rank import rank
     from markscheme.api.comparisons.rejudge import rejudge, rejudge_async
     from markscheme.api.comparisons.reports import export, report
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Attempt",
+    "Blame",
     "Case",
     "Comparison",
     "Estimate",
@@ -48,6 +51,9 @@ __all__ = [
     "align",
     "align_async",
     "baseline",
+    "blame",
+    "blame_async",
+    "blame_dry_run",
     "blind_queue",
     "calibrate",
     "calibrate_async",
@@ -86,6 +92,8 @@ _HOMES = {
     "api.evals.history": "diff history",
     "api.evals.import_logs": "import_logs",
     "api.judges.judge_prompt": "judge_prompt",
+    "analysis.blame": "Blame",
+    "api.comparisons.blame": "blame blame_async blame_dry_run",
     "api.project": "Project",
     "analysis.ranking": "Ranking",
     "api.comparisons.rank": "rank",

@@ -248,6 +248,7 @@ class Result(Value):
     corrected: list[Corrected] = Field([], description="Judged metrics, corrected by a blind sample's labels.")
     stopped: str | None = Field(None, description="Why the run did not finish, if it did not.")
     report: str | None = Field(None, description="The path of the Markdown report that was written.")
+    blame_command: str | None = Field(None, description="After a regression, the command that finds its cause.")
 
     @computed_field  # type: ignore[prop-decorator]
     @property

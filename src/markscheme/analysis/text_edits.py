@@ -8,8 +8,9 @@ from itertools import product, zip_longest
 
 # A sentence starts at a line break or after its predecessor's last mark, and owns the white space before it.
 _BREAK = re.compile(
-    r"(?<=\S)(?=[^\S\n]*\n)|(?:(?<=[^\d\s][.!?])|(?<=[.!?][\"')]))(?= +[^a-z\s])|(?<=[。！？])(?![”’」）。！？])"
+    r"(?<=\S)(?=[^\S\n]*\n)|(?:(?<=\S[.!?])|(?<=[.!?][\"')]))(?= +[^a-z\s])|(?<=[。！？])(?![”’」）。！？])"
 )
+_LIST_NUMBER = re.compile(r"[\s#*]*\d+\.")
 _OPENS = re.compile(r"\{\{|\{%[-+]?\s*(?:if|for|raw|filter|with|macro|call)\b")
 _CLOSES = re.compile(r"\}\}|\{%[-+]?\s*end")
 _SIMILAR = 0.5
@@ -29,7 +30,8 @@ def sentences(text: str) -> list[str]:
     """They join to the text again. A template's expression or block is never split."""
     found, depth = list[list[str]](), 0
     for part in filter(None, _BREAK.split(text)):
-        found[-1].append(part) if depth else found.append([part])
+        is_numbered = found and _LIST_NUMBER.fullmatch(found[-1][-1])
+        found[-1].append(part) if depth or is_numbered else found.append([part])
         depth = max(0, depth + len(_OPENS.findall(part)) - len(_CLOSES.findall(part)))
     return ["".join(parts) for parts in found]
 

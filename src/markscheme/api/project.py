@@ -102,6 +102,14 @@ class Workspace:
         return eval_name(self.path, self.document())
 
     @property
+    def flags(self) -> list[str]:
+        """Those that name this project on the command line. A database's URL is left out, as it may hold a password."""
+        is_default = self.path.name in FILE_NAMES
+        where = shown_path(self.root if is_default else self.path)
+        of_eval = [] if not self.path.exists() or (is_default and self.root == Path.cwd()) else ["--eval", where]
+        return of_eval + (["--db", self.db_url] if self.db_url and "://" not in self.db_url else [])
+
+    @property
     def has_store(self) -> bool:
         url = parse_url(self.db_url or str(self.folder / "store.db"))
         return url.drivername != "sqlite" or Path(str(url.database)).exists()

@@ -10,6 +10,7 @@ import typer
 
 import markscheme
 from markscheme.cli import (
+    blame_command,
     eval_commands,
     import_logs_command,
     review_commands,
@@ -33,6 +34,7 @@ for command in (
     eval_commands.init,
     run_commands.run,
     store_commands.compare,
+    blame_command.blame,
     store_commands.rank,
     run_commands.rejudge,
     store_commands.runs,

@@ -3,7 +3,7 @@
 import os
 import shlex
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TextIO
@@ -124,10 +124,15 @@ def conclude(result: "markscheme.Result", as_json: bool, made: list[str] | None 
         terminal.show_result(shown := screen(), result)
         if made is not None:
             terminal.show_spending(shown, result, made)
+        terminal.show_next_step(shown, result)
+    add_to_step_summary(lambda: markdown.summary(result))
+    raise typer.Exit(result.exit_code)
+
+
+def add_to_step_summary(markdown: Callable[[], str]) -> None:
     if path := os.environ.get("GITHUB_STEP_SUMMARY"):
         try:
             with Path(path).open("a", encoding="utf-8", errors="replace") as file:
-                file.write(markdown.summary(result) + "\n")
+                file.write(markdown() + "\n")
         except OSError as error:
             print(f"The step summary cannot be written to {path}: {error.strerror}.", file=sys.stderr)
-    raise typer.Exit(result.exit_code)

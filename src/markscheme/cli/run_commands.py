@@ -4,7 +4,7 @@ import re
 import sys
 from collections.abc import Callable, Coroutine
 from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any, NoReturn, TypeVar
 
 import typer
 
@@ -23,8 +23,10 @@ from markscheme.cli.common import (
     users_code,
 )
 
+T = TypeVar("T")
 Fresh = Annotated[bool, typer.Option("--fresh", help="Reuse no stored model call.")]
 Budget = Annotated[float | None, typer.Option(metavar="USD", help="Stop, resumably, rather than spend more.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Count the calls, tokens and money. Call nothing.")]
 Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run Python code and local judges on this cluster.")]
 _PASSWORD = re.compile(r"(://[^:/@\s]*:(?=\S*@))\S*(?=@)|(?<=password=)[^&\s']+")  # in the URL of `--db`
 
@@ -48,9 +50,7 @@ def run(
     concurrency: Concurrency = 8,
     fresh: Fresh = False,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with the latest run of the same work.")] = False,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Count the calls, tokens and money. Call nothing.")
-    ] = False,
+    dry_run: DryRun = False,
     budget: Budget = None,
     stop_early: Annotated[bool, typer.Option("--stop-early", help="Stop once a regression is beyond doubt.")] = False,
     seed: Annotated[int, typer.Option(metavar="N", help="Sets the order of cases for --stop-early.")] = 0,
@@ -66,11 +66,7 @@ def run(
     chosen: dict[str, Any] = {"variants": variant or (), "tags": tag or (), "limit": limit, "baseline": baseline}
     chosen |= {"save_baseline": save_baseline, "spares": spares}
     if dry_run:
-        from markscheme.reports.listings import show_estimate
-
-        with users_code():
-            estimate = markscheme.dry_run(project, **chosen, fresh=fresh)
-        print_json(estimate) if as_json else show_estimate(screen(), estimate)
+        print_estimate(lambda: markscheme.dry_run(project, **chosen, fresh=fresh), as_json)
         return
     _carry_out(
         lambda progress: markscheme.run_async(
@@ -121,22 +117,42 @@ def rejudge(
     )
 
 
+def print_estimate(work: Callable[[], "markscheme.Estimate"], as_json: bool) -> None:
+    from markscheme.reports.listings import show_estimate
+
+    with users_code():
+        estimate = work()
+    print_json(estimate) if as_json else show_estimate(screen(), estimate)
+
+
 def _carry_out(work: Callable[[Any], Coroutine[Any, Any, "markscheme.Result"]], as_json: bool, resume: str) -> NoReturn:
+    result, made = carried_out(work, resume)
+    try:
+        conclude(result, as_json, made)
+    finally:
+        if result.stopped:
+            say_how_to_go_on(result.stopped if as_json else None, resume)
+
+
+def carried_out(work: Callable[[Any], Coroutine[Any, Any, T]], resume: str) -> tuple[T, list[str]]:
+    """Shows progress, and exits on Ctrl-C. Also gives the runs that were begun."""
     from markscheme.cli.signals import interruptible
 
-    resume = _PASSWORD.sub(r"\1***", resume)
-    hint = f"What was done is stored, and no call is paid for twice. To go on: {resume}"
     try:
         from markscheme.reports.progress import watching
 
         with users_code(), watching() as watcher:
-            result = interruptible(work(watcher), begun=lambda: bool(watcher.runs))
+            return interruptible(work(watcher), begun=lambda: bool(watcher.runs)), watcher.runs
     except KeyboardInterrupt:
-        print(f"\nStopped. {hint}", file=sys.stderr)
+        print(f"\nStopped. {_hint(resume)}", file=sys.stderr)
         raise typer.Exit(3) from None
-    try:
-        conclude(result, as_json, watcher.runs)
-    finally:
-        if result.stopped:
-            output().flush()
-            print(f"Stopped: {result.stopped}\n{hint}" if as_json else hint, file=sys.stderr)
+
+
+def say_how_to_go_on(reason: str | None, resume: str) -> None:
+    output().flush()
+    print(f"Stopped: {reason}\n{_hint(resume)}" if reason else _hint(resume), file=sys.stderr)
+
+
+def _hint(resume: str) -> str:
+    command = _PASSWORD.sub(r"\1***", resume)
+    return f"What was done is stored, and no call is paid for twice. To go on: {command}"

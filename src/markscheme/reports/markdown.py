@@ -151,4 +151,6 @@ def _brief(excerpt: Excerpt) -> str:
 def _closing(result: Result) -> list[str]:
     corrected = _titled("Corrected for the judge's errors", tables.corrected_table(result.corrected))
     notes = "\n".join(f"- {_sentence(remark)}" for remark in tables.remarks(result))
-    return [corrected, notes and f"Notes:\n\n{notes}", escape(tables.usage_line([run.usage for run in result.runs]))]
+    usage = escape(tables.usage_line([run.usage for run in result.runs]))
+    blame = _sentence(f"{tables.TO_BLAME} `{result.blame_command}`") if result.blame_command else ""
+    return [corrected, notes and f"Notes:\n\n{notes}", usage, blame]

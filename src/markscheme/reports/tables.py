@@ -69,6 +69,9 @@ def tag_standing(tag: TagChange) -> tuple[str, Tone]:
     return "too few cases to tell" if tag.cases < 6 else "could be chance", "plain"
 
 
+TO_BLAME = "To find what broke each case:"
+
+
 def findings(item: Comparison | RunResult) -> list[str]:
     alone = isinstance(item, RunResult) and item.verdict == "ok"
     return item.findings + ["Nothing was compared: with no baseline, only red lines, bounds and coverage gate."] * alone

@@ -104,6 +104,11 @@ def show_spending(screen: Screen, result: Result, runs: Sequence[str]) -> None:
         screen.line(text(f"Report: {shown_path(Path(result.report))}", "dim"), whole=True)
 
 
+def show_next_step(screen: Screen, result: Result) -> None:
+    if result.blame_command:
+        screen.line(tables.TO_BLAME, " ", text(result.blame_command, "bold"), whole=True)
+
+
 def badge(word: str, tone: Tone) -> Text:
     return Text(word.upper(), f"bold {STYLES[tone]}")
 

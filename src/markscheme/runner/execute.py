@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from markscheme.core.errors import Stop
 from markscheme.core.plan import Run
@@ -24,6 +25,8 @@ from markscheme.store import runs
 from markscheme.store.database import Database
 from markscheme.suite.suite import Suite
 
+Resume = bool | Literal["quietly"]  # `quietly` does not say so where there is no run to resume
+
 
 @dataclass(frozen=True)
 class ExecutedRuns:
@@ -39,8 +42,8 @@ async def execute_runs(
     variant_runs: Sequence[VariantRun],
     baseline: Run | None,
     *,
-    resume: bool,
-    early_seed: int | None,
+    resume: Resume,
+    early_seed: int | None = None,
 ) -> ExecutedRuns:
     """`baseline` is a stored run, or the run of the first of `variant_runs`.
 
@@ -103,11 +106,11 @@ async def _execute(
 
 
 def _start(
-    scheduler: Scheduler, variant_runs: Sequence[VariantRun], baseline: Run | None, resume: bool, command: str
+    scheduler: Scheduler, variant_runs: Sequence[VariantRun], baseline: Run | None, resume: Resume, command: str
 ) -> None:
     """Store each run, or put in its place the earlier one that it resumes."""
     db, positions, first = scheduler.db, scheduler.suite.selected, variant_runs[0].run
-    earlier = [resumable(scheduler, item.run) if resume else None for item in variant_runs]
+    earlier = [resumable(db, scheduler.suite, item.run) if resume else None for item in variant_runs]
     baseline_id = baseline and (earlier[0].id if baseline is first and earlier[0] else baseline.id)
     for item, found in zip(variant_runs, earlier, strict=True):
         if found and found.id == baseline_id and baseline is not item.run:
@@ -121,7 +124,7 @@ def _start(
             item.run = run.model_copy(update=links)
             with db.begin() as connection:
                 runs.insert_run(connection, item.run, positions)
-            if resume:
+            if resume is True:
                 note = f"`{run.variant}` had no run of these cases, settings and code to resume, so it began anew."
                 scheduler.context(item).note(note)
         scheduler.engine.progress.runs.append(run.id)

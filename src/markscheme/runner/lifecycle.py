@@ -38,9 +38,8 @@ def draft_run(suite: Suite, variant: str, plan: Plan, total: int) -> Run:
     )
 
 
-def resumable(scheduler: Scheduler, draft: Run) -> Run | None:
+def resumable(db: Database, suite: Suite, draft: Run) -> Run | None:
     """The variant's latest run, if it is the same work. It may have finished while another variant had not."""
-    db, suite = scheduler.db, scheduler.suite
     for run in runs.list_runs(db, draft.eval, draft.variant, limit=1):
         if (
             run.suite == draft.suite

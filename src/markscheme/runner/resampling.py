@@ -21,11 +21,7 @@ from markscheme.variants import Variant, read_variant
 
 
 def stored_variant(run: Run, trusted: Iterable[Model], root: Path) -> Variant | None:
-    """An earlier run's variant, if it can be called as it was then.
-
-    Code may have changed since, so only a hosted model can. A baseline file must not be able to send a
-    key to an address of its own choosing, so the eval file has to name the same server.
-    """
+    """An earlier run's variant, if it can be called as it was then. Only a hosted model can: code may change."""
     try:
         variant = read_variant(run.plan.variant)
         if not variant.callable_later:
@@ -35,9 +31,13 @@ def stored_variant(run: Run, trusted: Iterable[Model], root: Path) -> Variant | 
             model.check()
     except MarkschemeError:
         return None
+    return variant if uses_known_servers(variant, trusted) else None
+
+
+def uses_known_servers(variant: Variant, trusted: Iterable[Model]) -> bool:
+    """A baseline file must not be able to send a key to an address of its own choosing."""
     servers = {(model.provider, model.base_url, model.api_key_env) for model in trusted}
-    wanted = {(m.provider, m.base_url, m.api_key_env) for m in variant.models() if m.base_url or m.api_key_env}
-    return variant if wanted <= servers else None
+    return {(m.provider, m.base_url, m.api_key_env) for m in variant.models() if m.base_url or m.api_key_env} <= servers
 
 
 async def draw_spares(scheduler: Scheduler, variant_run: VariantRun) -> None:

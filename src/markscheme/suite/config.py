@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import Field
 
-from markscheme.core.errors import MarkschemeError, not_found, suggest
+from markscheme.core.errors import MarkschemeError, suggest
 from markscheme.core.plan import BUILT_IN, Gate, MetricSpec, Samples
 from markscheme.core.settings import DataFile, Invalid, Prose, Settings
 from markscheme.graders import NamedGrader, Scope, make_grader
@@ -70,16 +70,6 @@ class Config:
         """The name of a variant with a `matrix` stands for all of its combinations."""
         combinations = [other for other in self.variants if other.startswith(name + SEPARATOR)]
         return combinations if combinations and name not in self.variants else [name]
-
-    def variant(self, name: str) -> Variant:
-        """The variant, checked to be ready to run."""
-        if name not in self.variants:
-            raise not_found("variant", name, self.variants)
-        try:
-            self.variants[name].prepare(self.root)
-        except Invalid as invalid:
-            raise self.document.error(invalid.under("variants", name)) from None
-        return self.variants[name]
 
     def models(self) -> list[Model]:
         """Every model that the eval file itself names."""

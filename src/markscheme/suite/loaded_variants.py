@@ -61,12 +61,11 @@ class LoadedVariant:
 
     def prepare(self, config: Config) -> None:
         """Raises unless it can run. Until this is called, a worker process imports its code in the background."""
-        if not self.origin:
-            config.variant(self.name)
-            return
         try:
             self.variant.prepare(self.root)
         except Invalid as invalid:
+            if not self.origin:
+                raise config.document.error(invalid.under("variants", self.name)) from None
             cause = self.origin.explained(invalid.message)
             problem = f"The variant `{self.name}` cannot start as it is in {self.origin.shown}. {cause}"
             raise MarkschemeError(" ".join([problem, *self.notes])) from None
@@ -83,6 +82,14 @@ def load_variant(config: Config, name: str, checkouts: Checkouts) -> LoadedVaria
         return load_entry(config, name, entries(config.document)[name], None, checkouts)
     except Invalid as invalid:
         raise config.document.error(invalid.under("variants", name)) from None
+
+
+def load_settings(config: Config, name: str, settings: dict[str, Any], checkouts: Checkouts) -> LoadedVariant:
+    """A variant that is in no eval file. Its `{file: ...}` values have been read."""
+    if settings.keys() & {"ref", "root"}:
+        return load_entry(config, name, settings, None, checkouts)
+    variant = read_variant(settings)
+    return LoadedVariant(name, variant, variant.definition(), config.root)
 
 
 def entries(document: Document) -> dict[str, Any]:

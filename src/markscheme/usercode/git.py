@@ -21,6 +21,13 @@ class GitFailed(MarkschemeError):
 
 
 @dataclass(frozen=True)
+class Commit:
+    id: str
+    parent: str  # the first; empty if it has none
+    subject: str
+
+
+@dataclass(frozen=True)
 class Repository:
     top: Path
 
@@ -60,6 +67,14 @@ class Repository:
         except GitFailed:
             fix = self._if_shallow() or "Leave out the three dots."
             raise MarkschemeError(f"`{name}` and HEAD have no commit in common. {fix}") from None
+
+    def commits_since(self, commit: str) -> list[Commit]:
+        """Those of HEAD that `commit` lacks, each after its parents."""
+        listed = self.git("rev-list", "--reverse", "--topo-order", "--format=%P%x00%s", f"{commit}..HEAD").split("\n")
+        return [
+            Commit(head.removeprefix("commit "), facts.partition("\0")[0].partition(" ")[0], facts.partition("\0")[2])
+            for head, facts in zip(listed[::2], listed[1::2], strict=False)
+        ]
 
     def _find(self, name: str) -> str | None:
         with contextlib.suppress(GitFailed):

@@ -65,6 +65,11 @@ class Variant(Settings):
         """Whether its stored `definition` is the whole system, so that an old run of it can be resampled."""
         return False
 
+    @property
+    def is_stored_whole(self) -> bool:
+        """Whether it can be made again from its stored `definition`, and run with today's code."""
+        return False
+
     def models(self) -> list[Model]:
         """The models that it calls through `services`."""
         return []

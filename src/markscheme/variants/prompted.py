@@ -72,6 +72,10 @@ class ModelVariant(Model, Variant):
     def callable_later(self) -> bool:
         return not self.in_process and not self._functions
 
+    @property
+    def is_stored_whole(self) -> bool:
+        return True
+
     def models(self) -> list[Model]:
         return [self]
 

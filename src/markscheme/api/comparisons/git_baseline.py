@@ -63,11 +63,19 @@ def draft(suite: Suite, loaded: LoadedVariant, name: str, fresh: bool, checkouts
 
 
 def _earlier_run(suite: Suite, earlier: EarlierEval, loaded: LoadedVariant, fresh: bool) -> VariantRun:
-    name, selected = f"{loaded.name}@{earlier.ref}", set(suite.selected)
+    name = f"{loaded.name}@{earlier.ref}"
     if name in suite.config.variants:
         raise MarkschemeError(f"The baseline would be called `{name}`, as a variant is. Rename that variant.")
+    return checked_draft(suite, loaded, name, fresh, earlier.checkouts)
+
+
+def checked_draft(suite: Suite, loaded: LoadedVariant, name: str, fresh: bool, checkouts: Checkouts) -> VariantRun:
+    """For a variant that the suite was not loaded with. Raises MarkschemeError unless it can take every case."""
     loaded.prepare(suite.config)
+    for model in loaded.variant.models():
+        model.check()
+    selected = set(suite.selected)
     for position, (case, row) in enumerate(suite.reader.cases()):
         if position in selected:
             check_variants(suite.config, {name: loaded.variant}, case, row)
-    return draft(suite, loaded, name, fresh, earlier.checkouts)
+    return draft(suite, loaded, name, fresh, checkouts)

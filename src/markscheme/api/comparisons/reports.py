@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 from markscheme.api.comparisons.baselines import named_run, named_runs
-from markscheme.api.comparisons.results import assemble, compare_runs, gated_pairs, two_runs
+from markscheme.api.comparisons.results import assemble, compare_runs, gated_pairs, located, two_runs
 from markscheme.api.project import ProjectLike, open_project
 from markscheme.core.errors import not_found
 from markscheme.core.jsontext import dumps
@@ -39,13 +39,14 @@ def report(
         made = [named_run(workspace, name)] if name else made_with(db, named_runs(workspace, [])[-1])
         older = next((get_run(db, item.baseline) for item in made if item.baseline), None)
         result = assemble(db, made, older)
+    result = located(workspace, result)
     pairs = sorted(gated_pairs(made, older), key=lambda pair: pair[0] is None)  # in the order of `result.gated`
     gated = [item for _, item in pairs]
     if format == "junit":
         return junit.render(result, [(item, read_records(db, item, brief=True)) for item in gated])
     if format == "html":
         older, worst = pairs[[item.verdict for item in result.gated].index(result.verdict)]
-        result = result if len(gated) == 1 else assemble(db, [worst], older)
+        result = result if len(gated) == 1 else located(workspace, assemble(db, [worst], older))
         return html.render(db, result, Listing.of(db, result, worst, older))
     return markdown.summary(result) if format == "summary" else markdown.full_report(result)
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import shlex
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -25,7 +26,7 @@ def compare(baseline: str, candidate: str, *, project: ProjectLike = None) -> Re
     workspace = open_project(project)
     chosen = two_runs(workspace, baseline, candidate)
     load_labels_into(workspace.store, chosen, labels_file(workspace))
-    return compare_runs(workspace.store, *chosen)
+    return located(workspace, compare_runs(workspace.store, *chosen))
 
 
 def two_runs(workspace: Workspace, baseline: str, candidate: str) -> tuple[Run, Run]:
@@ -66,10 +67,13 @@ def assemble(db: Database, made: Sequence[Run], baseline: Run | None, stopped: s
     shown: list[Run] = []
     comparisons: list[Comparison] = []
     excerpts: list[Excerpt] = []
+    blame = None
     for old, new in gated_pairs(made, baseline):
         shown += [old, new] if old and old not in shown else [new]
         if old:
-            comparisons.append(comparison_result(db, old, new))
+            comparisons.append(comparison := comparison_result(db, old, new))
+            if comparison.verdict == "regressed" and comparison.lost_cases and not stopped:
+                blame = blame or _blame_command(old, new)
         excerpts += excerpts_of(db, old, new, comparisons[-1]) if old else excerpts_alone(db, new)
     summaries = [run_result(db, run) for run in shown]
     result = Result(
@@ -79,16 +83,43 @@ def assemble(db: Database, made: Sequence[Run], baseline: Run | None, stopped: s
         excerpts=excerpts,
         corrected=corrected_metrics(db, shown),
         stopped=stopped,
+        blame_command=blame,
     )
     result._views = StoredViews(db.url)
     return result
 
 
+def _blame_command(old: Run, new: Run) -> str | None:
+    """None where a side cannot be called, so that nothing could be tried."""
+    if not all(
+        run.plan.system.can_resample if run.plan.system else "answers" not in run.plan.variant for run in (old, new)
+    ):
+        return None
+    if new.plan.since or old.plan.variant == new.plan.variant:
+        names = ["--baseline", f"git:{new.plan.since.given if new.plan.since else 'REF'}", "--variant", new.variant]
+    else:
+        names = [old.variant if old.command == new.command and old.variant != new.variant else old.id, new.variant]
+    return shlex.join(["markscheme", "blame", *names])
+
+
+def located(workspace: Workspace, result: Result) -> Result:
+    """With the flags that its command needs in order to find this eval from the current folder."""
+    command = result.blame_command and " ".join([result.blame_command, *map(shlex.quote, workspace.flags)])
+    return result.model_copy(update={"blame_command": command})
+
+
 def with_report(workspace: Workspace, result: Result) -> Result:
     names = "-vs-".join(re.sub(r"[^\w.-]+", "_", run.variant)[:20] for run in result.runs[:3])
-    path = workspace.make_folder() / "reports" / f"{datetime.now():%Y-%m-%d}-{names}-{result.runs[-1].id}.md"
+    result = located(workspace, result)
+    return result.model_copy(
+        update={"report": write_report(workspace, f"{names}-{result.runs[-1].id}", full_report(result))}
+    )
+
+
+def write_report(workspace: Workspace, name: str, text: str) -> str | None:
+    path = workspace.make_folder() / "reports" / f"{datetime.now():%Y-%m-%d}-{name}.md"
     with contextlib.suppress(OSError):  # the verdict is not lost for want of a report, which can be written later
         path.parent.mkdir(exist_ok=True)
-        path.write_text(full_report(result), "utf-8", "replace")
-        return result.model_copy(update={"report": str(path)})
-    return result
+        path.write_text(text, "utf-8", "replace")
+        return str(path)
+    return None

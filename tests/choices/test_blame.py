@@ -1,0 +1,157 @@
+"""`blame` over edits and over commits."""
+
+import random
+import shlex
+
+import pytest
+from repositories import Repository
+
+import markscheme as ms
+
+EQUALS = {"same": {"check": "equals"}}
+RULES = [f"Follow rule number {n}." for n in range(10)]
+AGENT = "def answer(text):\n    return 'wrong' if text in {broken} else text\n"
+
+
+def prompts(folder, server, reply, cases=12, **new):
+    """`reply` gets the system prompt, the question and the request."""
+    server.reply = lambda request: reply(request.messages[0]["content"], request.user, request)
+    price = {"input": 100, "output": 0}  # a cent for each call
+    old = server.model(system="Answer.", price=price)
+    variants = {"old": old, "new": old | {"system": "\n\n".join(["Answer.", *RULES])} | new}
+    folder.eval(cases, variants=variants, graders=EQUALS)
+
+
+def breaks(rule, *questions):
+    return lambda system, question, request: "wrong" if RULES[rule] in system and question in questions else question
+
+
+def causes(result):
+    return {cause.edit or cause.subject: sorted(cause.cases) for cause in result.causes}
+
+
+def test_each_case_is_traced_to_its_own_edit_and_only_broken_cases_are_run(folder, server):
+    def reply(system, question, request):
+        hot = question == "q5" and request.body.get("temperature") == 2
+        return "wrong" if hot else breaks(3, "q1", "q2")(system, question, request)
+
+    prompts(folder, server, reply, params={"temperature": 2})
+    command = folder.cli("run").out.splitlines()[-1]
+    assert command == "To find what broke each case: markscheme blame old new"
+    assert folder.cli("report").out.endswith("`markscheme blame old new`\n")
+    server.received.clear()
+    found = folder.cli("blame", "old", "new", "--json").json
+    assert [(cause["edit"], cause["cases"], "commit" in cause) for cause in found["causes"]] == [
+        ('system: added "Follow rule number 3."', ["c1", "c2"], False),
+        ("params.temperature: unset → 2", ["c5"], False),
+    ]
+    assert {request.user for request in server.received} == {"q1", "q2", "q5"}
+    assert (found["usage"]["calls"], len(ms.runs())) == (len(server.received), 2)
+    assert ms.blame("old", "new").usage.calls == 0
+
+
+def test_a_case_that_needs_two_edits_is_unexplained(folder, server):
+    prompts(
+        folder,
+        server,
+        lambda system, question, _: (
+            "wrong" if RULES[2] in system and RULES[7] in system and question == "q1" else question
+        ),
+    )
+    result = ms.blame("old", "new")
+    assert (result.causes, [(item.case, item.why) for item in result.unexplained]) == ([], [("c1", "no_single_cause")])
+
+
+def test_noise_names_no_edit(folder, server):
+    chance = random.Random(3)
+    prompts(folder, server, lambda system, question, _: question if chance.random() < 0.6 else "wrong")
+    result = ms.blame("old", "new", concurrency=1)
+    assert (result.causes, bool(result.unexplained)) == ([], True)
+
+
+def test_a_dry_run_calls_nothing_and_a_budget_stops_a_search_that_then_goes_on(folder, server):
+    prompts(folder, server, breaks(8, "q1"))
+    assert (ms.blame_dry_run("old", "new").calls, server.received) == (24, [])
+    ms.run()
+    server.received.clear()
+    assert (20 < folder.cli("blame", "old", "new", "--dry-run", "--json").json["calls"] < 50, server.received) == (
+        True,
+        [],
+    )
+    ran = folder.cli("blame", "old", "new", "--budget", 0.05)
+    assert (ran.code, "budget" in ran.out, len(server.received) <= 5) == (3, True, True)
+    assert causes(ms.blame("old", "new")) == {'system: added "Follow rule number 8."': ["c1"]}
+
+
+def test_a_pinned_run_of_the_same_variant_is_split_into_edits_too(folder, server):
+    server.reply = lambda request: breaks(0, "q1")(request.messages[0]["content"], request.user, request)
+    folder.eval(4, variants={"v": server.model(system="Answer.")}, graders=EQUALS)
+    ms.baseline(ms.run().runs[0].id)
+    folder.eval(4, variants={"v": server.model(system=f"Answer. {RULES[0]} {RULES[1]}")}, graders=EQUALS)
+    assert 'added "Follow rule number 0."' in folder.cli(*shlex.split(ms.run().blame_command)[1:]).out
+
+
+def test_the_users_function_is_not_called_twice_for_one_sample(folder):
+    def model(messages):
+        with (folder.path / "calls").open("a") as file:
+            file.write("x")
+        return breaks(1, "q")(messages[0]["content"], messages[1]["content"], None)
+
+    variants = {"old": {"model": model, "system": RULES[0]}, "new": {"model": model, "system": " ".join(RULES)}}
+    made = ms.Eval(cases=[{"input": "q", "expected": "q"}], variants=variants, graders=EQUALS)
+    first, calls = ms.blame("old", "new", project=made), (folder.path / "calls").read_text()
+    assert [cause.edit for cause in first.causes] == ['system: added "Follow rule number 1."']
+    assert (ms.blame("old", "new", project=made).causes, (folder.path / "calls").read_text()) == (first.causes, calls)
+
+
+@pytest.mark.parametrize(
+    ("args", "said"),
+    [
+        (["a"], "Name two variants"),
+        (["a", "log"], "recorded answers"),
+        (["a", "b"], "same settings"),
+        (["a", "x"], "no run"),
+    ],
+)
+def test_what_cannot_be_searched_is_refused_before_any_call(folder, server, args, said):
+    folder.eval(
+        1,
+        variants={"a": server.model(), "b": server.model(), "log": folder.recorded("log", {"c0": "q0"})},
+        graders=EQUALS,
+    )
+    ran = folder.cli("blame", *args)
+    assert (ran.code, said in ran.err, server.received) == (2, True, []), ran.err
+
+
+def history(folder, *commits):
+    repository = Repository(folder.path)
+    repository.eval(6, variants={"v": {"python": "blamed:answer"}}, graders=EQUALS)
+    repository.write("blamed.py", AGENT.format(broken=[]))
+    repository.commit()
+    repository.git("checkout", "-q", "-b", "change")
+    for subject, broken in commits:
+        repository.write("blamed.py", "def (" if broken is None else AGENT.format(broken=broken))
+        repository.git("commit", "-qam", subject, "--allow-empty")
+    return repository
+
+
+def test_commits_that_cannot_run_are_skipped_and_uncommitted_changes_are_searched(folder):
+    repository = history(
+        folder,
+        ("Tidy", []),
+        ("Work in progress", None),
+        ("Finish", []),
+        ("Shorten 回答", ["q1", "q2"]),
+        ("Docs", ["q1", "q2"]),
+    )
+    folder.write("blamed.py", AGENT.format(broken=["q1", "q2", "q4"]))
+    result = ms.blame(baseline="git:main")
+    assert causes(result) == {"Shorten 回答": ["c1", "c2"], "Changes not yet committed": ["c4"]}
+    assert (result.causes[0].commit, result.searched) == (repository.git("rev-parse", "HEAD~1").strip(), 5)
+
+
+def test_a_commit_after_one_that_cannot_run_is_not_guessed(folder):
+    repository = history(folder, ("Work in progress", None), ("Finish", ["q1"]))
+    result = ms.blame(baseline="git:main")
+    commits = repository.git("rev-list", "--reverse", "main..").split()
+    assert (result.causes, [(item.why, item.commits) for item in result.unexplained]) == ([], [("cannot_run", commits)])
