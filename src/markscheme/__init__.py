@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from markscheme.api.evals.authoring import add, init, lint
     from markscheme.api.evals.history import diff, history
     from markscheme.api.evals.import_logs import import_logs
+    from markscheme.api.evals.import_promptfoo import import_promptfoo
     from markscheme.api.judges.align import align, align_async
     from markscheme.api.judges.blind_sample import blind_queue, draw_sample
     from markscheme.api.judges.calibrate import calibrate, calibrate_async
@@ -64,6 +65,7 @@ __all__ = [
     "export",
     "history",
     "import_logs",
+    "import_promptfoo",
     "init",
     "judge_prompt",
     "lint",
@@ -91,6 +93,7 @@ _HOMES = {
     "api.judges.calibrate": "calibrate calibrate_async",
     "api.evals.history": "diff history",
     "api.evals.import_logs": "import_logs",
+    "api.evals.import_promptfoo": "import_promptfoo",
     "api.judges.judge_prompt": "judge_prompt",
     "analysis.blame": "Blame",
     "api.comparisons.blame": "blame blame_async blame_dry_run",

@@ -12,7 +12,7 @@ import markscheme
 from markscheme.cli import (
     blame_command,
     eval_commands,
-    import_logs_command,
+    import_commands,
     review_commands,
     run_commands,
     serve_command,
@@ -54,7 +54,8 @@ for command in (
 ):
     app.command(short_help=command.__doc__)(command)
 import_app = typer.Typer(help="Write an eval from another tool's files.", no_args_is_help=True, rich_markup_mode=None)
-import_app.command()(import_logs_command.logs)
+import_app.command()(import_commands.promptfoo)
+import_app.command()(import_commands.logs)
 app.add_typer(import_app, name="import")
 
 

@@ -18,7 +18,7 @@ _RUN = """
 globalThis.console = new Proxy({}, {get: () => () => {}});
 globalThis.structuredClone = (value) => JSON.parse(JSON.stringify(value));
 (bodies, given) => {
-  const [output, known] = JSON.parse(given), stringify = JSON.stringify;
+  const [output, known = {}] = JSON.parse(given), stringify = JSON.stringify;
   const context = new Proxy(known, {get(target, key) {
     if (key in target || !/^(prompt|test|provider|providerResponse|logProbs|metadata|trace)$/.test(String(key)))
       return target[key];
@@ -74,7 +74,10 @@ def check_code(code: str) -> None:
 async def run_code(code: str, output: Any, case: Case, config: Mapping[str, Any] | None = None) -> Any:
     """What the code returns, as JSON values. Raises Thrown, or Pending where the fault is not the answer's."""
     variables = {name: value for name, value in case.variables().items() if name not in ("id", "tags")}
-    context = {"vars": variables, **({"config": config} if config else {})}
+    context = {
+        "vars": variables | (case.input if isinstance(case.input, dict) else {}),
+        **({"config": config} if config else {}),
+    }
     result = await asyncio.to_thread(_evaluate, code, [output, context])
     if "error" not in result:
         return result.get("value")

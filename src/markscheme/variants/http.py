@@ -59,7 +59,7 @@ class Http(RequestLimits):
     @field_validator("body")
     @classmethod
     def _compiles(cls, body: Any) -> Any:
-        _map_strings(body, names_in)
+        map_strings(body, names_in)
         return body
 
 
@@ -76,7 +76,7 @@ class HttpVariant(Variant):
 
     def fields_read(self) -> list[str]:
         names = {"input", *names_in(self.http.url)}
-        _map_strings(self.http.body, lambda template: names.update(names_in(template)))
+        map_strings(self.http.body, lambda template: names.update(names_in(template)))
         return sorted(names)
 
     def prepare(self, root: Path) -> None:
@@ -120,7 +120,7 @@ class HttpVariant(Variant):
         if self.http.body is None:
             default = {"input": turn["message"], **turn} if turn else {"input": case.input}
             return url, None if self.http.method == "GET" else dumps(default).encode()
-        return url, dumps(_map_strings(self.http.body, partial(_fill, values=values))).encode()
+        return url, dumps(map_strings(self.http.body, partial(_fill, values=values))).encode()
 
     async def answer(self, case: Case, sample: int, services: Services) -> Attempt:
         return await self._call(*self._request(case), sample, services)
@@ -196,9 +196,9 @@ def _fill(template: str, values: Mapping[str, Any]) -> Any:
     return evaluate(whole[1].strip("-+ "), values) if whole else render(template, values)
 
 
-def _map_strings(value: Any, change: Any) -> Any:
+def map_strings(value: Any, change: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _map_strings(item, change) for key, item in value.items()}
+        return {key: map_strings(item, change) for key, item in value.items()}
     if isinstance(value, list):
-        return [_map_strings(item, change) for item in value]
+        return [map_strings(item, change) for item in value]
     return change(value) if isinstance(value, str) else value

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, PrivateAttr
 
@@ -15,7 +15,7 @@ from markscheme.core.errors import MarkschemeError, Pending
 from markscheme.core.jsontext import digest
 from markscheme.core.media import input_messages, media_in, user_message, without_media
 from markscheme.core.messages import Message, is_chat
-from markscheme.core.settings import Invalid
+from markscheme.core.settings import Invalid, Settings
 from markscheme.core.templates import Expression, Template, evaluate, names_in, names_in_expression, render
 from markscheme.core.text import without_surrogates
 from markscheme.core.traces import last_answer, plain_json
@@ -30,12 +30,20 @@ from markscheme.variants.tools import Toolbox, Tools
 from markscheme.variants.turns import combined, last_user_turn
 
 
+class FixedMessage(Settings):
+    role: Literal["system", "developer", "user", "assistant"]
+    content: Template
+
+
 class ModelVariant(Model, Variant):
     """A model with prompts, and with tools that it may call."""
 
     can_converse: ClassVar[bool] = True
 
     system: Template | None = Field(None, description="The system prompt: a template.")
+    history: list[FixedMessage] = Field(
+        [], description="`{role, content}` messages before the user's, such as examples."
+    )
     prompt: Template | None = Field(None, description="The user message: a template. The default is the input.")
     tools: Tools = Field({}, description="By name: `{python}`, or `{description, parameters, returns}`.")
     max_steps: int = Field(20, ge=1, le=limits.TURNS, description="Model calls allowed for one message of the user.")
@@ -81,7 +89,8 @@ class ModelVariant(Model, Variant):
 
     def fields_read(self) -> list[str]:
         of_state = names_in_expression(self.state_from) if self.state_from else ()
-        return sorted({"input", *names_in(self.system or ""), *names_in(self.prompt or ""), *of_state})
+        templates = [self.system or "", *(message.content for message in self.history), self.prompt or ""]
+        return sorted({"input", *of_state}.union(*map(names_in, templates)))
 
     def code_digest(self, root: Path) -> str | None:
         sources = [source_of(root, function, whole_module=True) for function in self._functions]
@@ -119,6 +128,7 @@ class ModelVariant(Model, Variant):
         question = case.input if question is None else question
         values = case.variables() | {"input": without_media(question)}
         system = [Message("system", render(self.system, values))] if self.system else []
+        system += [Message(message.role, render(message.content, values)) for message in self.history]
         if self.prompt is None or (is_chat(question) and self.prompt.replace(" ", "").strip() == "{{input}}"):
             return [*system, *input_messages(question)]
         return [*system, user_message(render(self.prompt, values), media_in(question))]

@@ -2,11 +2,11 @@
 
 import os
 import sqlite3
-from collections.abc import Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from markscheme.api.evals.new_folder import require_new, write_all
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.text import counted
 from markscheme.importers.logs.collection import CaseCollection, SkippedRecords
@@ -38,8 +38,7 @@ def import_logs(
     path, folder = Path(file).absolute(), Path(out).absolute()
     if sample is not None and sample < 1:
         raise MarkschemeError(f"The sample is {sample}. It must be at least 1.")
-    if taken := [shown_path(folder / name) for name in FILE_NAMES if os.path.lexists(folder / name)]:
-        raise MarkschemeError(f"{taken[0]} is already there, so nothing was written. Give `--out` a new folder.")
+    require_new(folder, FILE_NAMES)
     try:
         with closing(CaseCollection(seed)) as collection:
             _read(path, encoding, collection)
@@ -50,7 +49,7 @@ def import_logs(
                 raise MarkschemeError("\n".join([f"{shown_path(path)} gives no case.", *causes, formats]))
             if sample is not None and sample < found:
                 collection.keep_sample(sample)
-            files, counts = _write(folder, eval_files(collection)), collection.counts()
+            files, counts = write_all(folder, eval_files(collection)), collection.counts()
     except sqlite3.OperationalError as error:
         raise MarkschemeError(f"A temporary file cannot be written: {error}. Free some disk space.") from None
     return LogImport(
@@ -81,21 +80,3 @@ def _read(path: Path, encoding: str, collection: CaseCollection) -> None:
             f"{shown_path(path)} is not text in the encoding {encoding}. If it is compressed, unpack it. "
             "If not, name its encoding, such as --encoding gb18030 or --encoding utf-16."
         ) from None
-
-
-def _write(folder: Path, texts: Mapping[str, Iterable[str]]) -> list[Path]:
-    """All the files, or none."""
-    written: list[Path] = []
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for name, pieces in texts.items():
-            with (folder / name).open("x", encoding="utf-8", newline="") as file:
-                written.append(folder / name)
-                file.writelines(pieces)
-    except BaseException as error:
-        for path in written:
-            path.unlink(missing_ok=True)
-        if isinstance(error, OSError):
-            raise MarkschemeError(f"{shown_path(folder)} cannot be written: {error.strerror or error}.") from None
-        raise
-    return written
