@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from markscheme.analysis.results import Comparison, Estimate, Result, RunResult
     from markscheme.api.comparisons.baselines import baseline, unpin
     from markscheme.api.comparisons.blame import blame, blame_async, blame_dry_run
+    from markscheme.api.comparisons.prune import prune
     from markscheme.api.comparisons.rank import rank
     from markscheme.api.comparisons.rejudge import rejudge, rejudge_async
     from markscheme.api.comparisons.reports import export, report
@@ -69,6 +70,7 @@ __all__ = [
     "init",
     "judge_prompt",
     "lint",
+    "prune",
     "rank",
     "rejudge",
     "rejudge_async",
@@ -99,6 +101,7 @@ _HOMES = {
     "api.comparisons.blame": "blame blame_async blame_dry_run",
     "api.project": "Project",
     "analysis.ranking": "Ranking",
+    "api.comparisons.prune": "prune",
     "api.comparisons.rank": "rank",
     "api.comparisons.rejudge": "rejudge rejudge_async",
     "api.comparisons.reports": "export report",

@@ -1,4 +1,5 @@
 import socket
+from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
@@ -12,7 +13,7 @@ from model_server import verdict
 
 import markscheme
 from markscheme.store import schema
-from markscheme.store.database import Database, StoreError, parse_url
+from markscheme.store.database import Database, StoreError, parse_url, upgrade
 
 
 def execute(db_url, statement):
@@ -20,7 +21,20 @@ def execute(db_url, statement):
         connection.exec_driver_sql(statement)
 
 
-def test_the_migrations_build_the_schema(db_url):
+def migrated(db_url):
+    """Builds the store with the migrations, as an upgrade does. A new store is made without them."""
+    if "://" not in db_url:
+        Path(db_url).parent.mkdir()
+    with sa.create_engine(parse_url(db_url), poolclass=sa.NullPool).begin() as connection:
+        upgrade(connection)
+
+
+each_origin = pytest.mark.parametrize("origin", [str, migrated], ids=["new", "migrated"])
+
+
+@each_origin
+def test_a_new_store_and_a_migrated_one_have_the_schema(db_url, origin):
+    origin(db_url)
     with Database(parse_url(db_url)).begin() as connection:
         assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
         built = sa.inspect(connection)
@@ -31,9 +45,14 @@ def test_the_migrations_build_the_schema(db_url):
     assert ScriptDirectory.from_config(config).get_current_head() == schema.HEAD
 
 
-def test_the_database_itself_refuses_to_change_what_is_immutable(folder, server, db_url):
+@each_origin
+@pytest.mark.parametrize("pruned", [False, True])
+def test_the_database_itself_refuses_to_change_what_is_immutable(folder, server, db_url, origin, pruned):
+    origin(db_url)
     folder.eval(1, variants={"v": server.model()}, graders=EQUALS)
     markscheme.run(markscheme.Project(db=db_url))
+    if pruned:
+        markscheme.prune(markscheme.Project(db=db_url))
     for table, column in {
         "revisions": "body",
         "suite_cases": "revision",
@@ -81,8 +100,9 @@ def test_a_teams_whole_round_works_on_one_store(folder, server, db_url):
     markscheme.baseline("old", project=project)
     folder.eval(10, graders=CRITERION | EQUALS, **settings)
     assert "graded again, as the grader `same` was added" in markscheme.run(project, variants="new").runs[0].notes[-1]
-    assert server.to("judge") == []
-    server.received.clear()  # of the resamples: after the review, `criteria_met` alone no longer shows the drop
+    # After the review, `criteria_met` alone no longer shows the drop. Only the resamples for that are judged.
+    assert len(server.to("judge")) == len(server.to("old")) + len(server.to("new"))
+    server.received.clear()
     (rejudged,) = markscheme.rejudge("old", project=project).runs
     assert markscheme.baseline(out="baseline.jsonl", project=project).id == rejudged.id
     assert (rejudged.metrics["same"].value, server.received) == (1, [])
@@ -124,7 +144,6 @@ def test_processes_that_start_on_an_empty_store_at_once_both_succeed(folder, db_
     # A variant is imported just before the store is opened, so each process waits there for the other.
     code = """
 import glob, os, time
-import alembic.command
 open(f"ready-{os.getpid()}", "w").close()
 while len(glob.glob("ready-*")) < 2:
     time.sleep(0.001)

@@ -50,6 +50,7 @@ for command in (
     eval_commands.add,
     store_commands.history,
     store_commands.diff,
+    store_commands.prune,
     eval_commands.schema,
 ):
     app.command(short_help=command.__doc__)(command)

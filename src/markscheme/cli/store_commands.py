@@ -183,3 +183,24 @@ def diff(
     for edit in found.edits:
         show_edit(shown, edit.key if edit.case is None else f"case {edit.case}: {edit.key}", edit.before, edit.after)
     return None
+
+
+def prune(
+    older_than: Annotated[
+        float | None, typer.Option(metavar="DAYS", help="Only runs of this age. With no --keep, the default is 30.")
+    ] = None,
+    keep: Annotated[
+        int | None, typer.Option(metavar="N", help="Keep each variant's newest N runs. The default is 1.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Count what would be removed. Change nothing.")] = False,
+    as_json: Json = False,
+    eval: Eval = None,
+    db: Db = None,
+) -> None:
+    """Remove old runs and unused calls. Pinned runs and people's labels stay."""
+    from markscheme.core.text import counted
+
+    pruned = markscheme.prune(markscheme.Project(eval, db), older_than=older_than, keep=keep, dry_run=dry_run)
+    removed = f"{counted(len(pruned.runs), 'run')} and {counted(pruned.calls, 'stored call')}"
+    said = f"Would remove {removed}, and keep" if dry_run else f"Removed {removed}, and kept"
+    print_json(pruned) if as_json else screen().line(f"{said} {counted(pruned.kept, 'run')}.")

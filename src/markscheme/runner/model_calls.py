@@ -52,13 +52,13 @@ class ModelCalls:
         key = endpoint.key(request, sample)
         if key in self._in_flight:  # two cases ask the same thing: they get one reply, at any concurrency
             self._in_flight[key].append(shared := asyncio.get_running_loop().create_future())
-            return Call(key, self._reused(caller, await shared))
+            return Call(key, self._reused(caller, key, await shared))
         followers = self._in_flight[key] = []
         try:
             longest_wait = model.timeout * (model.retries + 1)
             reply = await self._lookup.find(key, longest_wait, hurry=not self._slots.backed_up)
             if reply and (usable is None or usable(reply)):
-                self._reused(caller, reply)
+                self._reused(caller, key, reply)
             else:
                 reply = await self._call(caller, endpoint, key, request, usable)
         except BaseException as error:
@@ -74,7 +74,8 @@ class ModelCalls:
                 follower.set_result(reply)
         return Call(key, reply)
 
-    def _reused(self, caller: Caller, reply: Reply) -> Reply:
+    def _reused(self, caller: Caller, key: str, reply: Reply) -> Reply:
+        self._writer.reuses.append({"run": caller.run, "key": key})
         caller.reused += 1
         self._reporter.progress.reused += 1
         return reply

@@ -18,6 +18,7 @@ class RunWriter:
         self._db = db
         self._loop = asyncio.get_running_loop()
         self.calls: records.Rows = []
+        self.reuses: records.Rows = []
         self.attempts: records.Rows = []
         self.judgments: records.Rows = []
         self._committed: list[asyncio.Future[None]] = []
@@ -54,11 +55,12 @@ class RunWriter:
         if self._timer:
             self._timer.cancel()
             self._timer = None
-        if self._db and (self.calls or self.attempts or self.judgments):
+        if self._db and (self.calls or self.reuses or self.attempts or self.judgments):
             with self._db.begin() as connection:
                 calls.write(connection, redact_rows(self.calls))
+                calls.write_reuses(self._db, connection, self.reuses)
                 records.write(self._db, connection, redact_rows(self.attempts), redact_rows(self.judgments))
-        for rows in (self.calls, self.attempts, self.judgments):
+        for rows in (self.calls, self.reuses, self.attempts, self.judgments):
             rows.clear()
 
     def _flush_or_fail(self, everything: bool = False) -> None:

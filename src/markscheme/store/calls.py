@@ -15,7 +15,7 @@ from markscheme.core.text import scrub
 from markscheme.llm.types import SIMULATOR, Reply
 from markscheme.store.database import Database, now
 from markscheme.store.revisions import pages
-from markscheme.store.schema import calls
+from markscheme.store.schema import calls, reused_calls
 
 _INSERT = calls.insert()
 _REUSABLE = (
@@ -90,6 +90,11 @@ def _digest_of(encoded: str) -> str | None:
 def write(connection: sa.Connection, rows: list[dict[str, Any]]) -> None:
     if rows:
         connection.execute(_INSERT, rows)
+
+
+def write_reuses(db: Database, connection: sa.Connection, rows: list[dict[str, Any]]) -> None:
+    if rows:
+        connection.execute(db.insert(reused_calls), rows)
 
 
 def reusable_replies(db: Database, keys: Collection[str], only_runs: Collection[str] | None = None) -> dict[str, Reply]:

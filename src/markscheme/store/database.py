@@ -1,8 +1,7 @@
 """Opens a store, brings its schema up to date, and explains what the database refuses."""
 
-import sqlite3
+import tempfile
 import threading
-import time
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,9 +14,10 @@ import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from markscheme.core.errors import MarkschemeError
-from markscheme.store.schema import HEAD
+from markscheme.store import sqlite_file
+from markscheme.store.schema import HEAD, metadata
+from markscheme.store.triggers import create_triggers
 
-_BUSY_SECONDS = 60
 _MIGRATING = threading.Lock()  # Alembic keeps its context in globals
 
 
@@ -48,23 +48,40 @@ class Database:
     def __init__(self, url: sa.URL) -> None:
         self.url, self.sqlite = url, url.drivername == "sqlite"
         self.name = str(url.database) if self.sqlite else f"{url.host or 'localhost'}/{url.database}"
+        self._copy: tempfile.TemporaryDirectory[str] | None = None
         try:
             if self.sqlite:
-                Path(self.name).parent.mkdir(parents=True, exist_ok=True)
-                self._engine = sa.create_engine(url, connect_args={"timeout": _BUSY_SECONDS})
-                sa.event.listen(self._engine, "connect", _prepare_sqlite)
+                file = url.set(database=str(self._file_to_open(Path(self.name))))
+                self._engine = sa.create_engine(file, connect_args={"timeout": sqlite_file.BUSY_SECONDS})
+                sa.event.listen(self._engine, "connect", sqlite_file.prepare_connection)
             else:
                 # A run can outlast a connection, which proxies drop while it waits for a slow model.
                 settings = {"connect_timeout": 10, "client_encoding": "utf8"}
                 self._engine = sa.create_engine(url, connect_args=settings, pool_pre_ping=True)
         except OSError as error:
-            raise StoreError(f"The store {self.name} cannot be made: {error.strerror}.") from None
+            raise StoreError(f"The store {self.name} cannot be made or read: {error.strerror}.") from None
         except ImportError:
             raise MarkschemeError(
                 'PostgreSQL needs the `postgres` extra. In markscheme\'s folder: pip install ".[postgres]"'
             ) from None
-        self.close = weakref.finalize(self, self._engine.dispose)
+        self.close = weakref.finalize(self, _close, self._engine, self._copy)
         self._migrate()
+        if self._copy:  # or what is written would be lost with the copy
+            self._engine.dispose()
+            sa.event.listen(self._engine, "connect", sqlite_file.refuse_writes)
+
+    def _file_to_open(self, path: Path) -> Path:
+        if not path.exists():
+            sqlite_file.make_file(path)
+        elif path.is_file() and not path.stat().st_size:
+            raise StoreError(
+                f"The store {self.name} is empty (0 bytes), so any runs and pinned baseline that it held are gone. "
+                "Restore it from a copy, or delete the file to start a new store."
+            )
+        elif not sqlite_file.is_writable(path):
+            self._copy = tempfile.TemporaryDirectory(prefix="markscheme-")
+            return sqlite_file.copy_file(path, Path(self._copy.name))
+        return path
 
     @contextmanager
     def begin(self) -> Iterator[sa.Connection]:
@@ -74,6 +91,20 @@ class Database:
                 yield connection
         except DBAPIError as error:
             raise self._explain(error) from None
+
+    @contextmanager
+    def exclusively(self) -> Iterator[sa.Connection]:
+        """A transaction that may change the schema. Only one runs at a time."""
+        with self.begin() as connection:
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.sqlite else "SELECT pg_advisory_xact_lock(7262747)")
+            yield connection
+
+    def compact(self) -> None:
+        """Give the space of deleted rows back to the disk. PostgreSQL reuses it by itself."""
+        if self.sqlite:
+            with self.begin() as connection:
+                connection.exec_driver_sql("VACUUM")
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def rows(self, query: sa.Executable, values: dict[str, Any] | None = None) -> list[Any]:
         with self.begin() as connection:
@@ -94,6 +125,11 @@ class Database:
                 f"The store {self.name} cannot be written ({cause}): the disk is probably full. "
                 "Nothing that was committed is lost. Free some space and run again with --resume."
             )
+        if "readonly database" in cause:
+            return StoreError(
+                f"The store {self.name} is read-only, and this command has to write to it. "
+                "Make the file and its folder writable, or copy it and name the copy with --db."
+            )
         return StoreError(f"The store {self.name} cannot be used: {cause}")
 
     def _version(self, connection: sa.Connection) -> str | None:
@@ -109,16 +145,39 @@ class Database:
     def _migrate(self) -> None:
         with self.begin() as connection:
             if self._version(connection) == HEAD:
-                return  # without importing Alembic, which takes longer than most commands
-        from alembic import command
-        from alembic.config import Config
-
+                return
         # One transaction under a lock: two processes may start at once, and either may be killed.
-        with _MIGRATING, self.begin() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.sqlite else "SELECT pg_advisory_xact_lock(7262747)")
-            config = Config(attributes={"connection": connection})
-            config.set_main_option("script_location", "markscheme.store:migrations")
-            command.upgrade(config, "head")
+        with _MIGRATING, self.exclusively() as connection:
+            if (version := self._version(connection)) is None:
+                _create_schema(connection)
+            elif version != HEAD:
+                upgrade(connection)
+
+
+def upgrade(connection: sa.Connection) -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", "markscheme.store:migrations")
+    command.upgrade(config, "head")
+
+
+def _create_schema(connection: sa.Connection) -> None:
+    """What the migrations would build, without importing Alembic, which takes longer than most commands."""
+    metadata.create_all(connection, checkfirst=False)
+    create_triggers(connection)
+    connection.exec_driver_sql(
+        "CREATE TABLE IF NOT EXISTS alembic_version "
+        "(version_num VARCHAR(32) NOT NULL, CONSTRAINT alembic_version_pkc PRIMARY KEY (version_num))"
+    )
+    connection.exec_driver_sql(f"INSERT INTO alembic_version VALUES ('{HEAD}')")
+
+
+def _close(engine: sa.Engine, copy: "tempfile.TemporaryDirectory[str] | None") -> None:
+    engine.dispose()
+    if copy:
+        copy.cleanup()
 
 
 @cache
@@ -133,20 +192,3 @@ def _insert(sqlite: bool, table: sa.Table, replace: bool) -> sa.Insert:
         return statement.on_conflict_do_nothing()
     others = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
     return statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=others)
-
-
-def _prepare_sqlite(connection: sqlite3.Connection, record: Any) -> None:
-    deadline = time.monotonic() + _BUSY_SECONDS
-    while True:
-        try:
-            connection.execute("PRAGMA journal_mode = WAL")
-            break
-        except sqlite3.OperationalError as error:
-            # Changing the mode of a new file is the one step for which SQLite does not wait by itself.
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-            time.sleep(0.02)
-    # NORMAL survives any crash of the process; a power cut can lose the last commits, never the file.
-    connection.execute("PRAGMA synchronous = NORMAL")
-    connection.execute("PRAGMA cache_size = -20000")
-    connection.execute("PRAGMA foreign_keys = ON")

@@ -152,6 +152,11 @@ calls = Table(
     Index("calls_by_run", "run"),
 )
 
+# The stored calls that a run used without making them, so that `prune` keeps them as long as that run.
+reused_calls = Table(
+    "reused_calls", metadata, Column("run", Text, primary_key=True), Column("key", Text, primary_key=True)
+)
+
 pins = Table(
     "pins",
     metadata,

@@ -4,6 +4,7 @@ from markscheme.analysis.comparable import require_same_asking
 from markscheme.analysis.results import Result
 from markscheme.api.blocking import blocking
 from markscheme.api.comparisons.baselines import named_run, require_finished
+from markscheme.api.comparisons.latest_command import latest_command
 from markscheme.api.comparisons.results import assemble, with_report
 from markscheme.api.comparisons.run import checked
 from markscheme.api.project import ProjectLike, open_project
@@ -54,7 +55,8 @@ async def rejudge_async(
         store_suite(db, suite)
         scheduler = Scheduler(db, suite, engine)
         variant_run = copy_for_rejudging(scheduler, old)
-        with stopping(scheduler, [variant_run]) as reasons:
+        with latest_command(workspace) as made, stopping(scheduler, [variant_run]) as reasons:
+            made.append(variant_run.run.id)
             await grade_copy(scheduler, variant_run, "Grading", finished=old.status == "finished")
             _move_pin(db, variant_run)
             if stored:

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from markscheme.api.comparisons.baselines import named_run, named_runs
+from markscheme.api.comparisons.baselines import named_run
+from markscheme.api.comparisons.latest_command import latest_runs
 from markscheme.api.comparisons.results import assemble, compare_runs, gated_pairs, located, two_runs
 from markscheme.api.project import ProjectLike, open_project
 from markscheme.core.errors import not_found
@@ -13,7 +14,7 @@ from markscheme.reports import html, junit, markdown
 from markscheme.reports.export import attempt_lines, csv_lines
 from markscheme.reports.html.cases import Listing
 from markscheme.store.records import read_records
-from markscheme.store.runs import get_run, made_with
+from markscheme.store.runs import get_run
 
 Format = Literal["md", "summary", "html", "junit"]
 FORMATS = ("md", "summary", "html", "junit")
@@ -36,7 +37,7 @@ def report(
         made, result = [newer], compare_runs(db, older, newer)
     else:
         name = run or candidate
-        made = [named_run(workspace, name)] if name else made_with(db, named_runs(workspace, [])[-1])
+        made = [named_run(workspace, name)] if name else latest_runs(workspace)
         older = next((get_run(db, item.baseline) for item in made if item.baseline), None)
         result = assemble(db, made, older)
     result = located(workspace, result)

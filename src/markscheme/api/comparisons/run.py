@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from markscheme.analysis.results import Estimate, Result
 from markscheme.api.blocking import blocking
 from markscheme.api.comparisons.baselines import saving
+from markscheme.api.comparisons.latest_command import latest_command
 from markscheme.api.comparisons.results import assemble, with_report
 from markscheme.api.comparisons.setup import Names, as_list, set_up
 from markscheme.api.outputs import output_path
@@ -42,8 +43,6 @@ async def run_async(
     The arguments are the flags of `markscheme run`. A regression is a result; only bad input raises.
     """
     workspace = open_project(project)
-    options = checked(Options(concurrency, fresh, budget, ray, progress))
-    saved = None if save_baseline is None else output_path(save_baseline, project)
     given = RunOptions.model_construct(  # `set_up` checks them
         variants=as_list(variants),
         tags=as_list(tags),
@@ -54,12 +53,15 @@ async def run_async(
         stop_early=stop_early,
         seed=seed,
     )
-    with ExitStack() as files:
+    with latest_command(workspace) as made, ExitStack() as files:
+        options = checked(Options(concurrency, fresh, budget, ray, progress))
+        saved = None if save_baseline is None else output_path(save_baseline, project)
         drawn, kept = _spares(save_baseline, spares), None if saved else given
         setup = set_up(workspace, files, variants, tags, limit, baseline, fresh, resume, drawn, kept)
         if stop_early and not setup.baseline and not any(item.run.baseline for item in setup.variant_runs):
             raise MarkschemeError("`--stop-early` needs a baseline to lose to. Run two variants, or give `--baseline`.")
         async with Engine(workspace.store, workspace.root, options, setup.models) as engine:
+            files.callback(lambda: made.extend(engine.progress.runs))
             executed = await execute_runs(
                 workspace.store,
                 setup.suite,
