@@ -151,3 +151,53 @@ def test_a_cases_own_prefer_grader_is_refused(folder, server):
     folder.eval(cases, variants={"a": folder.recorded("a", {"c0": "x"})}, judge=server.model())
     with pytest.raises(markscheme.MarkschemeError, match="Move it to the eval's `graders`"):
         markscheme.run()
+
+
+def label(case, word, reviewer="A"):
+    markscheme.review("new", case, "clearer", word, reviewer=reviewer)
+
+
+def test_peoples_labels_of_pairs_outrank_the_judge_from_either_side(folder, server):
+    two_sides(folder, server, wins=3)
+    markscheme.run()
+    ran = folder.cli("review", "new", "--case", "c0", "--grader", "clearer", "--label", "loss", "--reviewer", "A")
+    assert ran.out == "clearer of c0 is a loss for new, by A.\n"
+    markscheme.review("old", "c1", "clearer", "win", reviewer="A", baseline="new")
+    label("c1", "win", "B")
+    assert (counts(markscheme.compare("old", "new")), counts(markscheme.run())) == ((1, 1, 1, 0), (1, 1, 1, 0))
+    for run, word, said in (("new", "pass", "win, tie or loss"), ("old", "win", "had no baseline")):
+        with pytest.raises(markscheme.MarkschemeError, match=said):
+            markscheme.review(run, "c0", "clearer", word, reviewer="A")
+
+
+def test_calibrate_measures_the_judge_of_pairs_from_the_labels_file_in_an_empty_store(folder, server):
+    two_sides(folder, server, wins=4, ties=2, losses=4, labels="labels.jsonl")
+    markscheme.run()
+    words = ["win", "win", "win", "tie", "tie", "win", "loss", "loss", "loss", "win"]
+    for number, word in enumerate(words):
+        label(f"c{number}", word)
+    label("c0", "win", "B")
+    server.received.clear()
+    (measured,) = markscheme.calibrate()
+    # By the answer that comes first in the alphabet, people said first 6, tie 2, second 2; the judge 8, 2 and 0.
+    kappa = (0.7 - (0.6 * 0.8 + 0.2 * 0.2)) / (1 - (0.6 * 0.8 + 0.2 * 0.2))
+    figures = [measured.statistics[name].value for name in ("accuracy", "kappa")]
+    assert (measured.labels, figures, server.received) == (10, pytest.approx([0.7, kappa]), [])
+    worst = measured.disagreements[0]
+    assert (worst.case, worst.judge_label, worst.human_label) == ("c9", "loss", "win")
+
+    empty = markscheme.Project(db=str(folder.path / "empty.db"))
+    assert markscheme.calibrate(project=empty, min_kappa=0.5)[0].gate.verdict == "regressed"
+    assert counts(markscheme.run(empty)) == (5, 2, 3, 0)
+    folder.write("labels.jsonl", "")
+    assert counts(markscheme.compare("old", "new", project=empty)) == (4, 2, 4, 0)
+
+
+def test_labels_of_pairs_move_into_the_file_and_measure_a_reworded_rule_without_overruling_it(folder, server):
+    two_sides(folder, server, wins=2)
+    markscheme.run()
+    label("c0", "loss")
+    two_sides(folder, server, wins=2, graders={"clearer": {"prefer": "It is plainer."}}, labels="labels.jsonl")
+    assert [markscheme.save_labels(), markscheme.save_labels()] == [1, 0]
+    assert counts(markscheme.run()) == (2, 0, 0, 0)
+    assert [(item.labels, item.older_wording) for item in markscheme.calibrate()] == [(1, 1)]

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from pydantic import Field
@@ -73,12 +73,18 @@ def agreement(
     scale: MetricSpec | None,
     people_alpha: Statistic | None = None,
     disputed: int = 0,
+    pairs: bool = False,
 ) -> Agreement:
-    """`scale` is given where the judge gives scores, and not just verdicts."""
+    """`scale` is given where the judge gives scores, and not just verdicts.
+
+    With `pairs`, a score is 1 for the pair's first answer, 0 for its second, and 0.5 for a tie.
+    """
     verdicts = [row for row in rows if row.judge_passed is not None and row.human_passed is not None]
     confusion, statistics = _of_verdicts(verdicts) if verdicts else (None, {})
     if scale and rows:
         statistics |= _of_scores(rows, scale)
+    if pairs and rows:
+        statistics = _bootstrapped(rows, [int(6 * r.human_score + 2 * r.judge_score) for r in rows], 3, _of_pairs)[1]
     summary, useless = _in_words(rows, statistics)
     if judge == NO_JUDGE:
         summary = "People alone decide this grader."
@@ -87,7 +93,7 @@ def agreement(
     if people_alpha:
         statistics["people_alpha"] = people_alpha
         summary += f" The reviewers' agreement with each other is {people_alpha.value:.2f} (Krippendorff's alpha)."
-    wrong = (row for row in rows if row.judge_passed != row.human_passed or (scale and row.gap > 1e-9))
+    wrong = (row for row in rows if row.judge_passed != row.human_passed or ((scale or pairs) and row.gap > 1e-9))
     return Agreement(
         judge=judge,
         grader=grader,
@@ -123,30 +129,44 @@ def kappa_gate(measured: Agreement, least: float, min_coverage: float) -> KappaG
 
 
 def _of_verdicts(rows: Sequence[Labelled]) -> tuple[Confusion, dict[str, Statistic]]:
-    by_case: dict[str, list[int]] = {}
-    for row in rows:
-        by_case.setdefault(row.case, [0] * 4)[2 * (not row.human_passed) + (not row.judge_passed)] += 1
-    # A Bayesian bootstrap over cases, with half a label in each cell so that perfect agreement has a width.
-    patterns = Counter(tuple(cells) for cells in by_case.values())
-    random = np.random.default_rng(0)
-    weights = random.gamma(list(patterns.values()), size=(_DRAWS, len(patterns)))
-    drawn = _statistics(weights @ np.array(list(patterns)) + random.gamma(0.5, size=(_DRAWS, 4)))
-    counts = np.sum(list(by_case.values()), axis=0)
-
-    statistics = {}
-    for name, value in _statistics(counts[None].astype(float)).items():
-        if math.isfinite(point := float(value[0])):
-            low, high = np.quantile(drawn[name], [0.025, 0.975])
-            statistics[name] = Statistic(value=point, ci=(min(float(low), point), max(float(high), point)))
-    both_pass, too_strict, too_lenient, both_fail = counts.tolist()
-    if len(by_case) == len(rows):
-        statistics["accuracy"] = Statistic(
-            value=statistics["accuracy"].value, ci=wilson(both_pass + both_fail, len(rows))
-        )
+    cells = [2 * (not row.human_passed) + (not row.judge_passed) for row in rows]
+    (both_pass, too_strict, too_lenient, both_fail), statistics = _bootstrapped(rows, cells, 2, _statistics)
     confusion = Confusion(
         both_pass=both_pass, both_fail=both_fail, judge_too_lenient=too_lenient, judge_too_strict=too_strict
     )
     return confusion, statistics
+
+
+def _bootstrapped(
+    rows: Sequence[Labelled], cells: Sequence[int], classes: int, of: Callable[[Floats], dict[str, Floats]]
+) -> tuple[list[int], dict[str, Statistic]]:
+    """`cells` has each row's place in the confusion matrix, counted row by row. Also gives each cell's count."""
+    by_case: dict[str, list[int]] = {}
+    for row, cell in zip(rows, cells, strict=True):
+        by_case.setdefault(row.case, [0] * classes**2)[cell] += 1
+    # A Bayesian bootstrap over cases, with two labels spread over the cells so that perfect agreement has a width.
+    patterns = Counter(tuple(cells) for cells in by_case.values())
+    random = np.random.default_rng(0)
+    weights = random.gamma(list(patterns.values()), size=(_DRAWS, len(patterns)))
+    drawn = of(weights @ np.array(list(patterns)) + random.gamma(2 / classes**2, size=(_DRAWS, classes**2)))
+    counts = np.sum(list(by_case.values()), axis=0)
+
+    statistics = {}
+    for name, value in of(counts[None].astype(float)).items():
+        if math.isfinite(point := float(value[0])):
+            low, high = np.quantile(drawn[name], [0.025, 0.975])
+            statistics[name] = Statistic(value=point, ci=(min(float(low), point), max(float(high), point)))
+    if len(by_case) == len(rows):
+        agreed = int(counts[:: classes + 1].sum())
+        statistics["accuracy"] = Statistic(value=statistics["accuracy"].value, ci=wilson(agreed, len(rows)))
+    return counts.tolist(), statistics
+
+
+def _of_pairs(cells: Floats) -> dict[str, Floats]:
+    shares = (cells / cells.sum(axis=1, keepdims=True)).reshape(-1, 3, 3)
+    accuracy, by_chance = np.trace(shares, axis1=1, axis2=2), (shares.sum(axis=1) * shares.sum(axis=2)).sum(axis=1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return {"kappa": np.round((accuracy - by_chance) / (1 - by_chance), 12) + 0.0, "accuracy": accuracy}
 
 
 def _statistics(cells: Floats) -> dict[str, Floats]:

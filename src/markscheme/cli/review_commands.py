@@ -23,7 +23,13 @@ def review(
     runs: Runs = None,
     case: Annotated[str | None, typer.Option(metavar="ID", help="The case to label.")] = None,
     grader: Grader = None,
-    label: Annotated[str | None, typer.Option(metavar="WORD", help="pass, fail, a verdict's word, or a score.")] = None,
+    label: Annotated[
+        str | None,
+        typer.Option(metavar="WORD", help="pass, fail, a verdict's word, or a score. For a pair: win, tie or loss."),
+    ] = None,
+    baseline: Annotated[
+        str | None, typer.Option(metavar="RUN", help="The other side of a pair. The default is the run's baseline.")
+    ] = None,
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Why. Needed to overrule a verdict.")] = "",
     reviewer: Annotated[str | None, typer.Option(metavar="NAME", help="The default is your login name.")] = None,
     sample: Annotated[int, typer.Option(metavar="N", help="Which of the case's answers.")] = 1,
@@ -58,11 +64,23 @@ def review(
             )
         try:
             judgment = markscheme.review(
-                names[0], case, grader, label, reviewer=_name(reviewer), reason=reason, sample=sample, project=project
+                names[0],
+                case,
+                grader,
+                label,
+                reviewer=_name(reviewer),
+                reason=reason,
+                sample=sample,
+                baseline=baseline,
+                project=project,
             )
         except NeedsReason as error:
             raise NeedsReason(f"{error} Add --reason TEXT") from None
-        return print_json(judgment) if as_json else _show_decision(names[0], case, grader, sample, project)
+        if as_json:
+            return print_json(judgment)
+        if judgment.subject is None:  # it is about a pair, and no single answer
+            return screen().line(f"{grader} of {case} is a {judgment.verdict} for {names[0]}, by {judgment.reviewer}.")
+        return _show_decision(names[0], case, grader, sample, project)
     if labels is not None:
         count = markscheme.review_file(labels, names, reviewer=_name(reviewer), encoding=encoding, project=project)
         return print_json({"added": count}) if as_json else screen().line(f"Reviews added: {count:,}.")

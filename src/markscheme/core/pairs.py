@@ -11,6 +11,7 @@ from markscheme.core.values import Attempt, Case, Source
 
 Winner = Literal["first", "second", "tie"]
 PairOutcome = Literal["win", "tie", "loss"]  # for the candidate
+OUTCOMES: tuple[PairOutcome, ...] = ("win", "tie", "loss")
 
 
 @dataclass(frozen=True)
@@ -25,11 +26,18 @@ class Pair:
         """The address of one `prefer` rule's question about this pair."""
         return digest([self.question, self.first, self.second, revision])
 
+    def outcome(self, winner: Winner, answer: str) -> PairOutcome:
+        """For the side that gave this one of the two answers."""
+        return "tie" if winner == "tie" else "win" if getattr(self, winner) == answer else "loss"
+
+    def winner(self, outcome: str, answer: str) -> Winner:
+        return "tie" if outcome == "tie" else "first" if self.outcome("first", answer) == outcome else "second"
+
 
 @dataclass(frozen=True)
 class PairJudgment:
     subject: str
-    winner: Winner | None  # None where it is pending
+    winner: Winner | None  # None where it is pending, or where a label was withdrawn
     reason: str = ""
     problem: str | None = None
     position: Literal["a", "b"] | None = None  # the position that the judge picked in both orders, if it did
@@ -68,12 +76,10 @@ class PairedAttempts:
         return "tie" if old.strip() == new.strip() else None
 
     def outcome(self, winner: Winner) -> PairOutcome:
-        if winner == "tie":
-            return "tie"
-        return "win" if getattr(self.pair, winner) == self.answers[1] else "loss"
+        return self.pair.outcome(winner, self.answers[1])
 
     def winner(self, outcome: PairOutcome) -> Winner:
-        return "tie" if outcome == "tie" else "first" if self.outcome("first") == outcome else "second"
+        return self.pair.winner(outcome, self.answers[1])
 
 
 def judges_judgment(history: Sequence[PairJudgment], judge: str) -> PairJudgment | None:
@@ -81,9 +87,14 @@ def judges_judgment(history: Sequence[PairJudgment], judge: str) -> PairJudgment
     return next((item for item in reversed(history) if item.source == "model" and item.author == judge), None)
 
 
-def peoples_winner(history: Sequence[PairJudgment]) -> Winner | None:
-    """The majority of each reviewer's newest label. Reviewers who are evenly split make it a tie."""
+def peoples_labels(history: Sequence[PairJudgment]) -> dict[str, Winner]:
+    """Each reviewer's newest label."""
     newest = {item.author: item.winner for item in history if item.source == "human"}
-    if not (ranked := Counter(newest.values()).most_common(2)):
+    return {author: winner for author, winner in newest.items() if winner}
+
+
+def peoples_winner(history: Sequence[PairJudgment]) -> Winner | None:
+    """By majority. Reviewers who are evenly split make it a tie."""
+    if not (ranked := Counter(peoples_labels(history).values()).most_common(2)):
         return None
     return ranked[0][0] if len(ranked) == 1 or ranked[0][1] > ranked[1][1] else "tie"

@@ -5,6 +5,7 @@ import sqlalchemy as sa
 from markscheme.core.jsontext import digest
 from markscheme.core.plan import Run
 from markscheme.store.database import Database
+from markscheme.store.pairs import pair_judgments_state
 from markscheme.store.records import count_attempts
 from markscheme.store.schema import draws, judgments, runs, settlements
 
@@ -19,6 +20,7 @@ def state_of(db: Database, run: Run) -> str:
 
 
 def state_around(db: Database, run: Run) -> str:
-    """Changes with the other inputs of a result: resamples, and samples drawn for people to label."""
+    """Changes with the other inputs of a result: resamples, judgments of pairs, and blind samples."""
     confirmations = db.rows(sa.select(settlements.c.body).where(settlements.c.candidate == run.id))
-    return digest([sorted(body for (body,) in confirmations), db.scalar(sa.select(sa.func.count()).select_from(draws))])
+    drawn = db.scalar(sa.select(sa.func.count()).select_from(draws))
+    return digest([sorted(body for (body,) in confirmations), drawn, pair_judgments_state(db)])

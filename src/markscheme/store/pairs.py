@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
 
+import numpy as np
 import sqlalchemy as sa
 
 from markscheme.analysis.gate import RunComparer
@@ -26,23 +27,25 @@ def judge_of(plan: Plan, grader: str) -> str:
     return digest(plan.judges[grader])
 
 
-def judged_pairs(db: Database, comparer: RunComparer, grader: str) -> Iterator[JudgedPair]:
+def judged_pairs(db: Database, comparer: RunComparer, grader: str, shuffled: bool = False) -> Iterator[JudgedPair]:
     """Every pair of the cases that the two runs share, with its judgments so far."""
     revision, judge = comparer.plan.graders[grader], judge_of(comparer.plan, grader)
-    for page in pages(_paired_attempts(db, comparer), _PAIRS_PER_PAGE):
+    for page in pages(_paired_attempts(db, comparer, shuffled), _PAIRS_PER_PAGE):
         subjects = [attempts.pair.subject(revision) for _, attempts in page]
         histories = pair_histories(db, subjects)
         for (row, attempts), subject in zip(page, subjects, strict=True):
             yield JudgedPair(row, attempts, subject, histories.get(subject, []), judge)
 
 
-def _paired_attempts(db: Database, comparer: RunComparer) -> Iterator[tuple[int, PairedAttempts]]:
+def _paired_attempts(db: Database, comparer: RunComparer, shuffled: bool) -> Iterator[tuple[int, PairedAttempts]]:
     runs = comparer.baseline.run, comparer.candidate.run
+    count = len(comparer.pairing.rows)
+    order = np.random.default_rng(0).permutation(count) if shuffled else np.arange(count)
     olds, news = (
-        read_records(db, run, table.positions[rows].tolist(), brief=True)
+        read_records(db, run, table.positions[rows[order]].tolist(), brief=True)
         for run, (table, rows) in zip(runs, comparer.sides, strict=True)
     )
-    for row, old, new in zip(comparer.pairing.rows.tolist(), olds, news, strict=True):
+    for row, old, new in zip(comparer.pairing.rows[order].tolist(), olds, news, strict=True):
         partners = {graded.attempt.sample: graded.attempt for graded in old.attempts}
         for attempt in (graded.attempt for graded in new.attempts if graded.attempt.sample in partners):
             yield row, PairedAttempts(new.case, partners[attempt.sample], attempt)
@@ -51,10 +54,19 @@ def _paired_attempts(db: Database, comparer: RunComparer) -> Iterator[tuple[int,
 def pair_histories(db: Database, subjects: Sequence[str]) -> dict[str, list[PairJudgment]]:
     """Oldest first."""
     found: dict[str, list[PairJudgment]] = {}
-    query = sa.select(*_COLUMNS).where(pair_judgments.c.subject.in_(subjects)).order_by(pair_judgments.c.id)
-    for row in db.rows(query):
-        found.setdefault(row.subject, []).append(PairJudgment(**row._asdict() | {"detail": json.loads(row.detail)}))
+    for item in _select(db, pair_judgments.c.subject.in_(subjects)):
+        found.setdefault(item.subject, []).append(item)
     return found
+
+
+def peoples_pair_judgments(db: Database, eval: str | None) -> list[PairJudgment]:
+    """Oldest first."""
+    return [item for item in _select(db, pair_judgments.c.source == "human") if eval in (None, item.detail["eval"])]
+
+
+def _select(db: Database, condition: sa.ColumnElement[bool]) -> list[PairJudgment]:
+    rows = db.rows(sa.select(*_COLUMNS).where(condition).order_by(pair_judgments.c.id))
+    return [PairJudgment(**row._asdict() | {"detail": json.loads(row.detail)}) for row in rows]
 
 
 def save_pair_judgments(db: Database, judgments: Iterable[PairJudgment]) -> None:

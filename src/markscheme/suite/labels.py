@@ -13,6 +13,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, ConfigDict, Field, TypeAdapter, ValidationError
 
 from markscheme.core.errors import MarkschemeError
+from markscheme.core.pairs import OUTCOMES, Pair, PairJudgment
 from markscheme.core.reviews import label_of
 from markscheme.core.settings import DataFile, Invalid, Settings
 from markscheme.core.text import scrub
@@ -52,7 +53,8 @@ class LabelRow(Settings):
     choices: list[str] | None = None  # the labels that the reviewer chose from
     answer: str
     evidence: list[dict[str, str]] | None = None
-    trace: list[dict[str, Any]] | None = None
+    other_answer: str | None = None  # for a `prefer` grader: `label` says how `answer` did against this one
+    trace: Any = None
     attempt: dict[str, Any] = Field({})  # whatever else a judge may see of the attempt
     input: Any = None  # None stands for today's case, with its `expected` and fields
     expected: Any = None
@@ -112,6 +114,17 @@ class LabelRow(Settings):
             detail=review_detail(self.at, grader.gives_scores(name), self.overrule, in_file=True),
         )
 
+    @property
+    def pair(self) -> Pair:
+        return Pair(self.input, *sorted((self.answer, self.other_answer or "")))
+
+    def pair_judgment(self, eval: str, revision: str, in_file: bool) -> PairJudgment:
+        """`revision` is today's, for a row that names none."""
+        subject, winner = self.pair.subject(self.revision or revision), self.pair.winner(self.label, self.answer)
+        detail = {"eval": eval, "in_file": in_file, "row": self.written()}
+        author = scrub(self.reviewer.strip())
+        return PairJudgment(subject, winner, self.reason, source="human", author=author, detail=detail)
+
 
 @cache
 def _attempts() -> TypeAdapter[Attempt]:
@@ -138,8 +151,8 @@ def labels_path(eval_file: Path, document: Document) -> Path | None:
     return eval_file.parent / name
 
 
-def read_label_rows(path: Path | None, encoding: str = "utf-8") -> list[LabelRow]:
-    """Oldest first. The file is made by the first review, so it need not exist."""
+def read_label_rows(path: Path | None, encoding: str = "utf-8", pairs: bool = False) -> list[LabelRow]:
+    """The labels of single answers, or else of pairs, oldest first. The file need not exist yet."""
     if path is None or not path.exists():
         return []
     rows = []
@@ -151,7 +164,10 @@ def read_label_rows(path: Path | None, encoding: str = "utf-8") -> list[LabelRow
                 raise Invalid((), f"the row does not hold the `answer` that was labelled. {advice}")
             names = {key: as_name(given[key], key) for key in ("case", "grader") if key in given}
             label = {"label": as_label(given["label"])} if "label" in given else {}
-            rows.append(LabelRow.read(given | names | label | {"where": row.where}))
+            read = LabelRow.read(given | names | label | {"where": row.where})
+            if read.other_answer is not None and (read.label not in OUTCOMES or read.input is None):
+                raise Invalid((), "a row with `other_answer` needs its `input`, and the label win, tie or loss.")
+            rows += [read] if (read.other_answer is not None) == pairs else []
         except Invalid as invalid:
             raise row.error(invalid) from None
     return sorted(rows, key=lambda row: (row.at or "", row.variant, row.sample, row.label, row.overrule, row.reason))

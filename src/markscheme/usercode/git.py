@@ -76,6 +76,11 @@ class Repository:
             for head, facts in zip(listed[::2], listed[1::2], strict=False)
         ]
 
+    def branches_and_tags(self) -> list[str]:
+        """The local ones, newest first, by names that mean one thing."""
+        listed = self.git("for-each-ref", "--sort=-creatordate", "--format=%(refname:short)", "refs/heads", "refs/tags")
+        return listed.splitlines()
+
     def _find(self, name: str) -> str | None:
         with contextlib.suppress(GitFailed):
             return self.git("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}").strip()

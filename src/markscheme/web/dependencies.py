@@ -1,6 +1,7 @@
 """What routes and pages take from the app and from a request's query."""
 
 from typing import Annotated, Any
+from urllib.parse import unquote
 
 from fastapi import Depends, Query, Request
 
@@ -48,6 +49,14 @@ def _back(back: str = "") -> str | None:
     return back if back.startswith("/") and back[1:2] not in ("/", "\\") and back.isprintable() else None
 
 
+def _reviewer(
+    request: Request, reviewer: Annotated[str | None, Query(description="Whose labels count as given.")] = None
+) -> str | None:
+    """Pages keep the name in a cookie."""
+    return (reviewer or unquote(request.cookies.get("reviewer", ""))).strip() or None
+
+
+Reviewer = Annotated[str | None, Depends(_reviewer)]
 View = Annotated[ProjectView, Depends(_view)]
 Runner = Annotated[BackgroundRunner, Depends(_runner)]
 CaseFilters = Annotated[dict[str, Any], Depends(_case_filters)]

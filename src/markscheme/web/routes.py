@@ -5,14 +5,28 @@ from typing import Any
 from fastapi import APIRouter
 from fastapi.responses import HTMLResponse
 
+from markscheme.analysis.ranking import Ranking
 from markscheme.analysis.results import Result
+from markscheme.api.comparisons.rank import ranking_beside
 from markscheme.api.evals.history import Revision
 from markscheme.api.judges.judge_prompt import JudgePrompt
 from markscheme.api.judges.questions import ReviewQueue
 from markscheme.core.values import Judgment
 from markscheme.reports import html
 from markscheme.web.background_run import BackgroundRun
-from markscheme.web.dependencies import Baseline, CaseFilters, Limit, Page, Runner, Runs, Skip, Variant, Verdict, View
+from markscheme.web.dependencies import (
+    Baseline,
+    CaseFilters,
+    Limit,
+    Page,
+    Reviewer,
+    Runner,
+    Runs,
+    Skip,
+    Variant,
+    Verdict,
+    View,
+)
 from markscheme.web.responses import Json, Problem
 from markscheme.web.views import (
     calibration,
@@ -20,6 +34,8 @@ from markscheme.web.views import (
     case_list,
     judge_drafts,
     judge_trial,
+    pairs,
+    ranking,
     reviews,
     run_list,
     saved_judges,
@@ -71,7 +87,7 @@ def get_report(view: View, run: str, baseline: Baseline = None) -> HTMLResponse:
     """The one-file HTML report."""
     saved_as = f'attachment; filename="markscheme-{view.run(run).id}.html"'
     pair = view.pair(run, baseline)
-    report = html.render(view.db, view.result(*pair), view.listing(*pair))
+    report = html.render(view.db, view.result(*pair), view.listing(*pair), ranking_beside(view.db, pair[0]))
     return HTMLResponse(report, headers={"Content-Disposition": saved_as})
 
 
@@ -79,6 +95,12 @@ def get_report(view: View, run: str, baseline: Baseline = None) -> HTMLResponse:
 def get_trend(view: View, metric: str | None = None, variant: Variant = None) -> trend.Trend:
     """One metric over the latest runs, with its interval."""
     return trend.trend(view, metric, variant)
+
+
+@router.get("/ranking")
+def get_ranking(view: View, run: Runs, metric: str | None = None, within: float | None = None) -> Ranking:
+    """What `markscheme rank --json` prints."""
+    return ranking.ranking(view, run, metric, within)
 
 
 @router.put("/baseline")
@@ -118,15 +140,34 @@ def add_review(view: View, review: reviews.Review) -> Judgment:
 
 
 @router.get("/sample")
-def get_sample(view: View, limit: Limit = 20) -> ReviewQueue:
+def get_sample(view: View, reviewer: Reviewer, limit: Limit = 20) -> ReviewQueue:
     """What is still to be labelled in the latest random sample, without the variant or the judge's view."""
-    return reviews.sample_queue(view, limit)
+    return reviews.sample_queue(view, limit, reviewer)
 
 
 @router.post("/sample", status_code=201)
 def draw_sample(view: View, request: reviews.SampleRequest) -> ReviewQueue:
     """Draw a new random sample."""
     return reviews.draw(view, request)
+
+
+@router.get("/pairs")
+def get_pair(
+    view: View,
+    reviewer: Reviewer,
+    run: str | None = None,
+    baseline: Baseline = None,
+    grader: str | None = None,
+    skip: Skip = 0,
+) -> pairs.PairQueue:
+    """The next pair to label for a `prefer` grader, without the variants or the judge's view."""
+    return pairs.pair_queue(view, run, baseline, grader, reviewer, skip)
+
+
+@router.post("/pairs", status_code=201)
+def add_pair_label(view: View, label: pairs.PairLabel) -> pairs.PairLabel:
+    """Say which answer of a pair is better."""
+    return pairs.add_pair_label(view, label)
 
 
 @router.get("/calibration")

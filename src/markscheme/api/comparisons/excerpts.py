@@ -1,23 +1,21 @@
 """Picks the few cases that a report shows, each with its reasons."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Literal
 
 import numpy as np
 
 from markscheme.analysis.first_difference import first_differing_call
-from markscheme.analysis.preferences import JudgedPair
 from markscheme.analysis.results import Comparison, Excerpt
 from markscheme.analysis.score_table import FAIL, PENDING, ScoreTable
 from markscheme.analysis.verdicts import badness, case_result, faults
 from markscheme.core.media import input_text
-from markscheme.core.pairs import PairedAttempts
-from markscheme.core.plan import Plan, Run
+from markscheme.core.plan import Run
 from markscheme.core.text import clipped
-from markscheme.core.values import Graded, Record
+from markscheme.core.values import Record
+from markscheme.reports.lost_pairs import lost_pairs
 from markscheme.store.database import Database
 from markscheme.store.derived import load_scored
-from markscheme.store.pairs import judge_of, pair_histories
 from markscheme.store.records import records_of
 
 Kind = Literal["red line", "newly failing", "worse", "less preferred", "failing", "pending"]
@@ -76,7 +74,7 @@ def _excerpt(db: Database, run: Run, record: Record, kind: Kind, before: Record 
     worst = max(record.attempts, key=badness)
     best = min(before.attempts, key=badness) if before and before.attempts else None
     reasons = faults(worst, run.plan, best)
-    if kind == "less preferred" and before and (lost := next(_lost_pairs(db, run.plan, before, record), None)):
+    if kind == "less preferred" and before and (lost := next(lost_pairs(db, run.plan, before, record), None)):
         best, worst, reasons = lost
     sides = [side for side in (before, record) if side] if run.plan.samples.n > 1 else []
     stability = " → ".join(f"{case_result(side, run.plan).passes}/{run.plan.samples.n}" for side in sides)
@@ -94,21 +92,3 @@ def _excerpt(db: Database, run: Run, record: Record, kind: Kind, before: Record 
         traceback=worst.attempt.traceback,
         first_difference=str(difference) if difference else None,
     )
-
-
-def _lost_pairs(
-    db: Database, plan: Plan, before: Record, record: Record
-) -> Iterator[tuple[Graded, Graded, list[tuple[str, str]]]]:
-    """The baseline's attempt, the candidate's, and the grader that preferred the first with its reason."""
-    for old, new in zip(before.attempts, record.attempts, strict=False):
-        attempts = PairedAttempts(record.case, old.attempt, new.attempt)
-        for name in plan.preferences:
-            subject = attempts.pair.subject(plan.graders[name])
-            pair = JudgedPair(
-                0, attempts, subject, pair_histories(db, [subject]).get(subject, []), judge_of(plan, name)
-            )
-            if pair.outcome == "loss":
-                said = pair.judgment.reason if pair.judgment and pair.judgment.winner == attempts.winner("loss") else ""
-                shown_as = "a" if attempts.winner("loss") == "first" else "b"
-                judged = f" The judge saw it as answer {shown_as}: {said}" if said else ""
-                yield old, new, [(name, f"The baseline's answer is preferred.{judged}")]

@@ -12,6 +12,7 @@ from markscheme.reports.sentences import described
 from markscheme.store.database import Database
 from markscheme.store.derived import load_comparer, load_summary
 from markscheme.store.records import latency_percentile
+from markscheme.store.runs import made_with
 
 
 def rank(
@@ -57,9 +58,26 @@ def _chosen(workspace: Workspace, names: list[str]) -> list[Run]:
     return [run for run in named_runs(workspace, []) if run.variant in config.variants]
 
 
+def ranking_beside(db: Database, run: Run) -> Ranking | None:
+    """For a report: of the variants that were run with this one, if there is more to say than the comparison does."""
+    together = made_with(db, run)
+    if len(together) < 2 or any(item.plan.since for item in together):
+        return None
+    try:
+        ranking = rank_stored(db, together, None, None)
+    except MarkschemeError:
+        return None
+    return ranking if len(together) > 2 or all(item.cost_usd for item in ranking.ranking) else None
+
+
+def rankable_metrics(db: Database, run: Run) -> list[str]:
+    specs = run.plan.metrics
+    measured = load_summary(db, run).metrics
+    return [key for key in measured if specs[key].direction != "shown" and specs[key].aggregation == "mean"]
+
+
 def _metric(db: Database, run: Run, name: str | None) -> str:
-    measured, specs = load_summary(db, run).metrics, run.plan.metrics
-    usable = [key for key in measured if specs[key].direction != "shown" and specs[key].aggregation == "mean"]
+    measured, usable = load_summary(db, run).metrics, rankable_metrics(db, run)
     if name is None and not (name := next((key for key in usable if measured[key].core), None)):
         raise MarkschemeError(f"No grader gives a metric to rank by. Choose one with `--metric`: {', '.join(usable)}.")
     if name in measured and name not in usable:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from markscheme.api.comparisons.baselines import named_run
 from markscheme.api.comparisons.latest_command import latest_runs
+from markscheme.api.comparisons.rank import ranking_beside
 from markscheme.api.comparisons.results import assemble, compare_runs, gated_pairs, located, two_runs
 from markscheme.api.project import ProjectLike, open_project
 from markscheme.core.errors import not_found
@@ -48,7 +49,7 @@ def report(
     if format == "html":
         older, worst = pairs[[item.verdict for item in result.gated].index(result.verdict)]
         result = result if len(gated) == 1 else located(workspace, assemble(db, [worst], older))
-        return html.render(db, result, Listing.of(db, result, worst, older))
+        return html.render(db, result, Listing.of(db, result, worst, older), ranking_beside(db, worst))
     return markdown.summary(result) if format == "summary" else markdown.full_report(result)
 
 

@@ -1,7 +1,8 @@
 """`calibrate`: measure judges against people's labels."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,10 @@ from markscheme.api.blocking import blocking
 from markscheme.api.comparisons.baselines import named_runs
 from markscheme.api.comparisons.run import checked
 from markscheme.api.comparisons.setup import Names, as_list
-from markscheme.api.judges.kept_labels import known_labels, labels_file
+from markscheme.api.judges.kept_labels import known_labels, known_pair_labels, labels_file
 from markscheme.api.judges.label_file import Label, holds_answers, read_labels
 from markscheme.api.judges.labelled_answers import InRun, LabelledAnswer, from_labels, from_rows, in_runs, judge_answers
+from markscheme.api.judges.pair_calibration import LabelledPair, judge_labelled, labelled_pairs, pair_agreement
 from markscheme.api.project import ProjectLike, Workspace, open_project
 from markscheme.core.errors import MarkschemeError, Stop, not_found
 from markscheme.core.jsontext import digest, dumps
@@ -69,6 +71,8 @@ async def calibrate_async(
     if min_kappa is not None and not -1 <= min_kappa <= 1:
         raise MarkschemeError("`--min-kappa` should be from -1 to 1, such as 0.6.")
     workspace, names, notes = open_project(project), as_list(runs), []
+    options, judges = checked(Options(concurrency, progress=progress)), [judges] if isinstance(judges, str) else judges
+    pairs = _labelled_pairs(workspace, names, grader) if labels is None else {}
     judged: list[_Judged] = []
     jobs: list[_Job] = []
     if not names and (rows := _rows_with_answers(workspace, labels, encoding)) is not None:
@@ -77,7 +81,7 @@ async def calibrate_async(
             notes.append(
                 f"Left out: {counted(left_out, 'label')} whose grader or case is gone, or whose scale changed."
             )
-        answers = _chosen([answer for answer, _ in found], grader, notes)
+        answers = _chosen([answer for answer, _ in found], grader, notes, bool(pairs))
         for answer, named in (pair for pair in found if _is_chosen(pair[0], grader)):
             if model := named.judge:
                 jobs.append((_Judge(dumps(model.identity()), model.model, "the eval file"), answer, named))
@@ -89,13 +93,16 @@ async def calibrate_async(
             stored = list(in_runs(db, chosen, known_labels(workspace)))
         else:
             stored = list(from_labels(read_labels(db, chosen, labels, encoding)))
-        answers = _chosen([answer for answer, _ in stored], grader, notes)
+        answers = _chosen([answer for answer, _ in stored], grader, notes, bool(pairs))
         judged += _as_stored(pair for pair in stored if _is_chosen(pair[0], grader))
     if judges:
-        jobs += _further_jobs(workspace.config(), answers, [judges] if isinstance(judges, str) else judges)
+        jobs += _further_jobs(workspace.config(), answers, judges)
     if jobs:
-        judged += await _ask(workspace, jobs, checked(Options(concurrency, progress=progress)), notes)
-    if not (results := _agreements(judged)):
+        judged += await _ask(workspace, jobs, options, notes)
+    results = _agreements(judged)
+    for name, labelled in pairs.items():
+        results += await _ask_about_pairs(workspace, name, labelled, judges, options, notes)
+    if not results:
         raise MarkschemeError("People alone decided these graders, so there is no judge to measure. Try one: --judge")
     if min_kappa is not None:
         results = _gated(results, min_kappa, workspace.config().gate if workspace.has_eval else Gate())
@@ -131,13 +138,27 @@ def _is_chosen(answer: LabelledAnswer, grader: str | None) -> bool:
     return grader in (None, answer.name, answer.owner)
 
 
-def _chosen(answers: list[LabelledAnswer], grader: str | None, notes: list[str]) -> list[LabelledAnswer]:
+def _chosen(
+    answers: list[LabelledAnswer], grader: str | None, notes: list[str], optional: bool
+) -> list[LabelledAnswer]:
+    chosen = [answer for answer in answers if _is_chosen(answer, grader)]
+    if chosen or optional:
+        return chosen
     if not answers:
         advice = "Label a sample (markscheme review --draw 50), or give --labels FILE."
         raise MarkschemeError(" ".join(["There are no labels from people.", *notes, advice]))
-    if not (chosen := [answer for answer in answers if _is_chosen(answer, grader)]):
-        raise not_found("labelled grader", grader or "", sorted({answer.name for answer in answers}))
-    return chosen
+    raise not_found("labelled grader", grader or "", sorted({answer.name for answer in answers}))
+
+
+def _labelled_pairs(workspace: Workspace, names: list[str], grader: str | None) -> dict[str, list[LabelledPair]]:
+    """For each `prefer` grader that has any. Named runs stand for their variants."""
+    rows = known_pair_labels(workspace) if workspace.has_eval else []
+    if rows and names:
+        variants = {run.variant for run in named_runs(workspace, names)}
+        rows = [row for row in rows if row.variant in variants]
+    graders = workspace.config().graders.items() if rows else ()
+    chosen = {name: named for name, named in graders if named.grader.compares_pairs and grader in (None, name)}
+    return {name: pairs for name, named in chosen.items() if (pairs := labelled_pairs(rows, name, named.revision))}
 
 
 def _as_stored(stored: Iterable[InRun]) -> Iterator[_Judged]:
@@ -157,7 +178,7 @@ def _further_jobs(config: Config, answers: Sequence[LabelledAnswer], judges: Seq
         made: dict[tuple[str, str], NamedGrader] = {}
         for answer in answers:
             if (key := (answer.owner, dumps(answer.definition))) not in made:
-                made[key] = _with_judge(config, answer, model)
+                made[key] = _with_judge(config, answer.owner, answer.definition, model)
             yield _Judge(str(number), model.model, f"--judge {number}"), answer, made[key]
 
 
@@ -174,23 +195,49 @@ def named_model(config: Config, setting: JudgeSetting, flag: str) -> Model:
     return model.model_copy(update={"base_url": near.base_url, "api_key_env": near.api_key_env})
 
 
-def _with_judge(config: Config, answer: LabelledAnswer, model: Model) -> NamedGrader:
-    definition = {key: value for key, value in answer.definition.items() if key not in ("judge", "by")}
+def _with_judge(config: Config, name: str, definition: dict[str, Any], model: Model) -> NamedGrader:
+    definition = {key: value for key, value in definition.items() if key not in ("judge", "by")}
     try:
-        return make_grader(definition, Scope(answer.owner, config.root, config.task, model))
+        return make_grader(definition, Scope(name, config.root, config.task, model))
     except Invalid as invalid:
-        raise MarkschemeError(f"`{answer.owner}`: {invalid} Or choose the graders with --grader.") from None
+        raise MarkschemeError(f"`{name}`: {invalid} Or choose the graders with --grader.") from None
+
+
+@asynccontextmanager
+async def _asking(
+    workspace: Workspace, graders: Iterable[NamedGrader], options: Options, notes: list[str]
+) -> AsyncIterator[RunContext]:
+    async with Engine(
+        workspace.store, workspace.root, options, filter(None, (item.judge for item in graders))
+    ) as engine:
+        try:
+            yield RunContext(engine, "calibrate", notes)
+        except Stop as stop:
+            raise MarkschemeError(str(stop)) from None
 
 
 async def _ask(workspace: Workspace, jobs: Sequence[_Job], options: Options, notes: list[str]) -> list[_Judged]:
-    models = {judge.key: grader.judge for judge, _, grader in jobs if grader.judge}
-    async with Engine(workspace.store, workspace.root, options, models.values()) as engine:
-        try:
-            context = RunContext(engine, "calibrate", notes)
-            judgments = await judge_answers(context, "Judging", [(answer, grader) for _, answer, grader in jobs])
-        except Stop as stop:
-            raise MarkschemeError(str(stop)) from None
+    async with _asking(workspace, {judge.key: grader for judge, _, grader in jobs}.values(), options, notes) as context:
+        judgments = await judge_answers(context, "Judging", [(answer, grader) for _, answer, grader in jobs])
     return [(judge, answer, judgment) for (judge, answer, _), judgment in zip(jobs, judgments, strict=True)]
+
+
+async def _ask_about_pairs(
+    workspace: Workspace,
+    name: str,
+    pairs: Sequence[LabelledPair],
+    judges: Sequence[JudgeSetting],
+    options: Options,
+    notes: list[str],
+) -> list[Agreement]:
+    config, results = workspace.config(), []
+    own = config.graders[name]
+    further = [_with_judge(config, name, own.definition, named_model(config, judge, "--judge")) for judge in judges]
+    async with _asking(workspace, [own, *further], options, notes) as context:
+        for grader in (own, *further):
+            judgments = {item.subject: item for item in await judge_labelled(context, grader, pairs)}
+            results.append(pair_agreement(grader.judge.model if grader.judge else NO_JUDGE, name, pairs, judgments))
+    return results
 
 
 def _agreements(judged: Iterable[_Judged]) -> list[Agreement]:

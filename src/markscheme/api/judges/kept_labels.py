@@ -10,8 +10,10 @@ from markscheme.core.plan import Run
 from markscheme.core.reviews import current_reviews
 from markscheme.core.values import Graded, Judgment, Record, review_subject
 from markscheme.graders import Subject
+from markscheme.runner.pairs import load_pair_labels
 from markscheme.runner.reviews import add_reviews
 from markscheme.store.database import Database
+from markscheme.store.pairs import peoples_pair_judgments
 from markscheme.store.records import read_records
 from markscheme.store.reviews import StoredReview, stored_reviews
 from markscheme.store.runs import get_run
@@ -29,8 +31,9 @@ def save_labels(project: ProjectLike = None) -> int:
     workspace = open_project(project)
     if (path := labels_path(workspace.path, workspace.document())) is None:
         raise MarkschemeError(f"The eval has no labels file. Add this to {workspace.path.name}: labels: labels.jsonl")
-    known = {_identity(row) for row in read_label_rows(path)}
-    new = [row for row in _stored_rows(workspace, also_saved=True) if _identity(row) not in known]
+    known = {_identity(row) for pairs in (False, True) for row in read_label_rows(path, pairs=pairs)}
+    stored = [*_stored_rows(workspace, also_saved=True), *_stored_pair_rows(workspace, also_saved=False)]
+    new = [row for row in stored if _identity(row) not in known]
     append_rows(path, (row.written() for row in new))
     return len(new)
 
@@ -41,8 +44,25 @@ def known_labels(workspace: Workspace) -> list[LabelRow]:
     return [*_stored_rows(workspace, also_saved=path is None), *read_label_rows(path)]
 
 
+def known_pair_labels(workspace: Workspace) -> list[LabelRow]:
+    """The same for pairs of answers, oldest first."""
+    path = labels_file(workspace)
+    rows = [*_stored_pair_rows(workspace, also_saved=path is None), *read_label_rows(path, pairs=True)]
+    return sorted(rows, key=lambda row: row.at or "")
+
+
+def _stored_pair_rows(workspace: Workspace, also_saved: bool) -> list[LabelRow]:
+    stored = peoples_pair_judgments(workspace.store, workspace.name) if workspace.has_store else []
+    newest = {(item.subject, item.author): item for item in stored}.values()
+    return [
+        LabelRow.read(item.detail["row"])
+        for item in newest
+        if item.winner and (also_saved or not item.detail["in_file"])
+    ]
+
+
 def _identity(row: LabelRow) -> tuple[object, ...]:
-    return row.case, row.grader, row.answer, row.reviewer, row.at
+    return row.case, row.grader, row.answer, row.other_answer, row.reviewer, row.at
 
 
 def _stored_rows(workspace: Workspace, also_saved: bool) -> list[LabelRow]:
@@ -103,6 +123,8 @@ def load_labels_into(db: Database, runs: Sequence[Run], path: Path | None, case:
 
     Their baselines get the labels too, or a label would look like a change.
     """
+    for run in runs:
+        load_pair_labels(db, run, path)
     rows = by_case([row for row in read_label_rows(path) if case in (None, row.case)])
     baselines = (get_run(db, run.baseline) for run in runs if rows and run.baseline)
     for run in {run.id: run for run in (*runs, *baselines) if rows and run}.values():

@@ -12,6 +12,7 @@ from markscheme.api.comparisons.baselines import named_run, named_runs
 from markscheme.api.comparisons.setup import Names, as_list
 from markscheme.api.judges.kept_labels import labels_file, load_labels_into, row_of
 from markscheme.api.judges.label_file import Label, read_labels
+from markscheme.api.judges.pair_review import paired_attempts, review_pair
 from markscheme.api.judges.questions import Question, Questions, ReviewItem, ReviewQueue
 from markscheme.api.project import ProjectLike, open_project
 from markscheme.core.errors import MarkschemeError, NeedsReason
@@ -73,12 +74,21 @@ def review(
     reviewer: str,
     reason: str = "",
     sample: int = 1,
+    baseline: str | None = None,
     project: ProjectLike = None,
 ) -> Judgment:
-    """Add a person's label, which outranks the judge's. The first label against the judge's verdict needs a reason."""
+    """Add a person's label, which outranks the judge's. The first label against the judge's verdict needs a reason.
+
+    For a `prefer` grader the label is `win`, `tie` or `loss`, against `baseline` or the baseline that the run had.
+    """
     workspace = open_project(project)
-    db, chosen = workspace.store, named_run(workspace, run)
-    return review_in(db, chosen, case, sample, grader, label, reviewer, reason, labels_file(workspace))
+    db, chosen, labels = workspace.store, named_run(workspace, run), labels_file(workspace)
+    if grader not in chosen.plan.preferences and baseline is None:
+        return review_in(db, chosen, case, sample, grader, label, reviewer, reason, labels)
+    if not (other := baseline or chosen.baseline):
+        raise MarkschemeError(f"`{grader}` judges pairs, and `{run}` had no baseline. Name one with --baseline.")
+    attempts = paired_attempts(db, named_run(workspace, other), chosen, case, sample)
+    return review_pair(db, chosen, attempts, grader, as_label(label), reviewer, reason, labels)
 
 
 def review_in(

@@ -5,6 +5,7 @@ import hashlib
 
 from markupsafe import Markup
 
+from markscheme.analysis.ranking import Ranking
 from markscheme.analysis.results import Result
 from markscheme.core.text import scrub
 from markscheme.reports.html.cases import Listing
@@ -15,7 +16,7 @@ _MOST_OF_A_KIND = 50
 _POLICY = "default-src 'none'; style-src 'sha256-{}'; img-src data:; base-uri 'none'; form-action 'none'"
 
 
-def render(db: Database, result: Result, listing: Listing) -> str:
+def render(db: Database, result: Result, listing: Listing, ranking: Ranking | None = None) -> str:
     style = stylesheet()
     counts = listing.counts(listing.kinds >= 0)
     cases = {kind: listing.read(db, listing.in_order(listing.of_kind(kind))[:_MOST_OF_A_KIND]) for kind in counts}
@@ -25,6 +26,7 @@ def render(db: Database, result: Result, listing: Listing) -> str:
             result=result,
             plan=listing.candidate.run.plan,
             baseline_plan=listing.baseline and listing.baseline.run.plan,
+            ranking=ranking,
             counts=counts,
             cases=cases,
             style=Markup(style),

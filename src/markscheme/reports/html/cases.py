@@ -17,12 +17,22 @@ from markscheme.core.media import input_text
 from markscheme.core.plan import MetricSpec, Plan, Run
 from markscheme.core.text import clipped
 from markscheme.core.values import Attempt, Graded, Outcome, Record
+from markscheme.reports.lost_pairs import lost_pairs
 from markscheme.store.database import Database
 from markscheme.store.derived import load_scored
 from markscheme.store.records import read_records
 
 Kind = Literal[
-    "red line", "newly failing", "worse", "pending", "newly passing", "failing", "passing", "scored", "not compared"
+    "red line",
+    "newly failing",
+    "worse",
+    "less preferred",
+    "pending",
+    "newly passing",
+    "failing",
+    "passing",
+    "scored",
+    "not compared",
 ]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 _ALONE: tuple[Kind, ...] = ("red line", "failing", "pending", "passing", "scored")  # the order with no baseline
@@ -82,6 +92,7 @@ class Listing:
                 ("red line", self._named(comparison.new_red_lines)),
                 ("newly failing", self._named(comparison.newly_failing)),
                 ("worse", self._named(comparison.worse)),
+                *(("less preferred", self._named(item.lost)) for item in comparison.preferences.values()),
                 ("pending", (table.verdicts == PENDING) | self.from_baseline(self.baseline.table.verdicts == PENDING)),
                 ("newly passing", self._named(comparison.newly_passing)),
             ]
@@ -130,7 +141,7 @@ class Listing:
             before = {record.case.id: record for record in read_records(db, old.run, positions, brief=True)}
         records = read_records(db, run, self.table.positions[rows].tolist(), brief=True)
         return [
-            _row(record, self.order[kind], before.get(record.case.id), run.plan)
+            _row(db, record, self.order[kind], before.get(record.case.id), run.plan)
             for record, kind in zip(records, self.kinds[rows].tolist(), strict=True)
         ]
 
@@ -157,9 +168,12 @@ def _below_best(table: ScoreTable, name: str, measure: MetricSpec) -> Flags:
     return flags
 
 
-def _row(record: Record, kind: Kind, before: Record | None, plan: Plan) -> CaseRow:
+def _row(db: Database, record: Record, kind: Kind, before: Record | None, plan: Plan) -> CaseRow:
     worst = max(record.attempts, key=badness, default=None)
     best = min(before.attempts, key=badness, default=None) if before else None
+    reasons = faults(worst, plan, best) if worst else []
+    if kind == "less preferred" and before and (lost := next(lost_pairs(db, plan, before, record), None)):
+        best, worst, reasons = lost
     return CaseRow(
         case=record.case.id,
         kind=kind,
@@ -168,7 +182,7 @@ def _row(record: Record, kind: Kind, before: Record | None, plan: Plan) -> CaseR
         whole_input=record.case.input,
         baseline=answer_of(before, best, plan) if before else None,
         candidate=answer_of(record, worst, plan),
-        reasons=[(grader, clipped(reason)) for grader, reason in (faults(worst, plan, best) if worst else [])],
+        reasons=[(grader, clipped(reason)) for grader, reason in reasons],
     )
 
 

@@ -12,17 +12,18 @@ from markscheme.analysis.results import Change
 from markscheme.core.jsontext import as_text
 from markscheme.core.plan import Plan
 from markscheme.core.text import counted, listed, shorten
+from markscheme.core.traces import trace_difference
 from markscheme.reports import tables
 from markscheme.reports.html import plots
 from markscheme.reports.html.confusion import confusion
-from markscheme.reports.html.conversation import call_difference, turns_of
+from markscheme.reports.html.conversation import turns_of
 from markscheme.reports.html.differences import differences
 from markscheme.reports.html.markdown import is_embedded_image
 from markscheme.reports.html.text import indented, pretty, show, show_pair
 
 _TONES = {
     "good": ("ok", "pass", "passing", "newly passing", "supported"),
-    "bad": ("regressed", "fail", "failing", "newly failing", "worse", "red line", "unsupported"),
+    "bad": ("regressed", "fail", "failing", "newly failing", "worse", "less preferred", "red line", "unsupported"),
     "warning": ("inconclusive", "pending", "unknown", "unfinished", "stopped", "stopped early", "not comparable"),
 }
 
@@ -34,7 +35,7 @@ def environment(*packages: str) -> jinja2.Environment:
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     helpers = (figures.figure, figures.percent, figures.p_value, figures.dollars, counted, listed, shorten, as_text)
-    reading = (differences, show, show_pair, indented, turns_of, call_difference, is_embedded_image)
+    reading = (differences, show, show_pair, indented, turns_of, trace_difference, is_embedded_image)
     made.globals.update({helper.__name__: helper for helper in (*helpers, *reading, settings_changed, standing)})
     made.globals.update(tables=tables, plots=plots, confusion=confusion)
     made.filters.update(sentence=sentence, tone=tone, moment=moment, pretty=pretty, thousands="{:,}".format)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from markscheme.analysis.ranking import Ranked
 from markscheme.analysis.results import Change, Comparison, Metric, TagChange
 from markscheme.core.plan import Plan
 
@@ -68,14 +69,36 @@ class Axis:
     ticks: list[float]
 
     @classmethod
-    def over(cls, metrics: Sequence[Metric]) -> "Axis":
-        low, high = min(metric.ci[0] for metric in metrics), max(metric.ci[1] for metric in metrics)
-        rough = ((high - low) or abs(high) or 1) / 4
-        unit = 10.0 ** math.floor(math.log10(rough))
-        step = unit * next(size for size in (1, 2, 5, 10) if unit * size >= rough * (1 - 1e-9))
-        first = math.floor(low / step + 1e-9)
-        return cls([n * step for n in range(first, max(first + 1, math.ceil(high / step - 1e-9)) + 1)])
+    def over(cls, metrics: Sequence[Metric | Ranked]) -> "Axis":
+        return cls(_round_ticks(min(item.ci[0] for item in metrics), max(item.ci[1] for item in metrics)))
 
     def down(self, value: float) -> float:
         """As a percentage from the top."""
         return round(100 - _place(value, self.ticks[0], self.ticks[-1]), 2)
+
+
+@dataclass(frozen=True)
+class CostAxis:
+    """From zero, or in powers of ten where the costs lie far apart."""
+
+    ticks: list[float]
+    logarithmic: bool
+
+    @classmethod
+    def over(cls, costs: Sequence[float]) -> "CostAxis":
+        if not 0 < 20 * min(costs) < max(costs):
+            return cls(_round_ticks(0, max(costs)), False)
+        powers = range(math.floor(math.log10(min(costs))), math.ceil(math.log10(max(costs))) + 1)
+        return cls([10.0**power for power in powers], True)
+
+    def across(self, cost: float) -> float:
+        """As a percentage from the left."""
+        return _place(*map(math.log10 if self.logarithmic else float, (cost, self.ticks[0], self.ticks[-1])))
+
+
+def _round_ticks(low: float, high: float) -> list[float]:
+    rough = ((high - low) or abs(high) or 1) / 4
+    unit = 10.0 ** math.floor(math.log10(rough))
+    step = unit * next(size for size in (1, 2, 5, 10) if unit * size >= rough * (1 - 1e-9))
+    first = math.floor(low / step + 1e-9)
+    return [n * step for n in range(first, max(first + 1, math.ceil(high / step - 1e-9)) + 1)]

@@ -67,23 +67,23 @@ def _in_attempts(db: Database, run: ScoredRun, found: AttemptMatches, rows: Ints
     matches = [
         position
         for position, answer, trace in answers_and_traces(db, run.run, positions)
-        if _shows(answer, pattern) or (trace and _shows(trace, pattern))
+        if _shows(answer, pattern) or (trace and _shows(trace, pattern, trace=True))
     ]
     return np.isin(run.table.positions, matches)
 
 
-def _shows(value: Any, pattern: re.Pattern[str]) -> bool:
-    return any(pattern.search(text) for text in _visible(value))
+def _shows(value: Any, pattern: re.Pattern[str], trace: bool = False) -> bool:
+    return any(pattern.search(text) for text in _visible(value, trace))
 
 
-def _visible(value: Any) -> Iterator[str]:
+def _visible(value: Any, trace: bool = False) -> Iterator[str]:
     if isinstance(value, str):
         yield value
         if (as_json := indented(value)) is not None:
             yield from _json_forms(as_json)
         elif _HAS_MARKUP.search(value):
             yield _MARKUP.sub("", value)
-    elif messages := messages_of(value):
+    elif messages := messages_of(value, trace):
         for message in messages:
             yield from _visible(message.text)
             for call in message.tool_calls:

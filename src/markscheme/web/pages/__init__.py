@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter
 
-from markscheme.web.pages import judges, reviews, runs
+from markscheme.web.pages import judges, ranking, reviews, runs
 
 router = APIRouter(include_in_schema=False)
-for module in (runs, reviews, judges):
+for module in (runs, ranking, reviews, judges):
     router.include_router(module.router)

@@ -1,4 +1,4 @@
-"""The review queue, the blind sample, and calibration."""
+"""The review queue, the blind sample, pairs, and calibration."""
 
 from typing import Any
 
@@ -8,10 +8,11 @@ from fastapi.responses import HTMLResponse
 from markscheme.api.judges.questions import ReviewQueue
 from markscheme.core.errors import NotFound
 from markscheme.store.records import record_of
-from markscheme.web.dependencies import Back, Runs, Skip, View
+from markscheme.web.dependencies import Back, Baseline, Reviewer, Runs, Skip, View
 from markscheme.web.responses import render_page, url
 from markscheme.web.views import reviews
 from markscheme.web.views.calibration import calibration
+from markscheme.web.views.pairs import pair_queue
 from markscheme.web.views.project_view import ProjectView
 from markscheme.web.views.run_choice import runs_to_calibrate, runs_to_offer, runs_to_review
 
@@ -31,14 +32,32 @@ def review_page(view: View, run: Runs, back: Back, skip: Skip = 0) -> HTMLRespon
 
 
 @router.get("/review/blind")
-def blind_page(view: View) -> HTMLResponse:
+def blind_page(view: View, reviewer: Reviewer) -> HTMLResponse:
     try:
-        queue = reviews.sample_queue(view, 1)
+        queue = reviews.sample_queue(view, 1, reviewer)
     except NotFound:
         queue = None
     chosen = view.runs([])
     picker = {"runs": chosen, "offered": [run for run in runs_to_offer(view, chosen) if run.status == "finished"]}
     return render_page(view, "review.html", queue=queue, blind=True, skip=0, back=None, **picker, **_first(view, queue))
+
+
+@router.get("/review/pairs")
+def pairs_page(
+    view: View,
+    reviewer: Reviewer,
+    run: str | None = None,
+    baseline: Baseline = None,
+    grader: str | None = None,
+    skip: Skip = 0,
+) -> HTMLResponse:
+    try:
+        queue = pair_queue(view, run, baseline, grader, reviewer, skip)
+    except NotFound:
+        if run:
+            raise
+        queue = None
+    return render_page(view, "pairs.html", queue=queue, skip=skip)
 
 
 @router.get("/calibration")

@@ -18,6 +18,7 @@ from markscheme.web.views.case_list import case_list
 from markscheme.web.views.project_view import ProjectView
 from markscheme.web.views.regrading import regraded_pair, runs_to_regrade
 from markscheme.web.views.run_list import RunState, is_resumable, run_list
+from markscheme.web.views.run_request import branches_and_tags
 from markscheme.web.views.trend import trend
 
 router = APIRouter()
@@ -45,6 +46,7 @@ def runs_page(
         filters={"metric": metric, "variant": variant, "verdict": verdict},
         choices={"variant": variant_names(view.db, view.eval), "verdict": get_args(RunState)},
         variants=variants,
+        revisions=branches_and_tags(view),
         mistake=mistake,
     )
 

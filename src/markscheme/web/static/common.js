@@ -46,9 +46,9 @@ export async function runAction(button, box, work) {
 }
 
 export function sendReview(form, label, reviewer) {
-  const { run, case: id, sample, grader } = form.dataset;
+  const { path = "/reviews", run, baseline, case: id, sample, grader } = form.dataset;
   const reason = form.elements.reason.value;
-  return api("POST", "/reviews", { run, case: id, sample: Number(sample), grader, label, reviewer, reason });
+  return api("POST", path, { run, baseline, case: id, sample: Number(sample), grader, label, reviewer, reason });
 }
 
 // The name is given once in a browser. It is a cookie, since the server needs it to pick this person's next answer.

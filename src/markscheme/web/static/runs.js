@@ -23,6 +23,7 @@ form?.addEventListener("submit", (event) => {
     start({
       variants: data.getAll("variants"),
       tags: commaList(data.get("tags")),
+      against: data.get("against") || null,
       limit: number("limit"),
       budget: number("budget"),
       fresh: data.has("fresh"),

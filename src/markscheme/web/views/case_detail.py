@@ -131,7 +131,7 @@ def _verdict(record: Record, graded: Graded, run: Run) -> ShownVerdict:
 
 def _baseline_answer(db: Database, baseline: Run, record: Record) -> Answer | None:
     for before in records_of(db, baseline, [record.case.id]):
-        if before.revision == record.revision:
+        if before.case.input == record.case.input:
             return answer_of(before, min(before.attempts, key=badness, default=None), baseline.plan, _BASELINE_CHARS)
     return None
 

@@ -40,11 +40,11 @@ def queue(view: ProjectView, runs: Sequence[str], skip: int = 0, limit: int = 20
     return queue_of(view.db, chosen, limit, skip)
 
 
-def sample_queue(view: ProjectView, limit: int = 20) -> ReviewQueue:
-    """What is still to be labelled in the latest sample."""
+def sample_queue(view: ProjectView, limit: int, reviewer: str | None) -> ReviewQueue:
+    """What this reviewer, or with none anybody, has still to label in the latest sample."""
     name = view.eval or next((run.eval for run in view.runs([])), "")
     for draw in list_draws(view.db, name)[:1]:
-        return queue_of_draw(view.db, draw, limit)
+        return queue_of_draw(view.db, draw, limit, reviewer)
     raise NotFound("No sample has been drawn.")
 
 
