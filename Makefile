@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test check docs
+.PHONY: demo test check coverage docs
 
 # Status 1 is "regressed", which is what the example is there to show.
 demo: $(READY)
@@ -16,6 +16,10 @@ check: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
+
+# The lines and branches that `make test` runs in its own processes. The pages are in htmlcov/.
+coverage: $(READY)
+	$(BIN)/pytest -q -n auto --cov --cov-report=term:skip-covered --cov-report=html
 
 # Rewrites the reference tables in docs/ from the code.
 docs: $(READY)

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from markscheme.core.values import Attempt, Case
     from markscheme.suite.python_eval import Eval
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Attempt",
     "Blame",

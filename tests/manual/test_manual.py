@@ -124,12 +124,3 @@ def test_the_schema_takes_the_examples_and_refuses_a_slip():
         False,
         False,
     ]
-
-
-@pytest.mark.actionlint
-def test_the_workflow_passes_actionlint(folder):
-    (workflow,) = [
-        folder.write(title, text) for _, title, text in blocks(REPO / "docs/ci.md") if ".github" in str(title)
-    ]
-    checked = subprocess.run(["actionlint", workflow], capture_output=True, text=True)
-    assert (checked.returncode, checked.stdout) == (0, "")

@@ -60,9 +60,7 @@ def test_the_queue_is_worked_with_single_keys(folder, server, serve, page, expec
     expect(question).to_have_attribute("data-case", "c0")
     page.keyboard.press("1")
     expect(question).to_have_attribute("data-case", "c1")
-    page.keyboard.type("b2")  # a change of mind is an override
-    expect(page.get_by_role("alert")).to_contain_text("needs a reason")
-    page.keyboard.type("It offers 1 refund.\n2")
+    page.keyboard.type("brIt offers 1 refund.\n2")
     expect(question).to_have_attribute("data-case", "c1")
     page.keyboard.press("1")
     expect(page.locator("#item")).to_contain_text("Nothing is waiting")

@@ -34,11 +34,13 @@ def _case(run: Run, record: Record, newly: bool) -> tuple[str | None, str]:
     reasons = list(dict.fromkeys(f"{grader}: {shorten(reason, 500)}" for grader, reason in found))
     lead = "Newly failing" if newly else "Pending" if kind == "skipped" else "Failing"
     message = f"{lead}. {(reasons or outcome.problems or [''])[0]}"
-    return _test(f"{run.eval}.{run.variant}", record.case.id, kind, message, "\n".join(reasons))
+    return _test(f"{run.eval}.{run.variant}", record.case.id, kind, message, "\n".join(reasons[1:]))
 
 
 def _test(group: str, name: str, kind: str | None, message: str, body: str) -> tuple[str | None, str]:
-    inside = f"<{kind} message={quoteattr(message)}>{escape(body)}</{kind}>" if kind else ""
+    """GitLab shows an element's text and not its `message`, so the text begins with the message."""
+    text = escape(f"{message}\n{body}".strip())
+    inside = f"<{kind} message={quoteattr(message)}>{text}</{kind}>" if kind else ""
     return kind, f"<testcase classname={quoteattr(group)} name={quoteattr(name)}>{inside}</testcase>\n"
 
 

@@ -62,6 +62,7 @@ class Engine:
     async def __aexit__(self, *error: object) -> None:
         with contextlib.suppress(StoreError):  # failed tries may still be waiting to be written
             self.writer.flush()
+        self.reporter.close()
         self._lookup.close()
         self.functions.close()
         await self.endpoints.close()

@@ -1,6 +1,6 @@
 """What a running eval tells whoever is watching."""
 
-import time
+import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -31,12 +31,26 @@ class Reporter:
     def __init__(self, on_progress: OnProgress | None) -> None:
         self.progress = Progress()
         self._on_progress = on_progress
-        self._reported_at = 0.0
+        self._pause: asyncio.TimerHandle | None = None
+        self._unreported = False
 
     def report(self, at_once: bool = False) -> None:
-        if self._on_progress and (at_once or time.monotonic() - self._reported_at > 0.1):
-            self._reported_at = time.monotonic()
+        """What comes too soon after the last report is passed on a moment later."""
+        self._unreported = True
+        if self._on_progress and (at_once or not self._pause):
+            self.close()
+            self._pause = asyncio.get_running_loop().call_later(0.1, self._end_pause)
             self._on_progress(self.progress)
+
+    def _end_pause(self) -> None:
+        self._pause = None
+        if self._unreported:
+            self.report()
+
+    def close(self) -> None:
+        if self._pause:
+            self._pause.cancel()
+        self._pause, self._unreported = None, False
 
     def called(self, cost: float | None) -> None:
         self.progress.calls += 1
