@@ -1,6 +1,6 @@
 """Whole-process time and memory, beside pydantic-evals. Each case is one answer, one judge call and one check.
 
-python -m benchmarks.speed [throughput] [latency] [scale] [help]
+python -m benchmarks.speed [throughput] [latency] [start] [scale] [help]
 """
 
 import compileall
@@ -18,6 +18,7 @@ from statistics import median
 
 HERE = Path(__file__).parent.absolute()
 PEER = ("pydantic-evals==2.82.0", "pydantic-ai-slim[openai]==2.82.0")
+FIRST_RELEASE = f"git+{HERE.parent.as_uri()}@d5bd94b"
 MARKSCHEME = str(Path(sys.executable).with_name("markscheme"))
 
 
@@ -59,11 +60,11 @@ class Workload:
         }
         (folder / "markscheme.yaml").write_text(json.dumps(settings))
 
-    def ours(self, *more):
-        return self._run([MARKSCHEME, "run", "--json", "--concurrency", self.concurrency, *more])
+    def ours(self, *more, program=MARKSCHEME):
+        return self._run([program, "run", "--json", "--concurrency", self.concurrency, *more])
 
     def peers(self):
-        return self._run([peer_python(), HERE / "peer.py", f"{self.url}/v1", self.concurrency])
+        return self._run([installed("peer", *PEER) / "python", HERE / "peer.py", f"{self.url}/v1", self.concurrency])
 
     def _calls(self):
         with urllib.request.urlopen(f"{self.url}/calls") as reply:
@@ -90,13 +91,14 @@ def workload(cases, concurrency, latency=0.0):
             server.kill()
 
 
-def peer_python():
-    home = HERE.parent / ".venv" / "peer"
+def installed(name, *packages):
+    """The programs of an environment that has only these packages."""
+    home = HERE.parent / ".venv" / name
     if not (home / "ready").exists():
         subprocess.run([sys.executable, "-m", "venv", home], check=True)
-        subprocess.run([home / "bin" / "pip", "install", "--quiet", *PEER], check=True)
+        subprocess.run([home / "bin" / "pip", "install", "--quiet", *packages], check=True)
         (home / "ready").touch()
-    return home / "bin" / "python"
+    return home / "bin"
 
 
 def throughput():
@@ -107,7 +109,7 @@ def throughput():
         f"{first.seconds:.1f} s and {first.megabytes:.0f} MB; "
         f"pydantic-evals {peer.seconds:.1f} s and {peer.megabytes:.0f} MB"
     )
-    yield f"10,000 cases: {both}: {ratio:.1f} times faster (at least 3.5)", ratio >= 3.5 and first.calls == peer.calls
+    yield f"10,000 cases: {both}: {ratio:.1f} times faster (at least 10)", ratio >= 10 and first.calls == peer.calls
     said = f"{rerun.seconds:.1f} s and {rerun.calls} calls: {again:.1f} times faster (at least 4)"
     yield f"Unchanged rerun: {said}", again >= 4 and not rerun.calls
 
@@ -119,10 +121,22 @@ def latency():
     ours, spread = runs[2], f"{runs[0].seconds:.1f} to {runs[-1].seconds:.1f}"
     ratio = ours.seconds / 6.25
     said = (
-        f"{ours.seconds:.1f} s ({spread}), {ratio:.2f} times the ideal (at most 1.5); "
+        f"{ours.seconds:.1f} s ({spread}), {ratio:.2f} times the ideal (at most 1.25); "
         f"pydantic-evals {peer.seconds:.1f} s"
     )
-    yield f"1,000 cases at 200 ms: {said}", ratio <= 1.5
+    yield f"1,000 cases at 200 ms: {said}", ratio <= 1.25
+
+
+def start():
+    programs = installed("0.1.0", FIRST_RELEASE) / "markscheme", MARKSCHEME
+    with workload(1, 8) as work:
+        rounds = [
+            [work.ours("--db", f"{n}-{side}.db", program=program).seconds for side, program in enumerate(programs)]
+            for n in range(9)
+        ]
+    before, now = map(median, zip(*rounds, strict=True))
+    said = f"{now:.2f} s, {now / before:.2f} times the {before:.2f} s of 0.1.0 (at most 0.6)"
+    yield f"One case on an empty store: {said}", now / before <= 0.6
 
 
 def scale():
@@ -135,7 +149,7 @@ def scale():
         reports = [measure([MARKSCHEME, "report", "--format", name, "--out", name], work.folder) for name in formats]
     ratio, peak = large.seconds / 10 / small.seconds, max(step.megabytes for step in (large, compared, *reports))
     yield f"100,000 cases: {large.seconds:.0f} s, {ratio:.2f} times the time per case (at most 1.3)", ratio <= 1.3
-    yield f"100,000 cases, with a comparison and reports: {peak:.0f} MB at the peak (at most 400)", peak <= 400
+    yield f"100,000 cases, with a comparison and reports: {peak:.0f} MB at the peak (at most 231)", peak <= 231
 
 
 def help():
@@ -146,7 +160,7 @@ def help():
 
 if __name__ == "__main__":
     compileall.compile_dir(HERE.parent / "src", quiet=1)  # as pip does when it installs
-    parts = {part.__name__: part for part in (throughput, latency, scale, help)}
+    parts = {part.__name__: part for part in (throughput, latency, start, scale, help)}
     missed = False
     for name in sys.argv[1:] or parts:
         for line, held in parts[name]():

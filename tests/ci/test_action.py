@@ -111,7 +111,7 @@ def test_three_pushes_keep_one_comment_that_is_always_of_the_latest(clone, githu
     github.comments += [{"id": n, "user": person, "body": "<!-- markscheme:evals -->\nFine."} for n in range(100)]
     status, outputs, summary, _ = job(clone, github)
     (comment,) = github.comments[100:]
-    assert (status, outputs["status"], summary.count("egressed:"), summary in comment["body"]) == (1, "1", 1, True)
+    assert (status, outputs["status"], summary.count("stayed broken"), summary in comment["body"]) == (1, "1", 1, True)
     assert sorted(path.name for path in Path(outputs["reports"]).iterdir()) == [
         "junit.xml",
         "report.html",
@@ -120,7 +120,7 @@ def test_three_pushes_keep_one_comment_that_is_always_of_the_latest(clone, githu
     assert (Path(outputs["store"]) / "store.db").exists()
 
     clone.write("agent.py", GOOD)
-    assert (job(clone, github, args="--budget 1")[0], "egressed:" in comment["body"]) == (0, False)
+    assert (job(clone, github, args="--budget 1")[0], "stayed broken" in comment["body"]) == (0, False)
 
     clone.write("cases.jsonl", "{")
     status, outputs, summary, _ = job(clone, github)

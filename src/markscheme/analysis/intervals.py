@@ -1,7 +1,7 @@
 """95% intervals that stay honest on small, lopsided or constant samples.
 
 SciPy has Wilson's interval, but importing `scipy.stats` would add a second to every run, so the closed
-forms are written here on `scipy.special` and the tests hold them to SciPy's values.
+forms are written here and the tests hold them to SciPy's values.
 """
 
 import math
@@ -11,6 +11,7 @@ from statistics import NormalDist
 
 import numpy as np
 
+from markscheme.analysis import distributions
 from markscheme.analysis.score_table import Floats, Ints
 from markscheme.core.plan import MetricSpec
 
@@ -20,9 +21,7 @@ Z = 1.959963984540054
 
 
 def t_quantile(degrees: float, tail: float = TAIL) -> float:
-    from scipy.special import stdtrit
-
-    return float(stdtrit(degrees, 1 - tail))
+    return distributions.t_quantile(float(degrees), tail)
 
 
 def by_cluster(values: Floats, clusters: Ints | None) -> tuple[Floats, Floats]:

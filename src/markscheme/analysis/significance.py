@@ -7,6 +7,7 @@ from statistics import fmean
 
 import numpy as np
 
+from markscheme.analysis.distributions import fair_coin_cdf
 from markscheme.analysis.intervals import by_cluster
 from markscheme.analysis.score_table import Floats, Ints
 
@@ -22,8 +23,6 @@ _CLEAR_BY = 1.645
 
 def paired_p(differences: Floats, clusters: Ints | None = None) -> float:
     """Two-sided sign-flip test over clusters. On passes and fails it is the exact McNemar test."""
-    from scipy.special import bdtr
-
     sums, _ = by_cluster(differences, clusters)
     steps = _on_grid(sums[np.abs(sums) > 1e-12])
     sizes = np.abs(steps)
@@ -31,7 +30,7 @@ def paired_p(differences: Floats, clusters: Ints | None = None) -> float:
         return 1.0
     smaller = int(min(sizes[steps > 0].sum(), sizes[steps < 0].sum()))
     if sizes.max() == 1:
-        tail = float(bdtr(smaller, len(steps), 0.5))
+        tail = fair_coin_cdf(smaller, len(steps))
     elif sizes.sum() > _MOST_OUTCOMES:
         tail = _normal_tail(smaller, sizes.sum() / 2, (sizes**2).sum() / 4)
     else:

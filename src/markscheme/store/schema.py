@@ -14,7 +14,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
-    text,
+    event,
 )
 
 HEAD = "0002"
@@ -110,10 +110,10 @@ judgments = Table(
     Column("subject", Text),
     Column("detail", Text),
     Index("judgments_by_case", "run", "position"),
-    Index(
-        "reviews", "run", "position", sqlite_where=text("source = 'human'"), postgresql_where=text("source = 'human'")
-    ),
 )
+# As an `Index` with a condition, it would import PostgreSQL's dialect at every start.
+_REVIEWS = "CREATE INDEX reviews ON judgments (run, position) WHERE source = 'human'"
+event.listen(judgments, "after_create", lambda table, connection, **_: connection.exec_driver_sql(_REVIEWS))
 
 # Which of two answers is better, under the digest of the question, the answers and the rule. Append-only.
 pair_judgments = Table(

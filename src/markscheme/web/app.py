@@ -67,8 +67,7 @@ def _warm_up(view: ProjectView) -> None:
         for latest in run_list(view).runs[:1]:
             if latest.verdict:
                 case_list(view, latest.id, latest.baseline)
-    for name in ("scipy.special", "scipy.stats"):  # for intervals and calibration, and slow to import
-        importlib.import_module(name)
+    importlib.import_module("scipy.stats")  # for calibration, and slow to import
 
 
 def _error_response(request: Request, error: Exception) -> Response:
