@@ -117,6 +117,7 @@ def measure(folder: Path) -> bool:
         "case": f"/runs/{after.id}/case?id=c{last - last % 5}&baseline={before.id}",
         "review": "/review",
         "blind review": "/review/blind",
+        "ranking": "/ranking",
         "calibration": "/calibration",
         "judges": "/judges",
         "judge editor": "/judges/edit",

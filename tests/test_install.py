@@ -8,6 +8,7 @@ import urllib.request
 
 import pytest
 from folders import REPO
+from manual.test_manual import blocks, commands
 
 pytestmark = pytest.mark.wheel
 
@@ -32,13 +33,17 @@ def git_url(scratch):
 
 
 @pytest.mark.parametrize("source", [wheel, git_url])
-def test_init_run_and_serve_work_from_a_clean_install(source, folder, tmp_path_factory):
+def test_the_readmes_examples_and_serve_work_from_a_clean_install(source, folder, tmp_path_factory):
     home = tmp_path_factory.mktemp("environment")
     run(sys.executable, "-m", "venv", home)
     run(home / "bin" / "pip", "install", "--quiet", source(tmp_path_factory.mktemp("source")))
     markscheme = home / "bin" / "markscheme"
 
-    run(markscheme, "init")
+    for language, title, text in blocks(REPO / "README.md"):
+        if title:
+            folder.write(title, text)
+        for words, status in commands(text) if language == "sh" else ():
+            assert subprocess.run([markscheme, *words[1:]]).returncode == status, words
     assert "OK  current → candidate" in run(markscheme, "run")
     assert "<html" in run(markscheme, "report", "--format", "html")
     with subprocess.Popen([markscheme, "serve", "--port", "0"], stdout=subprocess.PIPE, text=True) as server:

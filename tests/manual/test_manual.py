@@ -14,13 +14,13 @@ import pytest
 import typer.main
 from folders import REPO
 from markdown_it import MarkdownIt
-from reference import refreshed
+from manual.reference import leaf_commands, refreshed
 
 from markscheme.api.evals.schema import eval_schema
 from markscheme.cli import app
 from markscheme.suite.yaml_file import parse_yaml, read_yaml
 
-PAGES = sorted([REPO / "README.md", *REPO.glob("docs/*.md"), *REPO.glob("examples/*/README.md")])
+PAGES = sorted([*REPO.glob("*.md"), *REPO.glob("docs/*.md"), *REPO.glob("examples/*/README.md")])
 each_page = pytest.mark.parametrize("page", PAGES, ids=[str(page.relative_to(REPO)) for page in PAGES])
 
 
@@ -51,6 +51,10 @@ def test_the_commands_and_code_run(page, folder, server, monkeypatch):
     server.reply = agreeable
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    for role in ("AUTHOR", "COMMITTER"):
+        monkeypatch.setenv(f"GIT_{role}_NAME", "Test")
+        monkeypatch.setenv(f"GIT_{role}_EMAIL", "test@example.invalid")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     printed = ""
     for language, title, text in blocks(page):
         if title:
@@ -71,11 +75,13 @@ def test_the_commands_and_code_run(page, folder, server, monkeypatch):
 
 @each_page
 def test_commands_that_are_only_shown_have_real_flags(page):
-    known = typer.main.get_command(app).commands
-    shown = [words for language, _, text in blocks(page) if language == "console" for words, _ in commands(text)]
+    known = dict(leaf_commands(typer.main.get_command(app)))
+    consoles = (text.replace("$ ", "") for language, _, text in blocks(page) if language == "console")
+    shown = [words for text in consoles for words, _ in commands(text)]
     inline = re.findall(r"`markscheme ([a-z][^`]*)`", page.read_text("utf-8"))
     for name, *rest in [*(words[1:] for words in shown if words[:1] == ["markscheme"]), *map(str.split, inline)]:
-        flags = {flag for param in known[name].params for flag in param.opts}
+        command = known.get(name) or known[f"{name} {rest[0]}"]
+        flags = {flag for param in command.params for flag in param.opts}
         assert {word for word in rest if word.startswith("--")} <= flags
 
 
@@ -105,9 +111,10 @@ def test_reference_tables_are_as_the_code_gives_them(page):
 
 def test_the_readme_shows_real_output_and_lists_every_page(folder):
     shutil.copytree(REPO / "examples" / "essay-feedback", "essay", ignore=shutil.ignore_patterns(".*"))
-    printed = folder.cli("run", "essay").out.splitlines()
-    shown = next(text for language, _, text in blocks(REPO / "README.md") if language == "text")
-    assert [line for line in shown.splitlines() if line not in printed] == []
+    outputs = [text for language, _, text in blocks(REPO / "README.md") if language == "text"]
+    for shown, command in zip(outputs, (["run"], ["blame", "strict", "lenient"]), strict=True):
+        printed = folder.cli(*command, "--eval", "essay").out.splitlines()
+        assert [line for line in shown.splitlines() if line not in printed] == []
     readme = (REPO / "README.md").read_text("utf-8")
     assert [page.name for page in REPO.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
 
