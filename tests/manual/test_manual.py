@@ -13,8 +13,8 @@ import jsonschema
 import pytest
 import typer.main
 from folders import REPO
-from markdown_it import MarkdownIt
 from manual.reference import leaf_commands, refreshed
+from markdown_it import MarkdownIt
 
 from markscheme.api.evals.schema import eval_schema
 from markscheme.cli import app

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sqlite3
 from pathlib import Path
 
 import pytest
@@ -34,7 +35,9 @@ def test_the_store_has_every_run_review_pin_retry_and_draw(expected):
     project = markscheme.Project(db="store.db")
     assert holds({run.id: read(run, project) for run in markscheme.runs(project)}, expected["runs"])
     assert markscheme.baseline(project=project).id == expected["pinned"]
-    assert markscheme.compare(*expected["compared"], project=project).comparisons[0].retries.broke == ["007"]
+    (compared,) = markscheme.compare(*expected["compared"], project=project).comparisons
+    assert compared.retries.broke == ["007"]
+    assert holds(compared.model_dump()["preferences"], expected.get("preferences", {}))
     queue = markscheme.blind_queue(project=project)
     assert queue.done + queue.waiting == 4
 
@@ -51,3 +54,11 @@ def test_the_baseline_file_opens_whole_in_an_empty_store(expected):
     assert holds(
         read(markscheme.baseline("baseline.jsonl", project=project), project), expected["runs"][expected["pinned"]]
     )
+
+
+def test_the_baseline_files_spares_are_still_used(expected):
+    project = markscheme.Project(db="empty.db")
+    result = markscheme.run(project, variants="curt", baseline="baseline.jsonl")
+    with sqlite3.connect("empty.db") as db:
+        ((samples,),) = db.execute("SELECT max(sample) FROM attempts WHERE run = ?", [result.runs[0].id])
+    assert (result.verdict, samples) == ("regressed", 1 + expected.get("spares", 0))

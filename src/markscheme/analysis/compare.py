@@ -106,7 +106,7 @@ def _moved(pair: Paired, tag: str | None = None) -> dict[str, object]:
 
 
 def _about(suspect: Suspect, decision: Decision) -> dict[str, object]:
-    facts = {"resamples": decision.resamples, "resampled": len(suspect.cases), "resample_p": decision.p}
+    facts = {"resamples": decision.resamples, "resampled": int(suspect.chosen.sum()), "resample_p": decision.p}
     return _moved(suspect.pair, suspect.tag) | facts | {"p": suspect.pair.p, "tolerance": suspect.tolerance}
 
 

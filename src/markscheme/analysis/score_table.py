@@ -1,5 +1,6 @@
 """A run's results as columns, one row a case: small enough to hold for any run, and quick to compare."""
 
+import gzip
 import io
 import json
 from collections.abc import Collection, Iterable
@@ -127,9 +128,10 @@ class ScoreTable:
         return [self.ids[row] for row in rows.tolist()]
 
     def to_bytes(self) -> bytes:
+        """Compressed as it is written, since storing it makes several copies in memory."""
         names = {key: list(getattr(self, key)) for key in ("columns", "red_lines", "problems")}
         sizes = {tag: len(rows) for tag, rows in self.tags.items()}
-        out = io.BytesIO()
+        out = gzip.GzipFile(fileobj=(packed := io.BytesIO()), mode="wb", compresslevel=1, mtime=0)
         classes = {name: list(item.names) for name, item in self.breakdowns.classes.items()}
         out.write(json.dumps([self.ids, self.methods, sizes, names, classes, self.breakdowns.fields]).encode() + b"\n")
         arrays: list[Any] = [self.positions, self.revisions, self.clusters, self.replies, self.verdicts]
@@ -138,16 +140,17 @@ class ScoreTable:
         arrays += [part for column in self.columns.values() for part in (column.values, column.scored, column.applies)]
         arrays += [part for item in self.breakdowns.classes.values() for part in (item.expected, item.given)]
         for array in (*arrays, *self.red_lines.values(), *self.problems.values()):
-            np.save(out, array, allow_pickle=False)
-        return out.getvalue()
+            np.lib.format.write_array(out, array, allow_pickle=False)
+        out.close()
+        return packed.getvalue()
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "ScoreTable":
-        source = io.BytesIO(data)
+        source = gzip.GzipFile(fileobj=io.BytesIO(data))
         ids, methods, sizes, names, classes, fields = json.loads(source.readline())
 
         def read() -> Any:
-            return np.load(source, allow_pickle=False)
+            return np.lib.format.read_array(source, allow_pickle=False)
 
         table = cls(ids, *(read() for _ in range(10)))
         table.methods = methods

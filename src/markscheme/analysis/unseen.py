@@ -113,7 +113,7 @@ def disputed_in_baseline(
     for name, pair in core.items() if old.reviewed else ():
         if (tolerance := pair.tolerance(plan.gate)) is None or name in failing or not pair.is_a_mean:
             continue
-        rows = np.setdiff1d(pair.applicable, pair.rows)
+        rows = np.setdiff1d(pair.applicable, pair.rows, assume_unique=True)
         reviews, after = (old.reviewed.get(row) for row in pairing.partners[rows]), new.column(name, rows)
         judged = np.array([review.judged.get(name) if review else None for review in reviews], dtype=float)
         drops = pair.sign * (judged - after.values)

@@ -75,7 +75,7 @@ class ModelCalls:
         return Call(key, reply)
 
     def _reused(self, caller: Caller, key: str, reply: Reply) -> Reply:
-        self._writer.reuses.append({"run": caller.run, "key": key})
+        self._writer.reuses.setdefault(caller.run, []).append(key)
         caller.reused += 1
         self._reporter.progress.reused += 1
         return reply

@@ -18,7 +18,7 @@ class RunWriter:
         self._db = db
         self._loop = asyncio.get_running_loop()
         self.calls: records.Rows = []
-        self.reuses: records.Rows = []
+        self.reuses: dict[str, list[str]] = {}  # the keys of stored calls, by the run that used them
         self.attempts: records.Rows = []
         self.judgments: records.Rows = []
         self._committed: list[asyncio.Future[None]] = []
@@ -58,7 +58,7 @@ class RunWriter:
         if self._db and (self.calls or self.reuses or self.attempts or self.judgments):
             with self._db.begin() as connection:
                 calls.write(connection, redact_rows(self.calls))
-                calls.write_reuses(self._db, connection, self.reuses)
+                calls.write_reuses(connection, self.reuses)
                 records.write(self._db, connection, redact_rows(self.attempts), redact_rows(self.judgments))
         for rows in (self.calls, self.reuses, self.attempts, self.judgments):
             rows.clear()

@@ -2,7 +2,7 @@
 
 import base64
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -92,9 +92,9 @@ def write(connection: sa.Connection, rows: list[dict[str, Any]]) -> None:
         connection.execute(_INSERT, rows)
 
 
-def write_reuses(db: Database, connection: sa.Connection, rows: list[dict[str, Any]]) -> None:
-    if rows:
-        connection.execute(db.insert(reused_calls), rows)
+def write_reuses(connection: sa.Connection, keys_by_run: Mapping[str, list[str]]) -> None:
+    for run, keys in keys_by_run.items():
+        connection.execute(reused_calls.insert(), {"run": run, "call_keys": " ".join(keys)})
 
 
 def reusable_replies(db: Database, keys: Collection[str], only_runs: Collection[str] | None = None) -> dict[str, Reply]:
@@ -106,7 +106,7 @@ def reusable_replies(db: Database, keys: Collection[str], only_runs: Collection[
 
 
 def replies_on(connection: sa.Connection, keys: Collection[str], only_runs: Collection[str] | None) -> dict[str, Reply]:
-    found = sorted(tuple(row) for page in pages(keys) for row in connection.execute(_REUSABLE, {"keys": page}))
+    found = sorted(tuple(row) for page in pages(keys) for row in connection.execute(_REUSABLE, {"keys": page}).all())
     newest = {key: reply for _, key, run, reply in found if only_runs is None or run in only_runs}
     return {key: Reply(**json.loads(reply)) for key, reply in newest.items()}
 

@@ -31,7 +31,7 @@ T = TypeVar("T")
 Labels = dict[str, dict[int, float]]  # people's values, by metric, then row of the table
 
 # Raise it with any change to what analysis computes, or stores will go on showing the old result.
-_ANALYSIS = 4
+_ANALYSIS = 5
 
 
 _IN_MEMORY: WeakKeyDictionary[Database, Recent[ScoreTable]] = WeakKeyDictionary()

@@ -40,7 +40,8 @@ def unused_calls(connection: sa.Connection, removed: Collection[str]) -> list[in
 def _keys_used(connection: sa.Connection, ids: Iterable[str]) -> Iterator[str]:
     """Regraded copies and runs of 0.1.0 have no rows in `reused_calls`, but name their calls where they use them."""
     for page in pages(ids):
-        yield from connection.scalars(sa.select(reused_calls.c.key).where(reused_calls.c.run.in_(page)))
+        for keys in connection.scalars(sa.select(reused_calls.c.call_keys).where(reused_calls.c.run.in_(page))):
+            yield from keys.split()
         yield from connection.scalars(sa.select(attempts.c.call).where(attempts.c.run.in_(page)))
         details = sa.select(judgments.c.detail).where(judgments.c.run.in_(page), judgments.c.source == "model")
         for detail in connection.scalars(details.execution_options(yield_per=1000)):

@@ -153,9 +153,8 @@ calls = Table(
 )
 
 # The stored calls that a run used without making them, so that `prune` keeps them as long as that run.
-reused_calls = Table(
-    "reused_calls", metadata, Column("run", Text, primary_key=True), Column("key", Text, primary_key=True)
-)
+# A row holds many keys, with spaces between them.
+reused_calls = Table("reused_calls", metadata, _required("run"), _required("call_keys"))
 
 pins = Table(
     "pins",

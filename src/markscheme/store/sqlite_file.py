@@ -52,6 +52,7 @@ def prepare_connection(connection: sqlite3.Connection, record: Any) -> None:
             time.sleep(0.02)
     # NORMAL survives any crash of the process; a power cut can lose the last commits, never the file.
     connection.execute("PRAGMA synchronous = NORMAL")
+    connection.execute("PRAGMA wal_autocheckpoint = 8000")  # each checkpoint waits for the disk
     connection.execute("PRAGMA cache_size = -20000")
     connection.execute("PRAGMA foreign_keys = ON")
 

@@ -25,4 +25,4 @@ def upgrade() -> None:
     op.create_index("pair_judgments_by_subject", "pair_judgments", ["subject"])
     columns = (sa.Column(name, sa.Text, nullable=False) for name in ("eval", "grader", "created_at", "body"))
     op.create_table("align_tries", *columns)
-    op.create_table("reused_calls", *(sa.Column(name, sa.Text, primary_key=True) for name in ("run", "key")))
+    op.create_table("reused_calls", *(sa.Column(name, sa.Text, nullable=False) for name in ("run", "call_keys")))
