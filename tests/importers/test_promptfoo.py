@@ -248,3 +248,19 @@ def test_a_config_that_cannot_be_read_is_refused_and_nothing_is_written(folder, 
 def test_javascript_has_limits_and_no_access_to_files(folder, code):
     made = ms.Eval(cases=[{"input": "a"}], variants={"v": str}, graders={"g": {"check": "javascript", "value": code}})
     assert ms.run(made).runs[0].problems == {"check_failed": 1}
+
+
+@pytest.mark.parametrize(
+    ("table", "said"),
+    [
+        ("q,__expected,\n  \na,a,\n,,\n", "Made 1 variant and 1 case. Converted 1 of 1"),
+        ("Q,__expected\na,a\n", "the var `q`, which no test gives"),
+        ("q;__expected\na;a\n", "t.csv:1: the header has a semicolon"),
+        ("My tests,\nq,__expected\na,a\n", "t.csv:2: a cell has no heading"),
+        ("Asked,Wanted\nq,__expected\na,a\n", "t.csv:2: this row looks like the header"),
+    ],
+)
+def test_a_table_of_tests_as_spreadsheets_save_it_is_read_or_its_fault_is_named(folder, table, said):
+    folder.write("old/t.csv", table)
+    ran = imported(folder, {"prompts": ["{{q}}"], "providers": ["echo"], "tests": "file://t.csv"})
+    assert said in ran.out + ran.err

@@ -53,8 +53,10 @@ def keys_of(model, without=()):
 def keys():
     parts = ["## Top level", keys_of(EvalFile), "### samples", keys_of(plan.Samples), "### gate", keys_of(plan.Gate)]
     parts += ["Each entry of `gate.metrics` takes:", keys_of(plan.MetricGate)]
+    parts += ["Each entry of `gate.tags` takes:", keys_of(plan.TagGate)]
     parts += ["## Models", "A `judge` and a `model` variant take:", keys_of(Model, RequestLimits.model_fields)]
     parts += ["They, and `http`, also take:", keys_of(RequestLimits), "## Variants"]
+    parts += ["Any variant may have a [`matrix`](choosing.md#matrix-and-rank-which-to-ship)."]
     for kind, variant in variants.VARIANTS.working().items():
         shared = Model.model_fields if kind == "model" else ()
         parts += [

@@ -18,6 +18,12 @@ _INCLUDE = {
     "required": ["file"],
     "additionalProperties": False,
 }
+_MATRIX = {
+    "description": "One variant for each combination of the values in `matrix`.",
+    "type": "object",
+    "properties": {"matrix": {"type": "object", "additionalProperties": {"type": "array", "minItems": 1}}},
+    "required": ["matrix"],
+}
 
 
 def eval_schema() -> dict[str, Any]:
@@ -45,7 +51,7 @@ def eval_schema() -> dict[str, Any]:
     properties = top["properties"]
     properties["cases"]["anyOf"] = [{"type": "string"}, ref[DataFile], {"type": "array", "items": case}]
     properties["graders"] |= named_graders
-    properties["variants"]["additionalProperties"] = {"anyOf": [ref[kind] for kind in variant_kinds]}
+    properties["variants"]["additionalProperties"] = {"anyOf": [*(ref[kind] for kind in variant_kinds), _MATRIX]}
     heading = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "markscheme eval file"}
     return heading | top | heading | {"$defs": definitions | {"Include": _INCLUDE}}
 

@@ -236,7 +236,7 @@ async def _ask_about_pairs(
     async with _asking(workspace, [own, *further], options, notes) as context:
         for grader in (own, *further):
             judgments = {item.subject: item for item in await judge_labelled(context, grader, pairs)}
-            results.append(pair_agreement(grader.judge.model if grader.judge else NO_JUDGE, name, pairs, judgments))
+            results.append(pair_agreement(grader.judge.model if grader.judge else NO_JUDGE, name, pairs, judgments, {}))
     return results
 
 

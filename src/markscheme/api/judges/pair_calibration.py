@@ -48,10 +48,16 @@ async def judge_labelled(context: RunContext, grader: NamedGrader, pairs: Sequen
 
 
 def pair_agreement(
-    judge: str, grader: str, pairs: Sequence[LabelledPair], judgments: Mapping[str, PairJudgment], run: str = ""
+    judge: str,
+    grader: str,
+    pairs: Sequence[LabelledPair],
+    judgments: Mapping[str, PairJudgment],
+    runs: Mapping[str, str],
 ) -> Agreement:
-    """`judgments` are the judge's, by subject."""
-    rows = [row for item in pairs if (row := _compared(item, judgments.get(item.subject), run))]
+    """`judgments` are the judge's, by subject. `runs` has the id of a run of each variant, where one is known."""
+    rows = [
+        row for item in pairs if (row := _compared(item, judgments.get(item.subject), runs.get(item.row.variant, "")))
+    ]
     alpha = people_alpha([(item.row.case, list(peoples_labels(item.labels).values())) for item in pairs], False)
     return agreement(judge, grader, rows, len(pairs) - len(rows), None, alpha, pairs=True)
 

@@ -7,7 +7,7 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import product
+from itertools import product, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -125,14 +125,21 @@ def _values(source: Source, node: Node, expand: bool) -> list[Any]:
 
 
 def _csv_tests(source: Source, file: Path) -> Iterator[Node]:
-    reader = csv.DictReader(io.StringIO(source.text(file)), restval="")
+    reader, advice = csv.reader(io.StringIO(source.text(file))), "The first row must be the header, with commas."
+    rows = (row for row in reader if any(map(str.strip, row)))
     try:
-        for row in reader:
-            if None in row:
-                raise csv.Error("the row has more cells than the header")
-            yield row_node(_csv_test({key.strip(): cell for key, cell in row.items()}), file, reader.line_num)
+        header = [name.strip() for name in next(rows, [])]
+        if any(re.search("[;\t]", name) for name in header):
+            raise ValueError(f"the header has a semicolon or a tab. {advice}")
+        for row in rows:
+            cells = list(zip_longest(header, row, fillvalue=""))
+            if any(cell.strip() and not name for name, cell in cells):
+                raise ValueError(f"a cell has no heading. {advice} Put a cell that holds a comma in quotes.")
+            if any(cell.strip().startswith("__expected") for cell in row):
+                raise ValueError(f"this row looks like the header. {advice}")
+            yield row_node(_csv_test({name: cell for name, cell in cells if name}), file, reader.line_num)
     except (csv.Error, ValueError) as error:
-        raise MarkschemeError(f"{file.name}:{reader.line_num}: {error}.") from None
+        raise MarkschemeError(f"{file.name}:{reader.line_num}: {str(error).rstrip('.')}.") from None
 
 
 def _csv_test(row: dict[str, str]) -> dict[str, Any]:

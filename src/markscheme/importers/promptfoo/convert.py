@@ -59,6 +59,8 @@ def convert(file: Path, out: Path) -> Conversion:
     only = _only_variable(config, prompts, tests)
     variants = Variants(source, module, lambda name: "input" if name == only else _member(name))
     variants.add(config.child("targets" if "targets" in config.value else "providers"), prompts)
+    for name in sorted(variants.names_read.difference(*(test.variables for test in tests))):
+        source.remark(config, f"A prompt or provider reads the var `{name}`, which no test gives. It is empty.")
     assertions, cases = Assertions(source, module), dict[str, dict[str, Any]]()
     for number, test in enumerate(tests, 1):
         description = str(mapping(test.node).get("description") or "")

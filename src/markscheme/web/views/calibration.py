@@ -53,7 +53,9 @@ def _of_pairs(view: ProjectView, chosen: Sequence[Run]) -> Iterator[Calibration]
         )
         judged = {item.subject: item for history in histories if (item := judges_judgment(history, judge))}
         if pairs:
-            agreement = pair_agreement(run.plan.judges[name]["model"], name, pairs, judged, run.id)
+            agreement = pair_agreement(
+                run.plan.judges[name]["model"], name, pairs, judged, {item.variant: item.id for item in chosen}
+            )
             yield Calibration(agreement=agreement, grid=None)
 
 
