@@ -13,10 +13,10 @@ from markscheme.api.blocking import blocking
 from markscheme.api.comparisons.baselines import named_runs
 from markscheme.api.comparisons.run import checked
 from markscheme.api.comparisons.setup import Names, as_list
-from markscheme.api.judges.kept_labels import known_labels, known_pair_labels, labels_file
+from markscheme.api.judges.kept_labels import known_labels, labels_file
 from markscheme.api.judges.label_file import Label, holds_answers, read_labels
 from markscheme.api.judges.labelled_answers import InRun, LabelledAnswer, from_labels, from_rows, in_runs, judge_answers
-from markscheme.api.judges.pair_calibration import LabelledPair, judge_labelled, labelled_pairs, pair_agreement
+from markscheme.api.judges.pair_calibration import LabelledPair, judge_labelled, pair_agreement, pairs_by_grader
 from markscheme.api.project import ProjectLike, Workspace, open_project
 from markscheme.core.errors import MarkschemeError, Stop, not_found
 from markscheme.core.jsontext import digest, dumps
@@ -72,7 +72,7 @@ async def calibrate_async(
         raise MarkschemeError("`--min-kappa` should be from -1 to 1, such as 0.6.")
     workspace, names, notes = open_project(project), as_list(runs), []
     options, judges = checked(Options(concurrency, progress=progress)), [judges] if isinstance(judges, str) else judges
-    pairs = _labelled_pairs(workspace, names, grader) if labels is None else {}
+    pairs = pairs_by_grader(workspace, names, grader, notes) if labels is None else {}
     judged: list[_Judged] = []
     jobs: list[_Job] = []
     if not names and (rows := _rows_with_answers(workspace, labels, encoding)) is not None:
@@ -148,17 +148,6 @@ def _chosen(
         advice = "Label a sample (markscheme review --draw 50), or give --labels FILE."
         raise MarkschemeError(" ".join(["There are no labels from people.", *notes, advice]))
     raise not_found("labelled grader", grader or "", sorted({answer.name for answer in answers}))
-
-
-def _labelled_pairs(workspace: Workspace, names: list[str], grader: str | None) -> dict[str, list[LabelledPair]]:
-    """For each `prefer` grader that has any. Named runs stand for their variants."""
-    rows = known_pair_labels(workspace) if workspace.has_eval else []
-    if rows and names:
-        variants = {run.variant for run in named_runs(workspace, names)}
-        rows = [row for row in rows if row.variant in variants]
-    graders = workspace.config().graders.items() if rows else ()
-    chosen = {name: named for name, named in graders if named.grader.compares_pairs and grader in (None, name)}
-    return {name: pairs for name, named in chosen.items() if (pairs := labelled_pairs(rows, name, named.revision))}
 
 
 def _as_stored(stored: Iterable[InRun]) -> Iterator[_Judged]:

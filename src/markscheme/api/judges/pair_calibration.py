@@ -5,8 +5,12 @@ from dataclasses import dataclass
 
 from markscheme.analysis.calibration import Agreement, Labelled, agreement
 from markscheme.analysis.reviewer_agreement import people_alpha
+from markscheme.api.comparisons.baselines import named_runs
+from markscheme.api.judges.kept_labels import known_pair_labels
+from markscheme.api.project import Workspace
 from markscheme.core.pairs import PairJudgment, peoples_labels, peoples_winner
 from markscheme.core.tasks import gather
+from markscheme.core.text import counted
 from markscheme.graders import NamedGrader
 from markscheme.runner.engine import RunContext
 from markscheme.suite.labels import LabelRow
@@ -33,6 +37,23 @@ def labelled_pairs(rows: Iterable[LabelRow], grader: str, revision: str) -> list
         labels = [row.pair_judgment("", revision, in_file=False) for row in current or own]
         pairs.append(LabelledPair((current or own)[-1], subject, labels, older_wording=not current))
     return pairs
+
+
+def pairs_by_grader(
+    workspace: Workspace, runs: list[str], grader: str | None, notes: list[str]
+) -> dict[str, list[LabelledPair]]:
+    """For each `prefer` grader that has any, or only `grader`. Named runs stand for their variants."""
+    rows = known_pair_labels(workspace) if workspace.has_eval else []
+    if rows and runs:
+        variants = {run.variant for run in named_runs(workspace, runs)}
+        rows = [row for row in rows if row.variant in variants]
+    if not rows:
+        return {}
+    known = {name: named.revision for name, named in workspace.config().graders.items() if named.grader.compares_pairs}
+    if gone := sum(row.grader not in known for row in rows):
+        notes.append(f"Left out: {counted(gone, 'label')} of pairs whose grader is gone.")
+    found = {name: labelled_pairs(rows, name, revision) for name, revision in known.items() if grader in (None, name)}
+    return {name: pairs for name, pairs in found.items() if pairs}
 
 
 async def judge_labelled(context: RunContext, grader: NamedGrader, pairs: Sequence[LabelledPair]) -> list[PairJudgment]:
