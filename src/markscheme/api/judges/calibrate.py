@@ -70,7 +70,7 @@ async def calibrate_async(
     """
     if min_kappa is not None and not -1 <= min_kappa <= 1:
         raise MarkschemeError("`--min-kappa` should be from -1 to 1, such as 0.6.")
-    workspace, names, notes = open_project(project), as_list(runs), []
+    workspace, names, notes = open_project(project), as_list(runs), list[str]()
     options, judges = checked(Options(concurrency, progress=progress)), [judges] if isinstance(judges, str) else judges
     pairs = pairs_by_grader(workspace, names, grader, notes) if labels is None else {}
     judged: list[_Judged] = []

@@ -48,7 +48,7 @@ def known_pair_labels(workspace: Workspace) -> list[LabelRow]:
     """The same for pairs of answers, oldest first."""
     path = labels_file(workspace)
     rows = [*_stored_pair_rows(workspace, also_saved=path is None), *read_label_rows(path, pairs=True)]
-    return sorted(rows, key=lambda row: row.at or "")
+    return sorted({_identity(row): row for row in rows}.values(), key=lambda row: row.at or "")
 
 
 def _stored_pair_rows(workspace: Workspace, also_saved: bool) -> list[LabelRow]:
