@@ -216,8 +216,11 @@ class Pairing:
         if not len(rows := self.rows[old.scored[partners] & new.scored[self.rows]]):
             return None
         clusters, replies = self.dependence
-        before, after = old.values[self.partners[rows]], new.values[rows]
-        fields = name, measure, rows, before, after, clusters[rows], replies[rows], applicable
+        before = old.values[self.partners[rows]]
+        if len(rows) == len(self.candidate):  # the usual case, in which every metric can share these arrays
+            fields = name, measure, self.rows, before, new.values, clusters, replies, self.rows
+        else:
+            fields = name, measure, rows, before, new.values[rows], clusters[rows], replies[rows], applicable
         if measure.aggregation == "mean":
             return Paired(*fields)
         was, now = (table.breakdowns.classes[measure.per_attempt or name] for table in (self.baseline, self.candidate))
