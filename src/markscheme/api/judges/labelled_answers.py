@@ -134,7 +134,7 @@ def from_rows(suite: Suite, rows: Sequence[LabelRow]) -> tuple[list[tuple[Labell
         review = item.review()
         grouped.setdefault(review.subject, []).append((item, review))
     found = []
-    for matched in grouped.values():
+    for matched in (unit for same_answer in grouped.values() for unit in _units(same_answer)):
         used = [pair for pair in matched if not pair[0].older_wording] or matched
         first, named = used[0][0], used[0][0].grader
         owner, reviews = named.scope.name, current_reviews([review for _, review in used])
@@ -142,6 +142,19 @@ def from_rows(suite: Suite, rows: Sequence[LabelRow]) -> tuple[list[tuple[Labell
         answer = LabelledAnswer(*asked, named.definition, "", first.row.variant, reviews, first.older_wording)
         found.append((answer, named))
     return found, len(rows) - sum(map(len, grouped.values()))
+
+
+def _units(matched: list[tuple[MatchedRow, Judgment]]) -> list[list[tuple[MatchedRow, Judgment]]]:
+    """Variants that gave the same answer share its labels, and a reviewer's newer label replaces their older one.
+
+    Where one reviewer labelled it for several variants at once, none is newer, so each variant's labels count apart.
+    """
+    rows = [item.row for item, _ in matched]
+    if len({(row.reviewer, row.at) for row in rows}) == len({(row.reviewer, row.at, row.variant) for row in rows}):
+        return [matched]
+    return [
+        [pair for pair in matched if pair[0].row.variant == name] for name in dict.fromkeys(row.variant for row in rows)
+    ]
 
 
 async def judge_answers(
