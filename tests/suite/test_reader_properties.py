@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import random
+import re
 import zipfile
 from pathlib import Path
 
@@ -121,7 +122,11 @@ def test_a_damaged_eval_file_is_read_or_explained(tmp_path):
 
 def test_a_damaged_workbook_is_read_or_explained(tmp_path):
     rng, config = random.Random(3), config_of(tmp_path, f"cases: c.xlsx\n{GRADED}")
-    workbook(tmp_path / "whole.xlsx", [["id", "input"], ["a", 1.5], ["b", "x"]])
+    workbook(tmp_path / "dated.xlsx", [["id", "input"], ["a", 1.5], ["b", "x"]])
+    # Without its dates, so that the seed gives the same damage every time.
+    with zipfile.ZipFile(tmp_path / "dated.xlsx") as dated, zipfile.ZipFile(tmp_path / "whole.xlsx", "w") as undated:
+        for name in (name for name in dated.namelist() if not name.startswith("docProps")):
+            undated.writestr(zipfile.ZipInfo(name), dated.read(name), zipfile.ZIP_DEFLATED)
 
     def versions():
         with zipfile.ZipFile(tmp_path / "whole.xlsx") as whole:
@@ -134,3 +139,11 @@ def test_a_damaged_workbook_is_read_or_explained(tmp_path):
                 yield saved.getvalue()
 
     assert 0 < count_refusals(tmp_path / "c.xlsx", versions(), lambda: load_suite(config)) < 300
+
+
+@pytest.mark.parametrize("method", [12, 14, 93])
+def test_a_workbook_that_names_another_compression_is_called_damaged(tmp_path, method):
+    workbook(path := tmp_path / "c.xlsx", [["id", "input"], ["a", "x"]])
+    path.write_bytes(re.sub(rb"(?s)(?<=PK\x01\x02.{6})\x08", bytes([method]), path.read_bytes()))
+    with pytest.raises(MarkschemeError, match="is damaged"):
+        load_suite(config_of(tmp_path, f"cases: c.xlsx\n{GRADED}"))

@@ -22,6 +22,8 @@ class Fault(NamedTuple):
 
 def check_workbook(archive: zipfile.ZipFile, name: str) -> dict[str, list[Fault]]:
     """Each sheet's faults. Refuses a workbook that is too big to load."""
+    if any(part.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for part in archive.infolist()):
+        raise zipfile.BadZipFile("a workbook is compressed in no other way")
     if (size := sum(part.file_size for part in archive.infolist())) > limits.DOCUMENT_BYTES:
         raise MarkschemeError(
             f"{name} unzips to {size:,} bytes, and the limit is {limits.DOCUMENT_BYTES:,}. "
