@@ -1,4 +1,5 @@
 import asyncio
+import subprocess
 import sys
 
 import pytest
@@ -186,3 +187,12 @@ def test_a_function_that_cannot_be_loaded_is_refused_with_its_line(folder, code,
     folder.eval(1, variants={"v": {"python": name}}, graders=EQUALS)
     ran = folder.cli("run")
     assert (ran.code, said in ran.err, "markscheme.yaml:5" in ran.err) == (2, True, True)
+
+
+@pytest.mark.parametrize("hook", ["settrace", "setprofile"])
+def test_a_run_under_coverage_or_a_profiler_goes_on_after_a_function_hangs(folder, hook):
+    folder.write("agent.py", "import threading\ndef answer(text): threading.Event().wait()")
+    folder.eval(2, variants={"v": {"python": "agent:answer", "timeout": 0.05}}, graders=EQUALS)
+    program = f"import sys, markscheme\nsys.{hook}(lambda *event: None)\nmarkscheme.run()"
+    subprocess.run([sys.executable, "-c", program], cwd=folder.path, check=True, timeout=120)
+    assert ["did not return within" in line["error"] for line in folder.lines("v").values()] == [True, True]

@@ -5,6 +5,7 @@ import contextlib
 import ctypes
 import inspect
 import queue
+import sys
 import threading
 import time
 from collections.abc import Awaitable, Callable
@@ -144,7 +145,12 @@ async def _within(done: Future[FunctionResult], timeout: float | None) -> Functi
 
 def _halt(thread: threading.Thread) -> None:
     """An agent stuck in a loop would go on spending money and CPU. It takes effect at its next line of Python."""
-    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident or 0), ctypes.py_object(OutOfTime))
+    # Python 3.11 keeps one "exception pending" flag for all threads. While it is set, a thread under coverage, a
+    # debugger or a profiler cannot enter a function. Raising one here too clears it; `thread` still gets its own.
+    idents = [thread.ident or 0, threading.get_ident()] if sys.version_info < (3, 12) else [thread.ident or 0]
+    with contextlib.suppress(OutOfTime):
+        for ident in idents:
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(ident), ctypes.py_object(OutOfTime))
 
 
 async def _timed(start: Callable[[], Awaitable[Any]], tasks: list[asyncio.Task[Any] | None]) -> FunctionResult:
