@@ -86,6 +86,17 @@ def test_alpha_on_a_small_table_worked_by_hand():
     assert people_alpha(answers, scale=True).value == pytest.approx(1 - 5 * 2 / 58)
 
 
+@pytest.mark.parametrize(("day", "labels"), [("01", 2), ("02", 1)], ids=["at once", "later"])
+def test_labels_of_two_variants_equal_answers_count_apart_unless_one_is_newer(folder, server, day, labels):
+    server.reply = lambda request: verdict("satisfied")
+    folder.eval(1, judge=server.model(), graders={"polite": {"must": "It is polite."}}, labels="labels.jsonl")
+    row = {"case": "c0", "grader": "polite", "answer": "Yes.", "reviewer": "a"}
+    old = row | {"variant": "old", "label": "pass", "at": "2026-01-01T00:00:00Z"}
+    folder.jsonl("labels.jsonl", [old, row | {"variant": "new", "label": "fail", "at": f"2026-01-{day}T00:00:00Z"}])
+    (found,) = markscheme.calibrate()
+    assert (found.labels, [item.human_label for item in found.disagreements]) == (labels, ["unsatisfied"])
+
+
 @pytest.mark.slow
 def test_realsumms_crowd_workers_have_an_alpha_of_0_7845(folder, public_data):
     data = public_data("realsumm.jsonl")
