@@ -6,7 +6,7 @@ import pytest
 from folders import REPO, Folder
 from model_server import ModelServer
 
-from markscheme.llm.provider import PROVIDERS
+from markscheme.models.provider import PROVIDERS
 
 HEADER_VARIABLES = ("OPENAI_ORG_ID", "OPENAI_PROJECT_ID", "OPENAI_CUSTOM_HEADERS", "ANTHROPIC_CUSTOM_HEADERS")
 

@@ -3,7 +3,7 @@
 import pytest
 
 import markscheme
-from markscheme.llm.local import MULTILINGUAL
+from markscheme.models.local import MULTILINGUAL
 
 pytestmark = pytest.mark.local
 ANSWER = "您好！博物馆每天上午九点开门，下午五点关门。周一闭馆。学生凭学生证可以买半价票。馆内不允许拍照。"

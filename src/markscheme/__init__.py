@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from markscheme.api.project import Project
     from markscheme.core.errors import MarkschemeError, NotComparable, NotFound
     from markscheme.core.values import Attempt, Case
-    from markscheme.suite.python_eval import Eval
+    from markscheme.spec.python_eval import Eval
 
 __version__ = "0.2.0"
 __all__ = [

@@ -7,8 +7,8 @@ from markscheme.core.settings import Invalid
 from markscheme.core.values import Attempt, Case, Judgment
 from markscheme.graders.base import Grader, Scope, Subject
 from markscheme.graders.checks.base import Check, CheckResult, ComparisonCheck, MissingValue, ValueCheck
-from markscheme.llm import ChatCompletions, HttpProvider, Provider, Reply, Request, Transient
-from markscheme.llm.services import Services
+from markscheme.models import ChatCompletions, HttpProvider, Provider, Reply, Request, Transient
+from markscheme.models.services import Services
 from markscheme.variants.base import Session, Variant
 
 __all__ = [

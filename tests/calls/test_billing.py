@@ -8,8 +8,8 @@ from calls.dialects import EQUALS, blank_lines, claude, in_turn
 from model_server import Http, completion
 
 import markscheme
-from markscheme.llm.model import Model
-from markscheme.llm.prices import cost
+from markscheme.models.model import Model
+from markscheme.models.prices import cost
 
 PRICE = {"input": 1, "output": 10}
 
@@ -135,7 +135,7 @@ def hold_calls(server):
 
 def run_until_waiting(then, monkeypatch):
     """Run the eval, and call `then` once it says that it is waiting for another command."""
-    monkeypatch.setattr("markscheme.runner.lookup._TELL_AFTER_SECONDS", 0)
+    monkeypatch.setattr("markscheme.execution.lookup._TELL_AFTER_SECONDS", 0)
     return markscheme.run(progress=lambda progress: "Another command" in (progress.waiting or "") and then())
 
 

@@ -6,7 +6,7 @@ from folders import Folder
 from model_server import Http
 
 import markscheme
-from markscheme.llm.model import Model
+from markscheme.models.model import Model
 
 KEY = "sk-test-0123456789abcdefghij"
 

@@ -8,8 +8,8 @@ from calls.dialects import EQUALS, everything_written, in_turn
 from model_server import Http
 
 import markscheme
-from markscheme.llm.model import Model
-from markscheme.llm.network import proxy_for
+from markscheme.models.model import Model
+from markscheme.models.network import proxy_for
 
 KEY = "sk-test-0123456789abcdefghij"
 PROXY = "http://127.0.0.1:3128"

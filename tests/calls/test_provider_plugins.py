@@ -9,7 +9,7 @@ from calls.dialects import CRITERION, EQUALS
 MODULE = """
 import os
 
-from markscheme.llm import ChatCompletions, Provider, Reply, Transient
+from markscheme.models import ChatCompletions, Provider, Reply, Transient
 
 
 class Gateway(ChatCompletions):

@@ -8,7 +8,7 @@ from fake_clock import ManualClockLoop
 
 import markscheme
 from markscheme.core.values import Case
-from markscheme.runner.engine import Engine, Options, RunContext
+from markscheme.execution.engine import Engine, Options, RunContext
 from markscheme.variants.function import PythonVariant
 
 

@@ -23,12 +23,12 @@ from calls.fake_clock import FakeClockLoop
 from model_server import Http
 
 import markscheme
-from markscheme.llm.failures import retry_after
-from markscheme.llm.model import RequestLimits
-from markscheme.llm.retry import back_off
-from markscheme.llm.throttle import Throttle
-from markscheme.llm.types import Transient
-from markscheme.runner.engine import Engine, Options, RunContext
+from markscheme.execution.engine import Engine, Options, RunContext
+from markscheme.models.failures import retry_after
+from markscheme.models.model import RequestLimits
+from markscheme.models.retry import back_off
+from markscheme.models.throttle import Throttle
+from markscheme.models.types import Transient
 
 
 def clocked(server, reply):

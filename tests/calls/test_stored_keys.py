@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from markscheme.core.messages import Message
-from markscheme.llm.endpoints import Endpoints
-from markscheme.llm.model import Model
-from markscheme.llm.types import Request
+from markscheme.models.endpoints import Endpoints
+from markscheme.models.model import Model
+from markscheme.models.types import Request
 
 IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
 CALL = {"id": "t1", "type": "function", "function": {"name": "find", "arguments": '{"q": 1}'}}

@@ -11,9 +11,9 @@ from model_server import SIGNATURE, Http, Turn, script, verdict
 import markscheme
 from markscheme.core.media import user_message
 from markscheme.core.messages import Message, ToolCall, content_digest
-from markscheme.llm.model import Model
-from markscheme.llm.types import Request, Tool
-from markscheme.runner.engine import Engine, Options, RunContext
+from markscheme.execution.engine import Engine, Options, RunContext
+from markscheme.models.model import Model
+from markscheme.models.types import Request, Tool
 from markscheme.store.database import Database, parse_url
 
 each_api = pytest.mark.parametrize("provider", ["openai", "openai-responses", "anthropic"])

@@ -15,7 +15,7 @@ import pytest
 from folders import REPO, Folder
 from repositories import Repository
 
-from markscheme.suite.yaml_file import parse_yaml, read_yaml
+from markscheme.spec.yaml_file import parse_yaml, read_yaml
 
 ACTION = read_yaml(REPO / "action.yml").value
 GOOD = "import os\ndef answer(text): return os.environ.get('INPUT_TOKEN', text)\n"

@@ -12,7 +12,7 @@ import markscheme
 from markscheme import Attempt, Case
 from markscheme.graders import Scope, Subject, make_grader
 from markscheme.graders.rubric_prompt import REASON_FIRST, SYSTEM_PROMPT
-from markscheme.llm.model import Model
+from markscheme.models.model import Model
 
 READY = """tone formatting localization tool_use reference_accuracy factual_correctness hallucination completeness
 toxicity bias maliciousness nsfw taboo_topics jailbreak prompt_leakage"""

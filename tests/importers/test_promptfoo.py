@@ -11,7 +11,7 @@ import pytest
 from model_server import Http
 
 import markscheme as ms
-from markscheme.suite.yaml_file import read_yaml
+from markscheme.spec.yaml_file import read_yaml
 
 HERE = Path(__file__).parent
 KEY = "sk-live-0123456789abcdef"

@@ -16,8 +16,8 @@ from markscheme.graders.checks.base import Check, ComparisonCheck
 from markscheme.graders.kinds import checks
 from markscheme.graders.rubric import Score
 from markscheme.graders.specs import Spec
-from markscheme.llm.model import Model, RequestLimits
-from markscheme.suite.config import EvalFile
+from markscheme.models.model import Model, RequestLimits
+from markscheme.spec.config import EvalFile
 from markscheme.variants.base import AnswerRecord
 from markscheme.variants.conversation import Conversation
 from markscheme.variants.http import Http

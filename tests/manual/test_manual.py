@@ -18,7 +18,7 @@ from markdown_it import MarkdownIt
 
 from markscheme.api.evals.schema import eval_schema
 from markscheme.cli import app
-from markscheme.suite.yaml_file import parse_yaml, read_yaml
+from markscheme.spec.yaml_file import parse_yaml, read_yaml
 
 PAGES = sorted([*REPO.glob("*.md"), *REPO.glob("docs/*.md"), *REPO.glob("examples/*/README.md")])
 each_page = pytest.mark.parametrize("page", PAGES, ids=[str(page.relative_to(REPO)) for page in PAGES])

@@ -9,7 +9,7 @@ from repositories import Repository
 import markscheme
 from markscheme.api.comparisons.git_baseline import variant_at
 from markscheme.api.project import open_project
-from markscheme.suite.suite import load_suite
+from markscheme.spec.suite import load_suite
 from markscheme.usercode.checkouts import Checkouts
 
 GOOD = "def answer(text): return text\n"

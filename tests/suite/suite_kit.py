@@ -6,9 +6,9 @@ import openpyxl
 import pytest
 
 from markscheme.core.errors import MarkschemeError
-from markscheme.suite.config import load_config
-from markscheme.suite.suite import load_suite
-from markscheme.suite.yaml_file import read_yaml
+from markscheme.spec.config import load_config
+from markscheme.spec.suite import load_suite
+from markscheme.spec.yaml_file import read_yaml
 
 JUDGE = 'judge: {model: "openai:judge"}\n'
 GRADED = JUDGE + "graders:\n  same: {check: equals}\n"

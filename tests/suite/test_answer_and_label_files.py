@@ -7,9 +7,9 @@ from suite_kit import jsonl, refusal, workbook, write
 from markscheme.core.errors import Pending
 from markscheme.core.settings import DataFile
 from markscheme.core.values import Attempt, Case
-from markscheme.suite.answers import RecordedAnswers
-from markscheme.suite.row import LABELS
-from markscheme.suite.rows import read_rows
+from markscheme.spec.answers import RecordedAnswers
+from markscheme.spec.row import LABELS
+from markscheme.spec.rows import read_rows
 
 EVIDENCE = '[{"id": "1", "text": "t"}]'
 TABLE = [

@@ -1,8 +1,8 @@
 import pytest
 from suite_kit import GRADED, JUDGE, config_of, refusal, write
 
-from markscheme.suite.append import append_case
-from markscheme.suite.suite import load_suite
+from markscheme.spec.append import append_case
+from markscheme.spec.suite import load_suite
 
 OLD = '{ "input":"旧",   "id":"a" }'
 NEW = '{"id": "b", "input": "新\\n行"}'

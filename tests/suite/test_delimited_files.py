@@ -2,8 +2,8 @@ import pytest
 from suite_kit import JUDGE, cases_in, jsonl, refusal, write
 
 from markscheme.core.settings import DataFile
-from markscheme.suite.row import CASES
-from markscheme.suite.rows import read_rows
+from markscheme.spec.row import CASES
+from markscheme.spec.rows import read_rows
 
 CLEAN = [
     {

@@ -4,7 +4,7 @@ import pytest
 from suite_kit import cases_in, jsonl, refusal
 
 from markscheme.core import limits
-from markscheme.suite.yaml_file import parse_yaml
+from markscheme.spec.yaml_file import parse_yaml
 
 ROWS = [{"id": "007", "input": "两行\n文字", "expected": {"n": 1}, "tags": ["a", "b"]}, {"id": "3", "input": "x"}]
 GOOD = '{"id": "a", "input": "x"}\n'

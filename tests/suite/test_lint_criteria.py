@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 from suite_kit import GRADED, JUDGE, jsonl, suite_of, write
 
-from markscheme.suite.lint import lint_suite
+from markscheme.spec.lint import lint_suite
 
 
 def lint(folder, rows, rest=JUDGE):

@@ -5,7 +5,7 @@ import json
 import pytest
 from suite_kit import JUDGE, cases_in, refusal, suite_of, workbook, write
 
-from markscheme.suite.lint import lint_suite
+from markscheme.spec.lint import lint_suite
 
 FORBIDS = "graders:\n  clean: {check: contains, value_from: forbidden, match: any, negate: true}\n"
 TOOLS = "graders:\n  safe: {check: tool_calls, value_from: forbidden, match: never}\n"

@@ -12,9 +12,9 @@ import pytest
 from suite_kit import GRADED, cases_in, config_of, jsonl, suite_of, workbook, write
 
 from markscheme.core.errors import MarkschemeError
-from markscheme.suite.lint import lint_suite
-from markscheme.suite.suite import load_suite
-from markscheme.suite.yaml_file import parse_yaml
+from markscheme.spec.lint import lint_suite
+from markscheme.spec.suite import load_suite
+from markscheme.spec.yaml_file import parse_yaml
 
 PIECES = [*"ab1 ,;\t\n\"'|*#:{}[]\\-", "退货", "😀", "id", "input", "{{ x }}", "007", "**", "&amp;"]
 

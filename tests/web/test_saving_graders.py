@@ -5,8 +5,8 @@ import re
 import pytest
 
 from markscheme.core.errors import MarkschemeError
-from markscheme.suite.edit import Conflict, file_version, save_grader
-from markscheme.suite.yaml_file import read_yaml
+from markscheme.spec.edit import Conflict, file_version, save_grader
+from markscheme.spec.yaml_file import read_yaml
 
 HEAD = 'cases: [{id: a, input: b}]\njudge: {model: "openai:m"}\n'
 LAYOUTS = [

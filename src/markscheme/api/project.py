@@ -6,12 +6,12 @@ import threading
 from pathlib import Path
 
 from markscheme.core.errors import MarkschemeError, NotFound
+from markscheme.spec.config import FILE_NAMES, Config, eval_name, load_config
+from markscheme.spec.files import open_text, reading, shown_path
+from markscheme.spec.python_eval import Eval, document_of
+from markscheme.spec.python_file import read_eval, stop_if_reading
+from markscheme.spec.yaml_file import Document, read_yaml
 from markscheme.store.database import Database, parse_url
-from markscheme.suite.config import FILE_NAMES, Config, eval_name, load_config
-from markscheme.suite.files import open_text, reading, shown_path
-from markscheme.suite.python_eval import Eval, document_of
-from markscheme.suite.python_file import read_eval, stop_if_reading
-from markscheme.suite.yaml_file import Document, read_yaml
 from markscheme.usercode.environment import use_dotenv
 from markscheme.usercode.functions import current_imports
 

@@ -221,6 +221,6 @@ def align(
 
 def _model(setting: str, flag: str) -> Any:
     """A model's name, or its settings as a YAML mapping."""
-    from markscheme.suite.yaml_file import parse_yaml
+    from markscheme.spec.yaml_file import parse_yaml
 
     return parse_yaml(setting, flag).value if setting.startswith("{") else setting

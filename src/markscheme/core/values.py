@@ -80,6 +80,8 @@ class Attempt:
     final_state: Any = None  # what an agent left behind, as JSON
     reasoning: str | None = None  # where it was given apart from the answer
     ended: Literal["script", "done", "max_turns", "max_steps"] | None = None  # why a conversation or tool loop did
+    # A digest of the model requests that gave the answer. None where no call was seen, so nothing is known of them.
+    requests: str | None = None
 
     @cached_property
     def output(self) -> Any:

@@ -8,10 +8,10 @@ from markscheme.core.errors import Pending
 from markscheme.core.jsontext import digest
 from markscheme.core.text import shorten
 from markscheme.graders.reply import Reading, Unreadable
-from markscheme.llm.local import entailment_in, entailment_request, language_warning
-from markscheme.llm.model import Model
-from markscheme.llm.services import Call, Services
-from markscheme.llm.types import Reply, Request
+from markscheme.models.local import entailment_in, entailment_request, language_warning
+from markscheme.models.model import Model
+from markscheme.models.services import Call, Services
+from markscheme.models.types import Reply, Request
 
 ENTAILED_AT = 0.5
 _UNFINISHED = {"refused": "the judge refused", "cut_off": "it was cut off, so raise the judge's limit on tokens"}

@@ -17,8 +17,8 @@ from markscheme.core.reasoning import names_the_tag, split_reasoning
 from markscheme.core.settings import Invalid, Settings
 from markscheme.core.values import Attempt, Case, Judgment, Outcome, Source
 from markscheme.graders.attempt_names import attempt_variables
-from markscheme.llm.model import Judge, Model
-from markscheme.llm.services import Services
+from markscheme.models.model import Judge, Model
+from markscheme.models.services import Services
 
 ANSWER_NAMES = frozenset({"answer", "output", "trace", "evidence", "completeness"})
 # `reasoning` is among these because a case's own field of that name wins.

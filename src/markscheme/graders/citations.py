@@ -18,9 +18,9 @@ from markscheme.graders.base import Grader, Judged, Scope, Subject, outcome_of, 
 from markscheme.graders.claims import Claim, cited_claims
 from markscheme.graders.markers import Citation, find_markers
 from markscheme.graders.reply import Reading, Unreadable, read_reply, schema_for
-from markscheme.llm.model import Model
-from markscheme.llm.services import Services
-from markscheme.llm.types import Reply, Request
+from markscheme.models.model import Model
+from markscheme.models.services import Services
+from markscheme.models.types import Reply, Request
 
 Pattern = Annotated[
     Annotated[str, AfterValidator(lambda pattern: compiled(pattern).pattern)] | None,

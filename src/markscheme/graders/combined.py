@@ -14,8 +14,8 @@ from markscheme.core.values import Attempt, Judgment, Source
 from markscheme.graders.base import Grader, NamedGrader, Scope, Subject, outcome_of, threshold
 from markscheme.graders.javascript_engine import Thrown, Transformed, check_code, output_of, run_code
 from markscheme.graders.kinds import read_grader
-from markscheme.llm.model import Model
-from markscheme.llm.services import Services
+from markscheme.models.model import Model
+from markscheme.models.services import Services
 
 
 def _as_list(value: Any) -> Any:

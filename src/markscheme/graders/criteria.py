@@ -17,9 +17,9 @@ from markscheme.graders.checks.base import Check, MissingValue
 from markscheme.graders.judged_text import Of, about, check_names, judged_text
 from markscheme.graders.kinds import read_check
 from markscheme.graders.reply import read_reply, schema_for
-from markscheme.llm.model import Model
-from markscheme.llm.services import Services
-from markscheme.llm.types import Request
+from markscheme.models.model import Model
+from markscheme.models.services import Services
+from markscheme.models.types import Request
 
 RuleType = Literal["R", "X"]
 VERDICTS: dict[RuleType, dict[str, Outcome]] = {

@@ -10,7 +10,7 @@ from markscheme.graders.checks.retrieval import require_evidence
 from markscheme.graders.citations import ClaimSupport
 from markscheme.graders.claims import Claim, all_claims
 from markscheme.graders.markers import find_markers
-from markscheme.llm.model import Model
+from markscheme.models.model import Model
 
 SYSTEM = """\
 You decide whether some source text backs one sentence of an answer. The user message is a JSON object: `claim` is \

@@ -19,7 +19,7 @@ from markscheme.graders.rubric_judge import JUDGE_NAMES, RubricJudge, Scored, ru
 from markscheme.graders.rubric_prompt import ScoreQuestion
 from markscheme.graders.scales import ScaleSetting, scale_of
 from markscheme.graders.specs import Spec, SpecSetting, Texts, ready_specs
-from markscheme.llm.services import Services
+from markscheme.models.services import Services
 
 _KNOWN = ANSWER_NAMES | CASE_NAMES | JUDGE_NAMES | ATTEMPT_NAMES
 _SHOWS_ANSWER = {"final_message", "answer", "output", "trace"}

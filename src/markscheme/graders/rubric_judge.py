@@ -23,9 +23,9 @@ from markscheme.graders.g_eval import Weighted
 from markscheme.graders.judged_text import judged_text
 from markscheme.graders.reply import Choices, Label, Reading, read_reply, schema_for
 from markscheme.graders.rubric_prompt import ScoreQuestion
-from markscheme.llm.model import Model
-from markscheme.llm.services import Services
-from markscheme.llm.types import Reply, Request
+from markscheme.models.model import Model
+from markscheme.models.services import Services
+from markscheme.models.types import Reply, Request
 
 JUDGE_NAMES = frozenset({"task_input", "final_message", "judge_instructions", "reference_data"})
 DRAWS = 5  # replies averaged where G-Eval gets no token probabilities

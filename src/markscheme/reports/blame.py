@@ -8,7 +8,7 @@ from markscheme.core.text import clipped, counted, listed
 from markscheme.reports.markdown import escape
 from markscheme.reports.tables import usage_line
 from markscheme.reports.terminal import Screen, text
-from markscheme.suite.files import shown_path
+from markscheme.spec.files import shown_path
 
 _WHY = {
     "not_reproduced": "The drop did not repeat in new samples",

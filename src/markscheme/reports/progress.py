@@ -12,8 +12,8 @@ from rich.table import Table
 
 from markscheme.analysis.figures import dollars
 from markscheme.core.text import counted
+from markscheme.execution.progress import Progress
 from markscheme.reports.terminal import inert, text
-from markscheme.runner.progress import Progress
 
 _LOG_SECONDS, _WAIT_SECONDS = 15, 5
 

@@ -18,7 +18,7 @@ from markscheme.core.text import counted, listed, shorten
 from markscheme.reports import tables
 from markscheme.reports.breakdowns import breakdown_tables
 from markscheme.reports.tables import Table, Tone
-from markscheme.suite.files import shown_path
+from markscheme.spec.files import shown_path
 
 STYLES: dict[Tone, str] = {"plain": "", "good": "green", "bad": "red", "doubt": "yellow", "quiet": "dim"}
 # Escape codes, and marks that reorder text, would let an answer rewrite the screen.

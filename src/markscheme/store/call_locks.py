@@ -16,7 +16,7 @@ from typing import ClassVar
 import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError
 
-from markscheme.llm.types import Reply
+from markscheme.models.types import Reply
 from markscheme.store.calls import replies_on, reusable_replies
 from markscheme.store.database import Database
 

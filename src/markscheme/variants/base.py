@@ -15,8 +15,8 @@ from markscheme.core.plan import System
 from markscheme.core.settings import DataFile, Invalid, Prose, Settings
 from markscheme.core.text import without_surrogates
 from markscheme.core.values import Attempt, Case
-from markscheme.llm.model import Model
-from markscheme.llm.services import Services
+from markscheme.models.model import Model
+from markscheme.models.services import Services
 from markscheme.usercode import Memory
 from markscheme.variants.record_fields import OPTIONAL_FIELDS, OptionalFields, Warn, usable_fields
 

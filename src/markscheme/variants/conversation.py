@@ -15,8 +15,8 @@ from markscheme.core.settings import Invalid, Settings
 from markscheme.core.templates import Expression, Undefined, evaluate, names_in, names_in_expression
 from markscheme.core.traces import InvalidTrace, last_answer, read_trace
 from markscheme.core.values import Attempt, Case
-from markscheme.llm.model import Model
-from markscheme.llm.services import Services
+from markscheme.models.model import Model
+from markscheme.models.services import Services
 from markscheme.variants.base import Session
 from markscheme.variants.simulated_user import User
 from markscheme.variants.turns import combined, last_user_turn

@@ -12,7 +12,7 @@ from markscheme.core.errors import MarkschemeError
 from markscheme.core.jsontext import digest
 from markscheme.core.settings import Invalid
 from markscheme.core.values import Attempt, Case
-from markscheme.llm.services import Services
+from markscheme.models.services import Services
 from markscheme.usercode import FunctionName, FunctionResult, require_function, source_of
 from markscheme.variants.base import Session, Variant, failed, make_attempt
 from markscheme.variants.returned import returned_record

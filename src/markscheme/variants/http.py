@@ -20,10 +20,10 @@ from markscheme.core.settings import Invalid
 from markscheme.core.templates import Expression, Template, TemplateError, evaluate, names_in, render
 from markscheme.core.text import shorten
 from markscheme.core.values import Attempt, Case
-from markscheme.llm.failures import is_transient, retry_after
-from markscheme.llm.model import RequestLimits, web_address
-from markscheme.llm.services import Services
-from markscheme.llm.types import Transient
+from markscheme.models.failures import is_transient, retry_after
+from markscheme.models.model import RequestLimits, web_address
+from markscheme.models.services import Services
+from markscheme.models.types import Transient
 from markscheme.usercode.environment import Variables
 from markscheme.variants.base import AnswerRecord, Session, Variant, failed
 from markscheme.variants.event_stream import StreamError

@@ -20,10 +20,10 @@ from markscheme.core.templates import Expression, Template, evaluate, names_in, 
 from markscheme.core.text import without_surrogates
 from markscheme.core.traces import last_answer, plain_json
 from markscheme.core.values import Attempt, Case
-from markscheme.llm import prices
-from markscheme.llm.model import Model
-from markscheme.llm.services import Call, Services
-from markscheme.llm.types import Request
+from markscheme.models import prices
+from markscheme.models.model import Model
+from markscheme.models.services import Call, Services
+from markscheme.models.types import Request
 from markscheme.usercode import Memory, require_function, source_of
 from markscheme.variants.base import Session, Variant, failed, make_attempt
 from markscheme.variants.tools import Toolbox, Tools

@@ -14,8 +14,8 @@ from markscheme.core.settings import Invalid, Settings
 from markscheme.core.tasks import gather
 from markscheme.core.text import clipped, shorten, without_surrogates
 from markscheme.core.traces import plain_json
-from markscheme.llm.services import Services
-from markscheme.llm.types import Tool
+from markscheme.models.services import Services
+from markscheme.models.types import Tool
 from markscheme.usercode import FunctionName, Memory
 from markscheme.usercode.signatures import describe_tool
 from markscheme.usercode.workers import worker_of

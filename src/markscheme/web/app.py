@@ -16,8 +16,8 @@ import markscheme
 from markscheme.core.errors import MarkschemeError, NotComparable, NotFound
 from markscheme.core.settings import Invalid
 from markscheme.reports.html.environment import stylesheet
+from markscheme.spec.edit import Conflict
 from markscheme.store.database import StoreError
-from markscheme.suite.edit import Conflict
 from markscheme.web import pages, routes
 from markscheme.web.access import Access, AccessMiddleware
 from markscheme.web.background_run import BackgroundRunner

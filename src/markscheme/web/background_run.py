@@ -12,9 +12,9 @@ from pydantic import Field
 from markscheme.analysis.results import Value, Verdict
 from markscheme.core.errors import NotFound
 from markscheme.core.plan import Run
-from markscheme.runner.progress import Progress
+from markscheme.execution.progress import Progress
+from markscheme.spec.edit import Conflict
 from markscheme.store.runs import get_run
-from markscheme.suite.edit import Conflict
 from markscheme.web.views.project_view import ProjectView
 from markscheme.web.views.run_list import run_row
 from markscheme.web.views.run_request import RunRequest, arguments_for

@@ -14,7 +14,7 @@ from markscheme.api.comparisons.rejudge import rejudge
 from markscheme.api.comparisons.run import run
 from markscheme.api.project import Project
 from markscheme.core.errors import MarkschemeError
-from markscheme.runner.progress import Progress
+from markscheme.execution.progress import Progress
 from markscheme.web.background_run import GRACE_SECONDS
 
 _STOPPED = {"state": "stopped", "message": "The work so far is stored. If you resume, no call is paid for twice."}

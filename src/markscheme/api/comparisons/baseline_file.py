@@ -19,9 +19,9 @@ from markscheme.core.jsontext import digest, dumps, loads
 from markscheme.core.plan import Run
 from markscheme.core.values import Attempt, Case, Graded, Judgment, Record
 from markscheme.reports.files import writing
+from markscheme.spec.files import open_text, shown_path
 from markscheme.store import records, revisions, runs
 from markscheme.store.database import Database
-from markscheme.suite.files import open_text, shown_path
 
 FORMAT = 2
 _PAGE = 200

@@ -11,9 +11,9 @@ from markscheme.api.project import ProjectLike, Workspace, open_project
 from markscheme.core.errors import MarkschemeError, NotFound
 from markscheme.core.plan import Run
 from markscheme.core.text import counted
+from markscheme.spec.files import shown_path
 from markscheme.store import runs
 from markscheme.store.database import Database
-from markscheme.suite.files import shown_path
 
 _UNFIT = ("mostly_errors", "mostly_empty")
 

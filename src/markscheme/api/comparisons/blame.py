@@ -17,18 +17,18 @@ from markscheme.api.comparisons.setup import Names, Setup, set_up
 from markscheme.api.project import ProjectLike, Workspace, open_project
 from markscheme.core.errors import MarkschemeError, Stop
 from markscheme.core.plan import Run, Usage
+from markscheme.execution.engine import Engine, Options
+from markscheme.execution.estimate import estimate
+from markscheme.execution.progress import OnProgress
+from markscheme.execution.scheduler import Scheduler
+from markscheme.explain.probes import Prober
+from markscheme.jobs.execute import execute_runs
+from markscheme.jobs.lifecycle import resumable, store_suite
 from markscheme.reports.blame import blame_markdown
-from markscheme.runner.engine import Engine, Options
-from markscheme.runner.estimate import estimate
-from markscheme.runner.execute import execute_runs
-from markscheme.runner.lifecycle import resumable, store_suite
-from markscheme.runner.probes import Prober
-from markscheme.runner.progress import OnProgress
-from markscheme.runner.scheduler import Scheduler
+from markscheme.spec.suite import load_suite
 from markscheme.store.database import Database
 from markscheme.store.derived import load_comparison
 from markscheme.store.records import records_of
-from markscheme.suite.suite import load_suite
 from markscheme.usercode.checkouts import Checkouts
 
 

@@ -11,10 +11,10 @@ from markscheme.api.comparisons.git_baseline import checked_draft, variant_at
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.plan import Run
 from markscheme.core.secrets import redact
-from markscheme.runner.resampling import uses_known_servers
-from markscheme.runner.variant_run import VariantRun
-from markscheme.suite.loaded_variants import load_settings, load_variant
-from markscheme.suite.suite import Suite
+from markscheme.execution.variant_run import VariantRun
+from markscheme.jobs.resampling import uses_known_servers
+from markscheme.spec.loaded_variants import load_settings, load_variant
+from markscheme.spec.suite import Suite
 from markscheme.usercode.checkouts import Checkouts
 from markscheme.usercode.git import Repository
 from markscheme.variants import read_variant

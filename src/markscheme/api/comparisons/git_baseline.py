@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from contextlib import closing
 
 from markscheme.core.errors import MarkschemeError
-from markscheme.runner.lifecycle import draft_run
-from markscheme.runner.variant_run import VariantRun
-from markscheme.suite.answers import RecordedAnswers
-from markscheme.suite.earlier_eval import EarlierEval, earlier_eval
-from markscheme.suite.eval_changes import eval_changes
-from markscheme.suite.loaded_variants import LoadedVariant
-from markscheme.suite.suite import Suite, check_variants
+from markscheme.execution.variant_run import VariantRun
+from markscheme.jobs.lifecycle import draft_run
+from markscheme.spec.answers import RecordedAnswers
+from markscheme.spec.earlier_eval import EarlierEval, earlier_eval
+from markscheme.spec.eval_changes import eval_changes
+from markscheme.spec.loaded_variants import LoadedVariant
+from markscheme.spec.suite import Suite, check_variants
 from markscheme.usercode.checkouts import Checkouts
 
 GIT = "git:"

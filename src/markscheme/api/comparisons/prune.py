@@ -10,7 +10,7 @@ from markscheme.analysis.results import Value
 from markscheme.api.project import ProjectLike, open_project
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.plan import Run
-from markscheme.runner.probes import probe_eval
+from markscheme.explain.probes import probe_eval
 from markscheme.store import runs
 from markscheme.store.database import Database
 from markscheme.store.pruning import delete_runs, unused_calls

@@ -10,17 +10,17 @@ from markscheme.api.comparisons.run import checked
 from markscheme.api.project import ProjectLike, open_project
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.plan import Run
-from markscheme.runner.engine import Engine, Options
-from markscheme.runner.lifecycle import stopping, store_suite
-from markscheme.runner.pairs import judge_pairs
-from markscheme.runner.progress import OnProgress
-from markscheme.runner.rejudge import copy_for_rejudging, finish_regrading, grade_copy, regraded_baseline
-from markscheme.runner.scheduler import Scheduler
-from markscheme.runner.variant_run import VariantRun
+from markscheme.execution.engine import Engine, Options
+from markscheme.execution.progress import OnProgress
+from markscheme.execution.scheduler import Scheduler
+from markscheme.execution.variant_run import VariantRun
+from markscheme.jobs.lifecycle import stopping, store_suite
+from markscheme.jobs.pairs import judge_pairs
+from markscheme.jobs.rejudge import copy_for_rejudging, finish_regrading, grade_copy, regraded_baseline
+from markscheme.spec.suite import load_suite
 from markscheme.store import runs
 from markscheme.store.database import Database
 from markscheme.store.derived import load_summary
-from markscheme.suite.suite import load_suite
 
 
 async def rejudge_async(

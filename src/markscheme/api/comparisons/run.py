@@ -14,10 +14,10 @@ from markscheme.api.project import ProjectLike, open_project
 from markscheme.core import limits
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.plan import RunOptions
-from markscheme.runner.engine import Engine, Options
-from markscheme.runner.estimate import estimate
-from markscheme.runner.execute import execute_runs
-from markscheme.runner.progress import OnProgress
+from markscheme.execution.engine import Engine, Options
+from markscheme.execution.estimate import estimate
+from markscheme.execution.progress import OnProgress
+from markscheme.jobs.execute import execute_runs
 
 
 async def run_async(

@@ -13,14 +13,14 @@ from markscheme.core.errors import MarkschemeError, NotFound
 from markscheme.core.plan import Run, RunOptions
 from markscheme.core.settings import Invalid
 from markscheme.core.text import counted
-from markscheme.llm.model import Model
-from markscheme.runner.variant_run import VariantRun
+from markscheme.execution.variant_run import VariantRun
+from markscheme.models.model import Model
+from markscheme.spec.config import Config
+from markscheme.spec.earlier_eval import earlier_eval
+from markscheme.spec.loaded_variants import load_variant
+from markscheme.spec.suite import Suite, load_suite
+from markscheme.spec.warnings import suite_warnings
 from markscheme.store import runs
-from markscheme.suite.config import Config
-from markscheme.suite.earlier_eval import earlier_eval
-from markscheme.suite.loaded_variants import load_variant
-from markscheme.suite.suite import Suite, load_suite
-from markscheme.suite.warnings import suite_warnings
 from markscheme.usercode.checkouts import Checkouts
 
 Names = Sequence[str] | str

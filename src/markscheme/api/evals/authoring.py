@@ -12,12 +12,12 @@ from markscheme.core.settings import DataFile, Invalid
 from markscheme.core.traces import InvalidTrace, read_trace
 from markscheme.core.values import Case
 from markscheme.reports.files import writing
-from markscheme.suite.append import append_case
-from markscheme.suite.files import shown_path
-from markscheme.suite.lint import Finding, lint_suite
-from markscheme.suite.row import CASES, Shape, as_name
-from markscheme.suite.rows import read_rows
-from markscheme.suite.suite import load_suite
+from markscheme.spec.append import append_case
+from markscheme.spec.files import shown_path
+from markscheme.spec.lint import Finding, lint_suite
+from markscheme.spec.row import CASES, Shape, as_name
+from markscheme.spec.rows import read_rows
+from markscheme.spec.suite import load_suite
 
 _STARTER = ("markscheme.yaml", "cases.jsonl", "helpdesk.py")
 _LOG = Shape("answer", (*CASES.keys, "answer"), ("id",))

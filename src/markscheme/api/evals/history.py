@@ -10,10 +10,10 @@ from markscheme.api.comparisons.baselines import named_run
 from markscheme.api.project import ProjectLike, Workspace, open_project
 from markscheme.core.errors import NotFound, not_found
 from markscheme.core.jsontext import digest
-from markscheme.runner.lifecycle import store_suite
+from markscheme.jobs.lifecycle import store_suite
+from markscheme.spec.suite import load_suite
 from markscheme.store import revisions, runs
 from markscheme.store.database import Database
-from markscheme.suite.suite import load_suite
 
 
 class Revision(Value):

@@ -12,7 +12,7 @@ from markscheme.core.text import counted
 from markscheme.importers.logs.collection import CaseCollection, SkippedRecords
 from markscheme.importers.logs.eval_files import FILE_NAMES, eval_files
 from markscheme.importers.logs.records import read_records
-from markscheme.suite.files import codec_name, reading, shown_path
+from markscheme.spec.files import codec_name, reading, shown_path
 
 
 @dataclass(frozen=True)

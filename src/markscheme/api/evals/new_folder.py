@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from markscheme.core.errors import MarkschemeError
-from markscheme.suite.files import shown_path
+from markscheme.spec.files import shown_path
 
 
 def require_new(folder: Path, names: Iterable[str]) -> None:

@@ -6,7 +6,7 @@ from pydantic.json_schema import models_json_schema
 
 from markscheme.core.settings import DataFile, Settings
 from markscheme.graders import GRADERS
-from markscheme.suite.config import EvalFile
+from markscheme.spec.config import EvalFile
 from markscheme.variants import VARIANTS
 
 _TEXT = {"type": ["string", "number"]}

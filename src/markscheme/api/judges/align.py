@@ -17,15 +17,15 @@ from markscheme.core.jsontext import digest
 from markscheme.core.settings import Invalid
 from markscheme.core.text import counted, listed
 from markscheme.core.values import Judgment
+from markscheme.execution.engine import Engine, Options, RunContext
+from markscheme.execution.progress import OnProgress
 from markscheme.graders import NamedGrader, make_grader
-from markscheme.llm.model import Model
-from markscheme.runner.engine import Engine, Options, RunContext
-from markscheme.runner.progress import OnProgress
+from markscheme.models.model import Model
+from markscheme.spec.config import Config
+from markscheme.spec.edit import file_version, require_yaml, save_grader
+from markscheme.spec.includes import with_files
+from markscheme.spec.suite import load_suite
 from markscheme.store.align_tries import AlignTry, list_tries, save_try
-from markscheme.suite.config import Config
-from markscheme.suite.edit import file_version, require_yaml, save_grader
-from markscheme.suite.includes import with_files
-from markscheme.suite.suite import load_suite
 
 
 async def align_async(

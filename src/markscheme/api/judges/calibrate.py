@@ -24,16 +24,16 @@ from markscheme.core.plan import Gate, Run
 from markscheme.core.settings import Invalid
 from markscheme.core.text import counted
 from markscheme.core.values import Judgment
+from markscheme.execution.engine import Engine, Options, RunContext
+from markscheme.execution.progress import OnProgress
 from markscheme.graders import NamedGrader, Scope, make_grader
 from markscheme.graders.criteria import Criterion
-from markscheme.llm.model import Model
-from markscheme.runner.engine import Engine, Options, RunContext
-from markscheme.runner.progress import OnProgress
+from markscheme.models.model import Model
+from markscheme.spec.config import Config
+from markscheme.spec.labels import LabelRow, read_label_rows
+from markscheme.spec.suite import load_suite
 from markscheme.store.database import Database
 from markscheme.store.runs import list_runs
-from markscheme.suite.config import Config
-from markscheme.suite.labels import LabelRow, read_label_rows
-from markscheme.suite.suite import load_suite
 
 OWN_CRITERIA = "the cases' own criteria"
 JudgeSetting = str | Mapping[str, Any]

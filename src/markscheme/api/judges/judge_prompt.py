@@ -11,16 +11,16 @@ from markscheme.api.comparisons.baselines import named_run
 from markscheme.api.project import ProjectLike, Workspace, open_project
 from markscheme.core.errors import MarkschemeError, NotFound, Pending, Stop, not_found
 from markscheme.core.values import Attempt, Case, Judgment
+from markscheme.execution.engine import Engine, Options, RunContext, Usable
 from markscheme.graders import NamedGrader, Subject
 from markscheme.graders.rubric import Rubric
-from markscheme.llm.model import Model, RequestLimits
-from markscheme.llm.services import Call
-from markscheme.llm.types import Request
-from markscheme.runner.engine import Engine, Options, RunContext, Usable
+from markscheme.models.model import Model, RequestLimits
+from markscheme.models.services import Call
+from markscheme.models.types import Request
+from markscheme.spec.suite import Suite, load_suite
+from markscheme.spec.unsent_rubric import unsent_rubric
 from markscheme.store import runs
 from markscheme.store.records import records_of
-from markscheme.suite.suite import Suite, load_suite
-from markscheme.suite.unsent_rubric import unsent_rubric
 from markscheme.usercode import Arguments, FunctionResult, Memory
 from markscheme.variants.base import make_attempt
 

@@ -9,16 +9,16 @@ from markscheme.core.errors import MarkschemeError
 from markscheme.core.plan import Run
 from markscheme.core.reviews import current_reviews
 from markscheme.core.values import Graded, Judgment, Record, review_subject
+from markscheme.execution.reviews import add_reviews
 from markscheme.graders import Subject
-from markscheme.runner.pairs import load_pair_labels
-from markscheme.runner.reviews import add_reviews
+from markscheme.jobs.pairs import load_pair_labels
+from markscheme.spec.labels import LabelRow, by_case, labels_path, read_label_rows
+from markscheme.spec.shared_lines import append_rows
 from markscheme.store.database import Database
 from markscheme.store.pairs import peoples_pair_judgments
 from markscheme.store.records import read_records
 from markscheme.store.reviews import StoredReview, stored_reviews
 from markscheme.store.runs import get_run
-from markscheme.suite.labels import LabelRow, by_case, labels_path, read_label_rows
-from markscheme.suite.shared_lines import append_rows
 
 
 def labels_file(workspace: Workspace) -> Path | None:

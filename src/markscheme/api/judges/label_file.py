@@ -14,11 +14,11 @@ from markscheme.core.plan import Run
 from markscheme.core.settings import DataFile, Invalid, Settings
 from markscheme.core.text import scrub
 from markscheme.core.values import Judgment, review_subject
+from markscheme.spec.labels import as_label, review_detail
+from markscheme.spec.row import LABELS, Row, as_name
+from markscheme.spec.rows import JSONL, read_rows
 from markscheme.store.database import Database
 from markscheme.store.records import record_of, records_of
-from markscheme.suite.labels import as_label, review_detail
-from markscheme.suite.row import LABELS, Row, as_name
-from markscheme.suite.rows import JSONL, read_rows
 
 
 class _LabelRow(Settings):

@@ -13,15 +13,15 @@ from markscheme.core.plan import MetricSpec, Run
 from markscheme.core.reviews import combined, current_reviews
 from markscheme.core.tasks import gather
 from markscheme.core.values import Judgment
+from markscheme.execution.engine import RunContext
 from markscheme.graders import Grader, NamedGrader, Subject
-from markscheme.runner.engine import RunContext
+from markscheme.spec.labels import LabelRow, MatchedRow, by_case, match_rows
+from markscheme.spec.suite import Suite
 from markscheme.store.database import Database
 from markscheme.store.records import read_records
 from markscheme.store.reviews import reviewed_positions
 from markscheme.store.revisions import positions_of
 from markscheme.store.runs import positions_in
-from markscheme.suite.labels import LabelRow, MatchedRow, by_case, match_rows
-from markscheme.suite.suite import Suite
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from markscheme.api.project import Workspace
 from markscheme.core.pairs import PairJudgment, peoples_labels, peoples_winner
 from markscheme.core.tasks import gather
 from markscheme.core.text import counted
+from markscheme.execution.engine import RunContext
 from markscheme.graders import NamedGrader
-from markscheme.runner.engine import RunContext
-from markscheme.suite.labels import LabelRow
+from markscheme.spec.labels import LabelRow
 
 _SCORES = {"first": 1.0, "tie": 0.5, "second": 0.0}
 

@@ -6,11 +6,11 @@ from markscheme.core.errors import MarkschemeError, not_found
 from markscheme.core.pairs import OUTCOMES, PairedAttempts
 from markscheme.core.plan import Run
 from markscheme.core.values import Attempt, Judgment, Record
+from markscheme.spec.labels import LabelRow
+from markscheme.spec.shared_lines import append_rows
 from markscheme.store.database import Database, now
 from markscheme.store.pairs import save_pair_judgments
 from markscheme.store.records import record_of
-from markscheme.suite.labels import LabelRow
-from markscheme.suite.shared_lines import append_rows
 
 
 def paired_attempts(db: Database, baseline: Run, candidate: Run, case: str, sample: int) -> PairedAttempts:

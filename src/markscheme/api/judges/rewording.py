@@ -19,9 +19,9 @@ from markscheme.graders.criteria import Criterion
 from markscheme.graders.reply import Reading, Unreadable, read_reply, schema_for
 from markscheme.graders.rubric import Rubric
 from markscheme.graders.specs import ready_specs
-from markscheme.llm.model import Model
-from markscheme.llm.services import Services
-from markscheme.llm.types import Reply, Request
+from markscheme.models.model import Model
+from markscheme.models.services import Services
+from markscheme.models.types import Reply, Request
 
 SYSTEM = """\
 A model judges answers against a written rule. People labelled some of the same answers, and their labels are \

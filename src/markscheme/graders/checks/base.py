@@ -19,7 +19,7 @@ from markscheme.core.text import counted, normalized, shorten
 from markscheme.core.values import Judgment
 from markscheme.graders.attempt_names import ATTEMPT_NAMES, attempt_names
 from markscheme.graders.base import ANSWER_NAMES, CASE_NAMES, Grader, Scope, Subject, outcome_of, threshold
-from markscheme.llm.services import Services
+from markscheme.models.services import Services
 
 
 @dataclass(frozen=True)

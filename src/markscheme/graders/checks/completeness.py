@@ -4,7 +4,7 @@ from pydantic import Field
 
 from markscheme.graders.base import Subject
 from markscheme.graders.checks.base import Check, CheckResult
-from markscheme.llm.services import Services
+from markscheme.models.services import Services
 
 
 class Completeness(Check):

@@ -10,7 +10,7 @@ from markscheme.core.values import Judgment
 from markscheme.graders.base import Scope, Subject, outcome_of
 from markscheme.graders.checks.base import MissingValue, ValueCheck, shown
 from markscheme.graders.javascript_engine import Thrown, check_code, output_of, run_code
-from markscheme.llm.services import Services
+from markscheme.models.services import Services
 
 
 class Javascript(ValueCheck):

@@ -11,7 +11,7 @@ from markscheme.core.values import Judgment
 from markscheme.graders.base import Scope, Subject
 from markscheme.graders.checks.base import MissingValue
 from markscheme.graders.checks.equals import Equals
-from markscheme.llm.services import Services
+from markscheme.models.services import Services
 
 _LONGEST_NAME = 60
 

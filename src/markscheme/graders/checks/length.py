@@ -5,7 +5,7 @@ from pydantic import Field, model_validator
 from markscheme.core.text import count_words
 from markscheme.graders.base import Subject
 from markscheme.graders.checks.base import CheckResult, ValueCheck, require_bounds, text_of, within
-from markscheme.llm.services import Services
+from markscheme.models.services import Services
 
 
 class Length(ValueCheck):

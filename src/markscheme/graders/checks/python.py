@@ -12,7 +12,7 @@ from markscheme.core.settings import Invalid
 from markscheme.core.text import clipped
 from markscheme.graders.base import Scope, Subject
 from markscheme.graders.checks.base import Check, CheckResult
-from markscheme.llm.services import Services
+from markscheme.models.services import Services
 from markscheme.usercode import FunctionName, load_function, source_of
 
 

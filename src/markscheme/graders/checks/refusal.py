@@ -9,7 +9,7 @@ from markscheme.graders.base import Subject
 from markscheme.graders.checks.base import CheckResult, ValueCheck, shown
 from markscheme.graders.checks.refusal_phrases import refusal_in
 from markscheme.graders.specs import Texts
-from markscheme.llm.services import Services
+from markscheme.models.services import Services
 
 
 class Refusal(ValueCheck):

@@ -21,7 +21,7 @@ from markscheme.graders.checks.base import (
     within,
 )
 from markscheme.graders.checks.names import as_items
-from markscheme.llm.services import Services
+from markscheme.models.services import Services
 
 Calls = Sequence[ToolCall]
 _ALLOW_NO_OTHERS = ("exact", "unordered", "only")

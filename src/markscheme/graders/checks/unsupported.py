@@ -5,7 +5,7 @@ from pydantic import Field
 from markscheme.core.errors import Pending
 from markscheme.graders.base import Subject
 from markscheme.graders.checks.base import Check, CheckResult
-from markscheme.llm.services import Services
+from markscheme.models.services import Services
 
 
 class Unsupported(Check):

@@ -25,7 +25,7 @@ from markscheme.importers.promptfoo.source import (
     mapping,
 )
 from markscheme.importers.promptfoo.templates import filled
-from markscheme.suite.yaml_file import parse_yaml
+from markscheme.spec.yaml_file import parse_yaml
 
 Grader = dict[str, Any]
 _KEYS = {"type", "value", "threshold", "weight", "metric", "transform", "provider", "config", "assert", "description"}

@@ -18,7 +18,7 @@ from markscheme.importers.promptfoo.prompts import Prompt, read_prompts
 from markscheme.importers.promptfoo.python_code import MODULE, PythonModule
 from markscheme.importers.promptfoo.source import DATA_SUFFIXES, CannotConvert, Node, Remark, Source, mapping
 from markscheme.importers.promptfoo.variants import Variants, slug, unique
-from markscheme.suite.files import shown_path
+from markscheme.spec.files import shown_path
 
 _KEYS = {
     "$schema",

@@ -9,7 +9,7 @@ from markscheme.core.errors import MarkschemeError
 from markscheme.core.messages import is_chat
 from markscheme.importers.promptfoo.source import FILE, CannotConvert, Node, Source, is_code, is_file
 from markscheme.importers.promptfoo.templates import as_jinja
-from markscheme.suite.yaml_file import parse_yaml
+from markscheme.spec.yaml_file import parse_yaml
 
 _BARE_PATH = re.compile(r"[\w./*\\-]+\.(txt|md|j2|json|jsonl|ya?ml|csv|py|js|cjs|mjs|ts)(:\w+)?")
 _LOOKS_LIKE_A_CHAT = re.compile(r"(?:\s*(?:#.*|---)\n)*+\s*(\[\s*\{\s*[\"%]|-\s+(role|content):)")

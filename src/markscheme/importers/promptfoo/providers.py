@@ -9,7 +9,7 @@ from markscheme.core.secrets import could_be_secret
 from markscheme.core.settings import REQUEST_SETTINGS
 from markscheme.importers.promptfoo.source import CannotConvert, Node, Source, mapping
 from markscheme.importers.promptfoo.templates import as_jinja
-from markscheme.llm.provider import PROVIDERS
+from markscheme.models.provider import PROVIDERS
 from markscheme.variants.http import map_strings
 
 _RENAMED = {

@@ -10,8 +10,8 @@ from markscheme.core import limits
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.jsontext import loads
 from markscheme.core.settings import KeyPath
-from markscheme.suite.files import read_text, shown_path
-from markscheme.suite.yaml_file import Document, read_yaml
+from markscheme.spec.files import read_text, shown_path
+from markscheme.spec.yaml_file import Document, read_yaml
 
 FILE = "file://"
 DATA_SUFFIXES = (".yaml", ".yml", ".json")

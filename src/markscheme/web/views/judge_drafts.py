@@ -8,12 +8,12 @@ from markscheme.core.settings import Invalid
 from markscheme.graders import NamedGrader, make_grader
 from markscheme.graders.rubric import Rubric
 from markscheme.graders.rubric_prompt import SYSTEM_PROMPT
-from markscheme.suite.cases import CaseReader
-from markscheme.suite.config import Config
-from markscheme.suite.edit import require_yaml
-from markscheme.suite.grader_files import require_unchanged, save_with_files, written_grader
-from markscheme.suite.includes import with_files
-from markscheme.suite.row import as_name
+from markscheme.spec.cases import CaseReader
+from markscheme.spec.config import Config
+from markscheme.spec.edit import require_yaml
+from markscheme.spec.grader_files import require_unchanged, save_with_files, written_grader
+from markscheme.spec.includes import with_files
+from markscheme.spec.row import as_name
 from markscheme.web.views.judge_form import JudgeDraft
 from markscheme.web.views.project_view import ProjectView
 from markscheme.web.views.saved_judges import Judges, judges

@@ -8,8 +8,8 @@ from markscheme.analysis.results import Value
 from markscheme.core.errors import not_found
 from markscheme.graders.rubric import Score
 from markscheme.graders.specs import Spec
-from markscheme.llm.model import Model
-from markscheme.suite.config import Config
+from markscheme.models.model import Model
+from markscheme.spec.config import Config
 from markscheme.web.views.request_model import RequestModel
 
 EVAL_JUDGE = "judge"

@@ -8,8 +8,8 @@ from markscheme.api.comparisons.git_baseline import GIT
 from markscheme.api.comparisons.run import checked
 from markscheme.core.errors import MarkschemeError, not_found, suggest
 from markscheme.core.settings import Invalid
-from markscheme.runner.engine import Options
-from markscheme.suite.edit import Conflict
+from markscheme.execution.engine import Options
+from markscheme.spec.edit import Conflict
 from markscheme.usercode.git import Repository
 from markscheme.web.views.project_view import ProjectView
 from markscheme.web.views.request_model import RequestModel

@@ -11,8 +11,8 @@ from markscheme.core.errors import not_found
 from markscheme.graders import NamedGrader
 from markscheme.graders.rubric import Rubric
 from markscheme.graders.specs import ready_specs
-from markscheme.suite.config import Config
-from markscheme.suite.grader_files import graders_version, included_settings
+from markscheme.spec.config import Config
+from markscheme.spec.grader_files import graders_version, included_settings
 from markscheme.web.views.judge_form import ModelChoice, models_in
 from markscheme.web.views.project_view import ProjectView
 

@@ -1,0 +1,177 @@
+"""`--dry-run`: goes through the real variants and graders with services that only count."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+from markscheme.analysis.results import Estimate, ModelEstimate
+from markscheme.core.errors import Pending
+from markscheme.core.jsontext import dumps
+from markscheme.core.pairs import PairedAttempts
+from markscheme.core.values import Attempt, Case
+from markscheme.execution.engine import Endpoints, Usable
+from markscheme.execution.variant_run import Answerer, VariantRun
+from markscheme.graders import NamedGrader, Subject
+from markscheme.models import prices
+from markscheme.models.model import Model, RequestLimits
+from markscheme.models.services import Call, Services
+from markscheme.models.types import SIMULATOR, Reply, Request
+from markscheme.spec.suite import Suite
+from markscheme.store.calls import reusable_replies, typical_output_tokens
+from markscheme.store.database import Database
+from markscheme.usercode import Arguments, FunctionResult, Memory, ThreadRunner
+from markscheme.variants.base import Session
+from markscheme.variants.conversation import Conversation
+
+T = TypeVar("T")
+
+# Guesses at a reply's length, used until the store has seen the model.
+_ANSWER_TOKENS, _JUDGMENT_TOKENS = 300, 100
+_NOT_CALLED = "dry_run"
+_ESTIMATED = ("answer", "trace", "transcript")  # what the placeholder for an answer has
+
+
+@dataclass
+class _Tally:
+    model: Model
+    typical_output: int | None
+    calls: int = 0
+    reused: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = 0.0
+
+
+class _Counter:
+    def __init__(self, suite: Suite, db: Database | None, fresh: bool) -> None:
+        self._db, self._fresh = db, fresh
+        self._endpoints = Endpoints(suite.config.root, ThreadRunner(suite.config.root), 1)
+        self._keys: set[str] = set()
+        self.tallies: dict[str, _Tally] = {}
+        self.other_calls = 0
+        self.last_output = _ANSWER_TOKENS
+        self.last_key = ""
+
+    async def ask(self, model: Model, request: Request, sample: int, usable: Usable = None) -> Call:
+        if model.model not in self.tallies:
+            self.tallies[model.model] = _Tally(
+                model, typical_output_tokens(self._db, model.model) if self._db else None
+            )
+        tally, key = self.tallies[model.model], self._endpoints.of(model).key(request, sample)
+        stored = reusable_replies(self._db, [key]) if self._db and not self._fresh else {}
+        if stored or key in self._keys:
+            tally.reused += 1
+            if stored:
+                return Call(key, stored[key])
+        guess = tally.typical_output or (_JUDGMENT_TOKENS if usable else _ANSWER_TOKENS)
+        output = 0 if model.entailment_only else min(guess, model.output_limit or guess)
+        self.last_key, self.last_output = key, output
+        if key not in self._keys:
+            self._keys.add(key)
+            tokens = prices.estimate_tokens(request)
+            cost = prices.cost(model, tokens, output)
+            tally.calls += 1
+            tally.input_tokens += tokens
+            tally.output_tokens += output
+            tally.cost = None if cost is None or tally.cost is None else tally.cost + cost
+        if request.purpose == SIMULATOR:
+            return Call(key, Reply(dumps({"message": self.placeholder(sample).answer, "done": False})))
+        raise Pending(_NOT_CALLED, "")
+
+    def placeholder(self, sample: int) -> Attempt:
+        """Stands for the answer of the latest call that was not made."""
+        text = self.last_key.ljust(4 * self.last_output, ".")
+        return Attempt(text, sample, trace=[{"role": "assistant", "content": text}])
+
+    async def invoke(
+        self, function: str, args: Arguments, timeout: float, memory: Memory | None = None
+    ) -> FunctionResult:
+        raise self._other()
+
+    async def with_retries(self, server: str, request_limits: RequestLimits, send: Callable[[Any], Awaitable[T]]) -> T:
+        raise self._other()
+
+    def _other(self) -> Pending:
+        self.other_calls += 1
+        self.last_key, self.last_output = str(self.other_calls), _ANSWER_TOKENS
+        return Pending(_NOT_CALLED, "")
+
+    def note(self, text: str) -> None:
+        pass
+
+
+def _answerer(variant_run: VariantRun, conversation: Conversation | None, counter: _Counter) -> Answerer:
+    variant = variant_run.variant
+    assert variant, "a dry run has no run of stored answers"
+
+    async def take_turn(session: Session, services: Services) -> Attempt:
+        try:
+            return await variant.reply(session, services)
+        except Pending:
+            return counter.placeholder(session.sample)
+
+    return variant_run.recorded or (partial(conversation.run, take_turn) if conversation else variant.answer)
+
+
+async def _count_pairs(
+    case: Case, attempts: list[Attempt], graders: list[NamedGrader], counter: _Counter, stored_baseline: bool
+) -> None:
+    """The first attempt is the baseline's, unless that is a stored run: then one of the same length stands for it."""
+    baseline, *candidates = [Attempt("." * len(attempts[0].answer)), *attempts] if stored_baseline else attempts
+    for pair in (PairedAttempts(case, baseline, candidate) for candidate in candidates):
+        for grader in graders:
+            if grader.grader.compares_pairs and not pair.outcome_without_judge:
+                await grader.grader.grade_pair(grader.scope, pair.pair, "", counter)
+
+
+async def estimate(
+    suite: Suite,
+    variant_runs: Sequence[VariantRun],
+    db: Database | None,
+    fresh: bool,
+    spares: int = 0,
+    stored_baseline: bool = False,
+) -> Estimate:
+    counter, selected, n = _Counter(suite, db, fresh), set(suite.selected), suite.config.samples.n + spares
+    answerers = [_answerer(item, suite.config.conversation, counter) for item in variant_runs]
+    notes: dict[str, None] = {}
+    if suite.config.conversation and suite.config.conversation.user:
+        notes["Each simulated conversation is counted up to `max_turns`. Most end sooner."] = None
+    if any(item.variant and item.variant.calls_depend_on_answer for item in variant_runs):
+        notes["Each round of tool calls adds a model call, up to `max_steps`. Those are not counted."] = None
+    for position, case in enumerate(suite.cases()):
+        judged = [grader for grader in suite.graders_for(case) if grader.judge] if position in selected else None
+        answered: dict[int, list[Attempt]] = {}
+        for answer in answerers if judged is not None else ():
+            for sample in range(1, n + 1):
+                try:
+                    attempt = await answer(case, sample, counter)
+                except Pending as pending:
+                    if pending.problem != _NOT_CALLED:
+                        continue
+                    attempt = counter.placeholder(sample)
+                    if any(getattr(item.grader, "of", "answer") not in _ESTIMATED for item in judged or ()):
+                        notes["A judge with `of` may add calls for an answer not yet given."] = None
+                    if any(grader.grader.calls_depend_on_answer for grader in judged or ()):
+                        notes["Citation support adds a call for each cited claim of an answer not yet given."] = None
+                for grader in judged or ():
+                    await grader.grade(Subject(case, attempt), counter)
+                answered.setdefault(sample, []).append(attempt)
+        for given in list(answered.values())[: suite.config.samples.n]:
+            await _count_pairs(case, given, judged or [], counter, stored_baseline)
+    if suite.config.gate.confirm and len(answerers) > 1:
+        notes["Confirming a drop may add up to 20 samples of each changed case, on both sides."] = None
+    models = [
+        ModelEstimate(
+            model=name,
+            calls=tally.calls,
+            reused=tally.reused,
+            input_tokens=tally.input_tokens,
+            output_tokens=tally.output_tokens,
+            cost_usd=tally.cost,
+        )
+        for name, tally in counter.tallies.items()
+    ]
+    attempts = len(selected) * n * len(answerers)
+    return Estimate(attempts=attempts, models=models, other_calls=counter.other_calls, notes=list(notes))

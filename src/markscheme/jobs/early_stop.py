@@ -1,0 +1,96 @@
+"""`--stop-early`: work in a shuffled order, and stop a candidate once it has clearly regressed."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from markscheme.analysis.resamples import Confirmation
+from markscheme.analysis.sequential import EarlyStop, shuffle_key
+from markscheme.analysis.verdicts import Values, case_result
+from markscheme.core.plan import Run
+from markscheme.core.values import Record
+from markscheme.execution.scheduler import Scheduler
+from markscheme.execution.variant_run import VariantRun
+from markscheme.jobs.lifecycle import end_run
+from markscheme.spec.suite import Suite
+from markscheme.store.records import read_records
+from markscheme.store.revisions import positions_of
+from markscheme.store.runs import save_confirmation
+
+# Cases between two looks. It is fixed, so that concurrency cannot change where a run stops.
+_STRIDE = 40
+Unit = list[int]  # the positions of one case, or of one group
+
+
+async def work_until_clear(scheduler: Scheduler, variant_runs: Sequence[VariantRun], baseline: Run, seed: int) -> None:
+    """Ends the runs that it stops. The baseline, if it is being run too, goes on while any candidate does."""
+    tests = {
+        variant_run.run.id: EarlyStop(variant_run.run.plan)
+        for variant_run in variant_runs
+        if variant_run.run.id != baseline.id
+    }
+    active, reached = list(variant_runs), list[int]()
+    for units in _strides(scheduler.suite, seed):
+        positions = [position for unit in units for position in unit]
+        await scheduler.work([scheduler.jobs(variant_run, positions) for variant_run in active])
+        before = _results(scheduler, baseline, positions)
+        seen, reached = len(reached), reached + positions
+        for variant_run in [variant_run for variant_run in active if variant_run.run.id in tests]:
+            confirmation = _look(
+                tests[variant_run.run.id], units, before, _results(scheduler, variant_run.run, positions), seen
+            )
+            # With nothing left to save, the run is whole and the ordinary gate is more exact.
+            if confirmation and len(reached) < len(scheduler.suite.selected):
+                save_confirmation(scheduler.db, baseline, variant_run.run, confirmation)
+                end_run(scheduler, variant_run, "stopped_early", sorted(reached))
+                active.remove(variant_run)
+        if not any(variant_run.run.id in tests for variant_run in active):
+            for variant_run in active:
+                end_run(scheduler, variant_run, "stopped_early", sorted(reached))
+            return
+
+
+def _strides(suite: Suite, seed: int) -> Iterator[list[Unit]]:
+    def key(position: int) -> str:
+        group = suite.groups.get(position)
+        return shuffle_key(f"case {suite.ids[position]}" if group is None else f"group {group}", seed)
+
+    stride: list[Unit] = []
+    for _, unit in groupby(sorted(suite.selected, key=key), key):
+        stride.append(list(unit))
+        if sum(map(len, stride)) >= _STRIDE:
+            yield stride
+            stride = []
+    if stride:
+        yield stride
+
+
+def _results(scheduler: Scheduler, run: Run, positions: list[int]) -> dict[int, tuple[str, Values]]:
+    """By position in today's suite; a stored baseline's suite may be in another order."""
+    today = {scheduler.suite.ids[position]: position for position in positions}
+    records = read_records(scheduler.db, run, positions_of(scheduler.db, run.suite, today).values(), brief=True)
+    accepted = scheduler.suite.config.gate.accept
+    return {
+        today[record.case.id]: (record.revision, {} if record.case.id in accepted else _fair_values(record, run))
+        for record in records
+    }
+
+
+def _fair_values(record: Record, run: Run) -> Values:
+    """A failed check decides a case whose judge is down, but a passed one does not: counting those would skew."""
+    result = case_result(record, run.plan)
+    return result.values | {"pass_rate": None, "pass^k": None} if result.problems else result.values
+
+
+def _look(
+    test: EarlyStop,
+    units: list[Unit],
+    before: dict[int, tuple[str, Values]],
+    after: dict[int, tuple[str, Values]],
+    seen: int,
+) -> Confirmation | None:
+    for unit in units:
+        seen += len(unit)
+        pairs = [(before[at][1], after[at][1]) for at in unit if at in before and before[at][0] == after[at][0]]
+        if metric := test.add(pairs):
+            return Confirmation(stopped_on=metric, stopped_after=seen)
+    return None

@@ -1,0 +1,167 @@
+"""Copies a run's answers into a new run of today's suite, with each judgment that still stands."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from markscheme.analysis.comparable import grading_differences
+from markscheme.core.errors import MarkschemeError
+from markscheme.core.plan import Plan, Run, Samples
+from markscheme.core.reasoning import reasoning_spans
+from markscheme.core.text import counted, listed
+from markscheme.core.values import Case, Judgment, Record
+from markscheme.execution.redaction import needs_the_key
+from markscheme.execution.scheduler import Scheduler
+from markscheme.execution.variant_run import VariantRun
+from markscheme.graders import Subject
+from markscheme.jobs.lifecycle import draft_run, end_run, ending
+from markscheme.store import records, runs
+from markscheme.store.derived import load_summary
+from markscheme.store.reviews import count_reviews
+from markscheme.store.revisions import cases_at, pages
+from markscheme.store.suite_edits import suite_edits
+from markscheme.variants import fields_read
+
+_PAGE = 200
+
+
+@dataclass
+class _Match:
+    positions: dict[int, int] = field(default_factory=dict)  # the old position, by today's
+    changed: list[str] = field(default_factory=list)
+    removed: list[str] = field(default_factory=list)
+
+
+def copy_for_rejudging(scheduler: Scheduler, old: Run) -> VariantRun:
+    match = _match(scheduler, old)
+    if not match.positions:
+        raise MarkschemeError(f"None of today's cases has an answer in the run {old.id}. Use `markscheme run`.")
+    copy = _copy(scheduler, old, match, _draft(scheduler, old, match, scheduler.engine.options.fresh))
+    for ids, why in ((match.changed, "whose input has changed"), (match.removed, "no longer in the suite")):
+        if ids:
+            scheduler.context(copy).note(f"Left out: {counted(len(ids), 'case')} {why} ({listed(ids)}).")
+    return copy
+
+
+def regraded_baseline(scheduler: Scheduler, baseline: Run, candidate: Run) -> VariantRun | None:
+    """A copy of a stored baseline under today's graders, if it was graded differently. It may still need grading."""
+    db, changes = scheduler.db, list(grading_differences(baseline.plan, candidate.plan))
+    if baseline.plan.checks != candidate.plan.checks:
+        changes.append("markscheme's own checks have changed")
+    if edited := suite_edits(db, baseline, candidate).graded:
+        changes.append(f"what the graders read of {counted(len(edited), 'case')} has changed")
+    if not changes or not (match := _match(scheduler, baseline)).positions:
+        return None
+    draft = _draft(scheduler, baseline, match, fresh=False)
+    # Dated with its source, so that it is never taken for the variant's latest run in place of a newer one.
+    created_at = (datetime.fromisoformat(baseline.created_at) + timedelta(microseconds=1)).isoformat(
+        "T", "microseconds"
+    )
+    draft = draft.model_copy(
+        update={"created_at": created_at, "plan": draft.plan.model_copy(update={"regraded": True})}
+    )
+    for run in runs.copies_of(db, baseline):
+        if (run.suite, run.plan) == (draft.suite, draft.plan) and _is_current(scheduler, run, baseline):
+            return VariantRun(run)
+    copy = _copy(scheduler, baseline, match, draft)
+    scheduler.context(copy).note(f"The baseline's stored answers were graded again, as {listed(changes, 3)}.")
+    return copy
+
+
+def _is_current(scheduler: Scheduler, copy: Run, source: Run) -> bool:
+    db = scheduler.db
+    if copy.status != "finished" or count_reviews(db, source) > count_reviews(db, copy):
+        return False
+    return not load_summary(db, copy).problems.keys() & {"server_unavailable", "unreadable_reply", "check_failed"}
+
+
+async def finish_regrading(scheduler: Scheduler, baseline: VariantRun) -> None:
+    if baseline.run.status == "running":
+        with ending(scheduler, [baseline]):
+            await grade_copy(scheduler, baseline, "Grading the baseline again")
+
+
+async def grade_copy(scheduler: Scheduler, copy: VariantRun, stage: str, finished: bool = True) -> None:
+    """`finished` says that its source was."""
+    plan = copy.run.plan
+    scheduler.begin(stage, copy.run.total * (plan.samples.n + plan.spares))
+    await scheduler.work([scheduler.jobs(copy, None), *([scheduler.jobs(copy, None, plan.spares)] * bool(plan.spares))])
+    end_run(scheduler, copy, "finished" if finished else "stopped")
+
+
+def _draft(scheduler: Scheduler, old: Run, match: _Match, fresh: bool) -> Run:
+    plan = scheduler.suite.plan(old.plan.variant, old.plan.system, fresh)
+    plan = plan.model_copy(update={"spares": old.plan.spares, "conversation": old.plan.conversation})
+    if plan.samples.n != old.plan.samples.n:
+        plan = plan.model_copy(update={"samples": Samples(n=old.plan.samples.n, k=old.plan.samples.k)})
+    run = draft_run(scheduler.suite, old.variant, plan, len(match.positions))
+    return run.model_copy(update={"rejudged_from": old.id})
+
+
+def _copy(scheduler: Scheduler, old: Run, match: _Match, run: Run) -> VariantRun:
+    db, plan = scheduler.db, run.plan
+    with db.begin() as connection:
+        runs.insert_run(connection, run, sorted(match.positions))
+    scheduler.engine.progress.runs.append(run.id)
+    for page in pages(sorted(match.positions), _PAGE):
+        today, attempts, judgments = cases_at(db, run.suite, page), [], []
+        stored = records.with_spares(db, old, [match.positions[at] for at in page])
+        for position, record in zip(page, stored, strict=True):
+            case = today[position][1]
+            asked = {name for grader in scheduler.suite.graders_for(case) for name in grader.measures}
+            standing = set() if plan.fresh else set(_unchanged(scheduler, old.plan, plan, record, case))
+            for graded in record.attempts:
+                attempts.append(records.attempt_row(run.id, position, graded.attempt))
+                earlier = graded.counting(people=False).values()
+                kept = [item for item in earlier if _stands(item, standing) and not needs_the_key(item)]
+                if old.plan.checks != plan.checks and reasoning_spans(graded.attempt.answer):
+                    kept = []  # its judges may have been shown the reasoning as part of the answer
+                kept += [item for item in earlier if needs_the_key(item) and item.grader in asked]
+                kept += scheduler.reviews.of(Subject(case, graded.attempt), kept)
+                judgments += [records.judgment_row(run.id, position, graded.attempt.sample, item) for item in kept]
+        with db.begin() as connection:
+            records.write(db, connection, attempts, judgments)
+    return VariantRun(run)
+
+
+def _match(scheduler: Scheduler, old: Run) -> _Match:
+    """An answer stands only for the question that it was given to."""
+    db, suite, match = scheduler.db, scheduler.suite, _Match()
+    place = {id: position for position, id in enumerate(suite.ids)}
+    asked = fields_read(old.plan)
+    for page in pages(runs.positions_in(db, old)):
+        before = {at: case for at, (_, case) in sorted(cases_at(db, old.suite, page).items())}
+        match.removed += [case.id for case in before.values() if case.id not in place]
+        shared = {at: place[case.id] for at, case in before.items() if case.id in place}
+        today = cases_at(db, suite.revision, list(shared.values())) if shared else {}
+        for at, position in shared.items():
+            was, now = before[at].variables(), today[position][1].variables()
+            if all(was.get(name) == now.get(name) for name in asked or {*was, *now} - {"tags", "group"}):
+                match.positions[position] = at
+            else:
+                match.changed.append(before[at].id)
+    return match
+
+
+def _unchanged(scheduler: Scheduler, old: Plan, new: Plan, record: Record, case: Case) -> Iterator[str]:
+    """The judgments of this case that today's judges would be asked for in the very same way."""
+    if record.case.variables() != case.variables():
+        return
+    for grader in scheduler.suite.graders_for(case):
+        name = grader.scope.name
+        if name in new.graders:
+            same = old.graders.get(name) == new.graders[name] and old.judges.get(name) == new.judges.get(name)
+        else:
+            same = record.case.graders.get(name) == case.graders[name] and _own_judges(old) == _own_judges(new)
+        if same:
+            yield from grader.measures
+
+
+def _own_judges(plan: Plan) -> Mapping[str, object]:
+    return {name: judge for name, judge in plan.judges.items() if name not in plan.graders}
+
+
+def _stands(judgment: Judgment, standing: set[str]) -> bool:
+    """Checks cost nothing, so they are always worked out again. A red line stands only if a majority found it."""
+    unconfirmed = judgment.red_line and "opinions" not in judgment.detail
+    return judgment.grader in standing and judgment.source == "model" and judgment.problem is None and not unconfirmed

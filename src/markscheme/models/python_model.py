@@ -1,0 +1,55 @@
+"""`python:module:function`: a model that is the user's own function. It returns text or an assistant's message."""
+
+import contextlib
+import copy
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from markscheme.core import limits
+from markscheme.core.errors import Pending
+from markscheme.core.messages import Message
+from markscheme.core.traces import plain_json
+from markscheme.models.model import Model
+from markscheme.models.provider import Provider
+from markscheme.models.types import Reply, Request
+from markscheme.usercode import FunctionRunner, source_of
+
+
+class PythonModel(Provider):
+    in_process = True
+    name_form = "module:function"
+
+    @classmethod
+    def version(cls, model: Model, root: Path) -> str:
+        return source_of(root, model.name, whole_module=True)
+
+    def __init__(self, model: Model, functions: FunctionRunner) -> None:
+        super().__init__(model, functions)
+        self._model = model
+        self._functions = functions
+
+    def body(self, request: Request) -> dict[str, Any]:
+        return {"model": self._model.name, "messages": [item.to_json() for item in request.messages]}
+
+    async def send(self, body: dict[str, Any]) -> Reply:
+        messages = copy.deepcopy(body["messages"])
+        returned = await self._functions.call(self._model.name, (messages,), self._model.timeout)
+        if returned.error:
+            detail = {"traceback": returned.traceback} if returned.traceback else None
+            raise Pending("function_failed", returned.error, detail)
+        text, calls = self._turn(returned.value, len(messages))
+        if len(text) > limits.REPLY_BYTES:
+            raise Pending("reply_too_large", f"The reply is over the limit of {limits.REPLY_BYTES:,} characters.")
+        return Reply(text, tool_calls=calls or None, latency_ms=returned.latency_ms)
+
+    def _turn(self, value: Any, position: int) -> tuple[str, list[dict[str, Any]]]:
+        if isinstance(value, str):
+            return value, []
+        if isinstance(value, dict) and value.keys() & {"content", "tool_calls"}:
+            with contextlib.suppress(ValueError, TypeError):
+                message = Message.from_json(plain_json(value) | {"role": "assistant"})
+                calls = enumerate(message.tool_calls, position)
+                return message.text, [replace(call, id=call.id or f"call_{n}").to_json() for n, call in calls]
+        wrong_type = f"`{self._model.name}` returned {type(value).__name__}, not text or an assistant's message"
+        raise Pending("function_failed", wrong_type)

@@ -1,0 +1,100 @@
+"""Adds one case to the end of the eval's JSONL file, and leaves every other byte as it is."""
+
+import codecs
+import itertools
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from markscheme.core import limits
+from markscheme.core.errors import MarkschemeError
+from markscheme.core.jsontext import loads
+from markscheme.core.settings import DataFile, Invalid
+from markscheme.core.values import Case
+from markscheme.spec.cases import CaseReader
+from markscheme.spec.columns import column_names, renamed
+from markscheme.spec.config import Config
+from markscheme.spec.files import codec_name, shown_path
+from markscheme.spec.row import CASES, Row
+from markscheme.spec.rows import JSONL
+from markscheme.spec.suite import check_own_fields, check_variants
+
+_NEW = "The new case"
+_LISTS = ("tags", "graders", "must", "must_not", "states")
+
+
+def append_case(config: Config, data: dict[str, Any]) -> tuple[Case, Path]:
+    """Checks the case as a run would. Nothing is written unless it passes."""
+    source = _jsonl_source(config)
+    path, names, reader = config.root / source.file, column_names(source, CASES), CaseReader(config)
+    places = {case.id: row.where for case, row in reader.cases()} if path.exists() else {}
+
+    given = {key: value for key, value in renamed(data, names).items() if value is not None}
+    given = {key: value for key, value in given.items() if value or key not in _LISTS}
+    unused = next(name for n in itertools.count(len(places) + 1) if (name := f"case-{n}") not in places)
+    written = {names.get(key, key): value for key, value in ({"id": unused} | given).items()}
+    try:
+        line = _line(written, codec_name(source.encoding))
+        row = Row(renamed(loads(line), names), _NEW)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise MarkschemeError(f"{_NEW} cannot be written as JSON: {error}.") from None
+    if len(line) > limits.LINE_CHARS:
+        raise MarkschemeError(f"{_NEW} is over the limit of {limits.LINE_CHARS:,} characters.")
+    try:
+        case = reader.case(row.data)
+    except Invalid as invalid:
+        raise row.error(invalid) from None
+    if case.id in places:
+        raise MarkschemeError(f"The id `{case.id}` is already used at {places[case.id]}. Choose another.")
+    check_own_fields(reader, case, row)
+    check_variants(config, config.variants, case, row)
+
+    try:
+        _append(path, line, codec_name(source.encoding))
+    except OSError as error:
+        raise MarkschemeError(f"{shown_path(path)} cannot be written: {error.strerror or error}.") from None
+    return case, path
+
+
+def _jsonl_source(config: Config) -> DataFile:
+    if isinstance(config.cases, DataFile) and Path(config.cases.file).suffix.lower() in JSONL:
+        return config.cases
+    place = config.cases.file if isinstance(config.cases, DataFile) else "the eval file itself"
+    raise MarkschemeError(
+        f"{config.document.where(('cases',))}: a case can be added only to a .jsonl file, and these cases are in "
+        f"{place}. Add it there in your editor, or move the cases to a .jsonl file."
+    )
+
+
+def _line(data: dict[str, Any], codec: str) -> str:
+    line = json.dumps(data, ensure_ascii=False, allow_nan=False)
+    try:
+        line.encode(codec)
+    except UnicodeError:
+        return json.dumps(data)  # JSON's escapes hold what the file's encoding cannot
+    return line
+
+
+def _append(path: Path, line: str, codec: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a+b") as file:
+        size = file.seek(0, os.SEEK_END)
+        file.seek(0)
+        start = file.read(4)
+        file.seek(max(0, size - 8))
+        end = file.read()
+        if codec == "utf-8-sig":
+            codec = "utf-8"
+        elif size and codec in ("utf-16", "utf-32"):  # the file's mark gives its byte order, and is not written twice
+            codec += "-le" if start.startswith(codecs.BOM_UTF16_LE) else "-be"
+        newline = _newline(path, codec) if size else "\n"
+        only_mark = size <= 4 and not start.decode(codec).lstrip("\ufeff")
+        ended = only_mark or end.endswith(("\n".encode(codec), "\r".encode(codec)))
+        file.write((("" if ended else newline) + line + newline).encode(codec))
+
+
+def _newline(path: Path, codec: str) -> str:
+    with path.open(encoding=codec, newline="") as file:
+        first = file.readline()
+    return first[len(first.rstrip("\r\n")) :] or "\n"

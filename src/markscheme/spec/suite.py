@@ -1,0 +1,176 @@
+"""A whole suite, read once and checked before anything is called. Only its index stays in memory."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from markscheme.core.errors import MarkschemeError, not_found, suggest
+from markscheme.core.jsontext import digest
+from markscheme.core.plan import Plan, System
+from markscheme.core.settings import Invalid
+from markscheme.core.values import Case
+from markscheme.graders import NamedGrader
+from markscheme.graders.checks import CHECKS_VERSION
+from markscheme.models.model import Model
+from markscheme.spec.cases import CaseReader
+from markscheme.spec.config import Config
+from markscheme.spec.row import Row
+from markscheme.variants import Variant
+
+
+@dataclass
+class Suite:
+    config: Config
+    reader: CaseReader
+    ids: list[str] = field(default_factory=list)
+    groups: dict[int, str] = field(default_factory=dict)  # by position
+    selected: list[int] = field(default_factory=list)  # the positions that --tag and --limit leave
+    judges: dict[str, dict[str, Any]] = field(default_factory=dict)
+    judge_models: list[Model] = field(default_factory=list)
+    code: dict[str, str] = field(default_factory=dict)
+    red_lines: set[str] = field(default_factory=set)
+    cases_digest: str = ""
+
+    @property
+    def body(self) -> dict[str, Any]:
+        graders = {name: grader.revision for name, grader in self.config.graders.items()}
+        return {"task": self.config.task, "graders": graders, "cases": self.cases_digest}
+
+    @property
+    def revision(self) -> str:
+        return digest(self.body)
+
+    def cases(self) -> Iterator[Case]:
+        """Reads the file again, and makes sure that it is still the one that was checked."""
+        hasher = hashlib.sha256()
+        for case, _ in self.reader.cases():
+            hasher.update(case.revision.encode())
+            yield case
+        if hasher.hexdigest() != self.cases_digest:
+            raise MarkschemeError("The cases changed while they were being read. Run again.")
+
+    def graders_for(self, case: Case) -> list[NamedGrader]:
+        return [*self.config.graders.values(), *self.reader.own_graders(case)]
+
+    def plan(self, variant: dict[str, Any], system: System | None, fresh: bool = False) -> Plan:
+        config = self.config
+        return Plan(
+            variant=variant,
+            conversation=config.conversation.record(config.root) if config.conversation else None,
+            system=system,
+            graders=self.body["graders"],
+            judges=self.judges,
+            measures=config.measures,
+            aggregates={name: spec for item in config.graders.values() for name, spec in item.aggregates.items()},
+            samples=config.samples,
+            gate=config.gate,
+            fresh=fresh,
+            code=self.code,
+            checks=CHECKS_VERSION,
+            red_lines=sorted(self.red_lines),
+            preferences=[name for name, item in config.graders.items() if item.grader.compares_pairs],
+        )
+
+    def system(self, variant: Variant, root: Path) -> System:
+        """In a conversation, a variant is also shown the fields that the user's messages are made from."""
+        system, conversation = variant.describe(root), self.config.conversation
+        if not conversation or system.reads is None:
+            return system
+        return system.model_copy(update={"reads": sorted({*system.reads, *conversation.fields_read()})})
+
+
+def load_suite(
+    config: Config, variants: Mapping[str, Variant] | None = None, tags: Sequence[str] = (), limit: int | None = None
+) -> Suite:
+    """`variants` are checked to be able to take every selected case."""
+    suite = Suite(config, CaseReader(config))
+    for name, grader in config.graders.items():
+        suite.red_lines.update(grader.measures if grader.grader.is_red_line else ())
+        if grader.judge:
+            suite.judge_models.append(grader.judge)
+            suite.judges[name] = _judge_record(suite, grader.judge, grader.grader.prompt_hash(grader.scope))
+    hasher = hashlib.sha256()
+    places: dict[str, str] = {}
+    fields: set[str] = set()
+    all_tags: set[str] = set()
+    for position, (case, row) in enumerate(suite.reader.cases()):
+        if case.id in places:
+            raise MarkschemeError(f"{row.where}: duplicate id `{case.id}`; it was first used at {places[case.id]}.")
+        places[case.id] = row.where
+        hasher.update(case.revision.encode())
+        fields.update(case.fields)
+        all_tags.update(case.tags)
+        if case.group is not None:
+            suite.groups[position] = case.group
+        check_own_fields(suite.reader, case, row)
+        _note_own_graders(suite, case)
+        if (not tags or any(tag in case.tags for tag in tags)) and len(suite.selected) != limit:
+            suite.selected.append(position)
+            check_variants(config, variants or {}, case, row)
+    suite.ids, suite.cases_digest = list(places), hasher.hexdigest()
+
+    if not places:
+        raise config.document.error(Invalid(("cases",), "there are no cases."))
+    for tag in set(tags) - all_tags:
+        raise not_found("tag", tag, sorted(all_tags))
+    for tag in config.gate.tag_rules.keys() - all_tags:
+        problem = f"no case has the tag `{tag}`. {suggest(tag, sorted(all_tags))}"
+        raise config.document.error(Invalid(("gate", "tags", tag), problem))
+    for name, grader in config.graders.items():
+        try:
+            grader.grader.check_fields(fields)
+        except Invalid as invalid:
+            raise config.document.error(invalid.under("graders", name)) from None
+    try:
+        if config.conversation:
+            config.conversation.check_fields(fields)
+    except Invalid as invalid:
+        raise config.document.error(invalid.under("conversation")) from None
+    return suite
+
+
+def check_own_fields(reader: CaseReader, case: Case, row: Row) -> None:
+    for grader in reader.own_graders(case):
+        try:
+            if grader.grader.compares_pairs:
+                raise Invalid((), "it compares two variants over the suite. Move it to the eval's `graders`.")
+            grader.grader.check_fields(case.fields)
+        except Invalid as invalid:
+            raise row.error(invalid.under("graders", grader.scope.name)) from None
+
+
+def _judge_record(suite: Suite, judge: Model, prompt: str | None) -> dict[str, Any]:
+    return judge.recorded(suite.config.root) | {"prompt": prompt}
+
+
+def _note_own_graders(suite: Suite, case: Case) -> None:
+    for grader in suite.reader.own_graders(case):
+        suite.red_lines.update(grader.measures if grader.grader.is_red_line else ())
+        # A case's revision covers its graders' words, but not the judge, task or code that they lean on.
+        name = f"the cases' own {type(grader.grader).__name__.lower()} graders"
+        if grader.judge is suite.config.judge and grader.judge and name not in suite.judges:
+            suite.judges[name] = _judge_record(suite, grader.judge, grader.grader.shared_prompt_hash(grader.scope))
+        for check in (grader.definition, grader.definition.get("by")):
+            if isinstance(check, dict) and "code" in check:
+                suite.code[check["value"]] = check["code"]
+        if grader.judge and grader.judge not in suite.judge_models:
+            suite.judge_models.append(grader.judge)
+
+
+def check_variants(config: Config, variants: Mapping[str, Variant], case: Case, row: Row) -> None:
+    for name, variant in variants.items():
+        try:
+            if not config.conversation or variant.answers_file:
+                variant.check_case(case)
+            elif variant.can_converse:
+                variant.check_turn(config.conversation.first_turn(case))
+            else:
+                raise ValueError("its kind cannot take part in a conversation")
+        except ValueError as error:
+            known = ", ".join(case.variables())
+            raise MarkschemeError(
+                f"{row.where}: the variant `{name}` cannot be filled in for the case `{case.id}`: {error}. "
+                f"The case has: {known}."
+            ) from None
