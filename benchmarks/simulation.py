@@ -5,14 +5,15 @@ from functools import cache
 
 import numpy as np
 
-from markscheme.analysis.compare import comparison
-from markscheme.analysis.confirm import USUAL_RESAMPLES
-from markscheme.analysis.gate import RunComparer
-from markscheme.analysis.resamples import BaselineSource, Confirmation
-from markscheme.analysis.results import Verdict
-from markscheme.analysis.score_table import FAIL, PASS, Column, Floats, ScoredRun, ScoreTable
-from markscheme.analysis.sequential import EarlyStop
 from markscheme.core.plan import Gate, MetricSpec, Plan, Run, Samples
+from markscheme.core.resamples import BaselineSource, Confirmation
+from markscheme.core.results import Verdict
+from markscheme.gate.compare import comparison
+from markscheme.gate.confirm import USUAL_RESAMPLES
+from markscheme.gate.early_stop import EarlyStop
+from markscheme.gate.gate import RunComparer
+from markscheme.gate.score_table import FAIL, PASS, Column, ScoredRun, ScoreTable
+from markscheme.stats import Floats
 
 Random = np.random.Generator
 Systems = tuple[Floats, Floats]  # each case's chance of passing a check, under the baseline and the candidate

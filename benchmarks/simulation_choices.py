@@ -5,16 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from benchmarks import simulation as sim
-from markscheme.analysis.bisection import Step, find_causes
-from markscheme.analysis.compare import comparison
-from markscheme.analysis.gate import RunComparer
-from markscheme.analysis.pairing import Pairing
-from markscheme.analysis.preferences import JudgedPair, PreferenceTally
-from markscheme.analysis.ranking import RankedRun, rank_runs
-from markscheme.analysis.results import Verdict
-from markscheme.analysis.score_table import Column, Floats
 from markscheme.core.pairs import PairedAttempts, PairJudgment
+from markscheme.core.results import Verdict
 from markscheme.core.values import Attempt, Case
+from markscheme.explain.bisection import Step, find_causes
+from markscheme.explain.ranking import RankedRun, rank_runs
+from markscheme.gate.compare import comparison
+from markscheme.gate.gate import RunComparer
+from markscheme.gate.pairing import Pairing
+from markscheme.gate.preferences import JudgedPair, PreferenceTally
+from markscheme.gate.score_table import Column
+from markscheme.stats import Floats
 
 _ATTEMPTS = PairedAttempts(Case("", ""), Attempt("old"), Attempt("young"))
 

@@ -6,11 +6,11 @@ import numpy as np
 from scipy import stats
 
 from benchmarks.simulation import Random
-from markscheme.analysis.intervals import Interval, difference_interval, mean_interval
-from markscheme.analysis.pairing import Paired
 from markscheme.analysis.ppi import corrected_mean
-from markscheme.analysis.score_table import Floats, Ints
 from markscheme.core.plan import MetricSpec
+from markscheme.gate.pairing import Paired
+from markscheme.stats import Floats, Ints
+from markscheme.stats.intervals import Interval, difference_interval, mean_interval
 
 RATE, STARS = MetricSpec(), MetricSpec(low=1, high=5)
 Draw = Callable[[Random, Floats], Floats]  # from each case's chance to its value, whose mean is that chance

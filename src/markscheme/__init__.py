@@ -8,9 +8,6 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from markscheme.analysis.blame import Blame
-    from markscheme.analysis.ranking import Ranking
-    from markscheme.analysis.results import Comparison, Estimate, Result, RunResult
     from markscheme.api.comparisons.baselines import baseline, unpin
     from markscheme.api.comparisons.blame import blame, blame_async, blame_dry_run
     from markscheme.api.comparisons.prune import prune
@@ -31,7 +28,10 @@ if TYPE_CHECKING:
     from markscheme.api.judges.review import review, review_file, review_queue
     from markscheme.api.project import Project
     from markscheme.core.errors import MarkschemeError, NotComparable, NotFound
+    from markscheme.core.results import Comparison, Estimate, Result, RunResult
     from markscheme.core.values import Attempt, Case
+    from markscheme.explain.blame import Blame
+    from markscheme.explain.ranking import Ranking
     from markscheme.spec.python_eval import Eval
 
 __version__ = "0.2.0"
@@ -86,7 +86,7 @@ __all__ = [
 ]  # fmt: skip
 
 _HOMES = {
-    "analysis.results": "Comparison Estimate Result RunResult",
+    "core.results": "Comparison Estimate Result RunResult",
     "api.evals.authoring": "add init lint",
     "api.comparisons.baselines": "baseline unpin",
     "api.judges.align": "align align_async",
@@ -97,10 +97,10 @@ _HOMES = {
     "api.evals.import_logs": "import_logs",
     "api.evals.import_promptfoo": "import_promptfoo",
     "api.judges.judge_prompt": "judge_prompt",
-    "analysis.blame": "Blame",
+    "explain.blame": "Blame",
     "api.comparisons.blame": "blame blame_async blame_dry_run",
     "api.project": "Project",
-    "analysis.ranking": "Ranking",
+    "explain.ranking": "Ranking",
     "api.comparisons.prune": "prune",
     "api.comparisons.rank": "rank",
     "api.comparisons.rejudge": "rejudge rejudge_async",
@@ -110,7 +110,7 @@ _HOMES = {
     "api.comparisons.run": "dry_run run run_async",
     "core.errors": "MarkschemeError NotComparable NotFound",
     "core.values": "Attempt Case",
-    "suite.python_eval": "Eval",
+    "spec.python_eval": "Eval",
 }
 
 if not TYPE_CHECKING:  # or a type checker would let any misspelt name pass

@@ -3,9 +3,9 @@
 import io
 from typing import Any
 
-from markscheme.analysis.results import Result
 from markscheme.api.comparisons.run import run
 from markscheme.api.project import ProjectLike
+from markscheme.core.results import Result
 from markscheme.reports.terminal import Screen, show_result
 
 __all__ = ["assert_no_regression"]

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from markscheme.analysis.text_edits import pieces, sentences
-from markscheme.analysis.variant_edits import VariantEdits
+from markscheme.explain.text_edits import pieces, sentences
+from markscheme.explain.variant_edits import VariantEdits
 
 
 def described(old, new):

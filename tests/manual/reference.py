@@ -9,9 +9,8 @@ import typer.main
 
 import markscheme
 from markscheme import graders, variants
-from markscheme.analysis import results
 from markscheme.cli import app
-from markscheme.core import limits, plan
+from markscheme.core import limits, plan, results
 from markscheme.graders.checks.base import Check, ComparisonCheck
 from markscheme.graders.kinds import checks
 from markscheme.graders.rubric import Score

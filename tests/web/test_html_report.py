@@ -4,7 +4,7 @@ import re
 from web_kit import capitals
 
 import markscheme
-from markscheme.analysis.results import Metric
+from markscheme.core.results import Metric
 from markscheme.reports.html.differences import differences
 from markscheme.reports.html.plots import Axis
 

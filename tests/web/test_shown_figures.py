@@ -7,7 +7,7 @@ from model_server import completion, score
 from web_kit import words
 
 import markscheme
-from markscheme.analysis.results import FieldResult
+from markscheme.core.results import FieldResult
 from markscheme.reports import html
 from markscheme.web.views.project_view import ProjectView
 

@@ -7,14 +7,14 @@ import numpy as np
 from pydantic import Field
 
 from markscheme.analysis.calibration import Labelled, agreement
-from markscheme.analysis.figures import p_value
-from markscheme.analysis.intervals import difference_interval
-from markscheme.analysis.results import Statistic, Value
-from markscheme.analysis.significance import paired_p
+from markscheme.core.figures import p_value
 from markscheme.core.jsontext import digest
 from markscheme.core.plan import MetricSpec
+from markscheme.core.results import Statistic, Value
 from markscheme.core.text import counted
 from markscheme.core.values import Case
+from markscheme.stats.intervals import difference_interval
+from markscheme.stats.significance import paired_p
 
 FEWEST_CASES = 50
 # With less, 300 labels would show a gain in accuracy from 0.8 to 0.9 less than four times in five.

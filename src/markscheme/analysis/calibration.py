@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from pydantic import Field
 
-from markscheme.analysis.figures import percent
-from markscheme.analysis.intervals import Z, mean_interval, wilson
-from markscheme.analysis.results import Statistic, Value, Verdict
-from markscheme.analysis.score_table import Floats
+from markscheme.core.figures import percent
 from markscheme.core.plan import MetricSpec
+from markscheme.core.results import Statistic, Value, Verdict
 from markscheme.core.text import counted
+from markscheme.stats import Floats
+from markscheme.stats.intervals import Z, mean_interval, wilson
 
 _DRAWS = 4000
 NO_JUDGE = "no judge"  # in place of a model, for a grader that people alone decide

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from markscheme.analysis.intervals import mean_interval
-from markscheme.analysis.results import Statistic
-from markscheme.analysis.score_table import Floats
 from markscheme.core.plan import MetricSpec
+from markscheme.core.results import Statistic
+from markscheme.stats import Floats
+from markscheme.stats.intervals import mean_interval
 
 FEWEST_LABELS = 10
 

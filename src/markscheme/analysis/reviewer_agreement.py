@@ -5,8 +5,8 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from markscheme.analysis.results import Statistic
-from markscheme.analysis.score_table import Floats
+from markscheme.core.results import Statistic
+from markscheme.stats import Floats
 
 _DRAWS = 1000
 LabelsOfAnswer = tuple[str, Sequence[Hashable]]  # a case's id, and each reviewer's label of one answer to it

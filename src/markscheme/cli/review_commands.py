@@ -157,7 +157,7 @@ def calibrate(
     db: Db = None,
 ) -> None:
     """Measure judges against people's labels: the eval's labels file, the runs' reviews, or a file."""
-    from markscheme.analysis.results import EXIT_CODES
+    from markscheme.core.results import EXIT_CODES
     from markscheme.reports.listings import show_agreements
     from markscheme.reports.progress import watching
 
@@ -191,7 +191,7 @@ def align(
     db: Db = None,
 ) -> None:
     """Propose a clearer rule from people's labels, and measure it on labels that it did not see."""
-    from markscheme.analysis.results import EXIT_CODES
+    from markscheme.core.results import EXIT_CODES
     from markscheme.reports.listings import show_alignment
     from markscheme.reports.progress import watching
 

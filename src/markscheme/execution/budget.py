@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import Iterable
 
-from markscheme.analysis.figures import dollars
 from markscheme.core.errors import MarkschemeError, Stop
+from markscheme.core.figures import dollars
 from markscheme.models import prices
 from markscheme.models.model import Model
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
-from markscheme.analysis.results import Estimate, ModelEstimate
 from markscheme.core.errors import Pending
 from markscheme.core.jsontext import dumps
 from markscheme.core.pairs import PairedAttempts
+from markscheme.core.results import Estimate, ModelEstimate
 from markscheme.core.values import Attempt, Case
 from markscheme.execution.engine import Endpoints, Usable
 from markscheme.execution.variant_run import Answerer, VariantRun

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator, Mapping
 
-from markscheme.analysis.bisection import Draw, Finding, History, Samples, Version, find_causes
-from markscheme.analysis.blame import Signal
 from markscheme.core.jsontext import digest
 from markscheme.core.text import counted
 from markscheme.core.values import Record
 from markscheme.execution.scheduler import Job, Scheduler
 from markscheme.execution.variant_run import VariantRun
+from markscheme.explain.bisection import Draw, Finding, History, Samples, Version, find_causes
+from markscheme.explain.blame import Signal
 from markscheme.jobs.lifecycle import end_run
 from markscheme.store import runs
 from markscheme.store.records import records_of

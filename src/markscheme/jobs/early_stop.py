@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from markscheme.analysis.resamples import Confirmation
-from markscheme.analysis.sequential import EarlyStop, shuffle_key
-from markscheme.analysis.verdicts import Values, case_result
 from markscheme.core.plan import Run
+from markscheme.core.resamples import Confirmation
 from markscheme.core.values import Record
 from markscheme.execution.scheduler import Scheduler
 from markscheme.execution.variant_run import VariantRun
+from markscheme.gate.early_stop import EarlyStop, shuffle_key
+from markscheme.gate.outcomes import Values, case_result
 from markscheme.jobs.lifecycle import end_run
 from markscheme.spec.suite import Suite
 from markscheme.store.records import read_records

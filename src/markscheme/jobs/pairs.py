@@ -4,16 +4,17 @@ import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
 
-from markscheme.analysis.preferences import JudgedPair
 from markscheme.core.pairs import PairJudgment
 from markscheme.core.plan import Run
 from markscheme.execution.scheduler import Scheduler
 from markscheme.execution.variant_run import VariantRun
+from markscheme.gate.preferences import JudgedPair
 from markscheme.graders import NamedGrader
+from markscheme.jobs.judged_pairs import judged_pairs
+from markscheme.jobs.results import load_comparer
 from markscheme.spec.labels import labels_path, read_label_rows
 from markscheme.store.database import Database
-from markscheme.store.derived import load_comparer
-from markscheme.store.pairs import judged_pairs, peoples_pair_judgments, save_pair_judgments
+from markscheme.store.pairs import peoples_pair_judgments, save_pair_judgments
 
 _SAVE_EVERY = 200
 

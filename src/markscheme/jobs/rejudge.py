@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from markscheme.analysis.comparable import grading_differences
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.plan import Plan, Run, Samples
 from markscheme.core.reasoning import reasoning_spans
@@ -13,13 +12,14 @@ from markscheme.core.values import Case, Judgment, Record
 from markscheme.execution.redaction import needs_the_key
 from markscheme.execution.scheduler import Scheduler
 from markscheme.execution.variant_run import VariantRun
+from markscheme.gate.comparable import grading_differences
 from markscheme.graders import Subject
 from markscheme.jobs.lifecycle import draft_run, end_run, ending
+from markscheme.jobs.results import load_summary
+from markscheme.jobs.suite_edits import suite_edits
 from markscheme.store import records, runs
-from markscheme.store.derived import load_summary
 from markscheme.store.reviews import count_reviews
 from markscheme.store.revisions import cases_at, pages
-from markscheme.store.suite_edits import suite_edits
 from markscheme.variants import fields_read
 
 _PAGE = 200

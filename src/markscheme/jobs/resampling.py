@@ -3,18 +3,18 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from markscheme.analysis.confirm import USUAL_RESAMPLES
-from markscheme.analysis.gate import RunComparer
-from markscheme.analysis.resamples import BaselineSource, Confirmation, Sides
-from markscheme.analysis.verdicts import attempt_values
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.plan import Run
+from markscheme.core.resamples import BaselineSource, Confirmation, Sides
 from markscheme.core.text import counted
 from markscheme.core.values import Graded, Record
 from markscheme.execution.scheduler import Job, Scheduler
 from markscheme.execution.variant_run import VariantRun
+from markscheme.gate.confirm import USUAL_RESAMPLES
+from markscheme.gate.gate import RunComparer
+from markscheme.gate.outcomes import attempt_values
+from markscheme.jobs.results import load_comparer
 from markscheme.models.model import Model
-from markscheme.store.derived import load_comparer
 from markscheme.store.records import records_of
 from markscheme.store.runs import save_confirmation
 from markscheme.variants import Variant, read_variant

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from markscheme.analysis.blame import WORKING_TREE, Blame, Cause
 from markscheme.core.text import clipped, counted, listed
+from markscheme.explain.blame import WORKING_TREE, Blame, Cause
 from markscheme.reports.markdown import escape
 from markscheme.reports.tables import usage_line
 from markscheme.reports.terminal import Screen, text

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from markscheme.analysis.results import ClassResult, Comparison, FieldResult, Result, RunResult
+from markscheme.core.results import ClassResult, Comparison, FieldResult, Result, RunResult
 from markscheme.core.text import shorten
 from markscheme.reports.tables import Table, TableRow, sides
 

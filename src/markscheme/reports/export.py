@@ -5,11 +5,11 @@ import io
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from markscheme.analysis.verdicts import attempt_verdict
 from markscheme.core.jsontext import as_text
 from markscheme.core.media import without_media
 from markscheme.core.plan import Run
 from markscheme.core.values import Judgment, Record
+from markscheme.gate.outcomes import attempt_verdict
 
 _OF_ATTEMPT = (
     "completeness", "evidence", "trace", "final_state", "reasoning", "latency_ms", "tokens", "cost", "error", "problem",

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Sequence
 from xml.sax.saxutils import escape, quoteattr
 
-from markscheme.analysis.results import Comparison, Result, RunResult
-from markscheme.analysis.verdicts import case_result, faults
 from markscheme.core.plan import Run
+from markscheme.core.results import Comparison, Result, RunResult
 from markscheme.core.text import shorten
 from markscheme.core.values import Record
+from markscheme.gate.outcomes import case_result, faults
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 

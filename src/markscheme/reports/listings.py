@@ -6,9 +6,9 @@ from typing import Any
 
 from markscheme.analysis.alignment import Alignment, JudgeChange
 from markscheme.analysis.calibration import Agreement
-from markscheme.analysis.figures import dollars, figure, percent
-from markscheme.analysis.results import Estimate, RunResult
+from markscheme.core.figures import dollars, figure, percent
 from markscheme.core.jsontext import as_text
+from markscheme.core.results import Estimate, RunResult
 from markscheme.core.text import counted, shorten
 from markscheme.reports import tables
 from markscheme.reports.tables import Table, TableRow

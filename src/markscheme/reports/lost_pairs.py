@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from markscheme.analysis.preferences import JudgedPair
 from markscheme.core.pairs import PairedAttempts
 from markscheme.core.plan import Plan
 from markscheme.core.values import Graded, Record
+from markscheme.gate.preferences import JudgedPair
 from markscheme.store.database import Database
 from markscheme.store.pairs import judge_of, pair_histories
 

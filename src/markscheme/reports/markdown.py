@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from markscheme.analysis.results import Comparison, Excerpt, Result, RunResult
+from markscheme.core.results import Comparison, Excerpt, Result, RunResult
 from markscheme.core.text import listed, shorten
 from markscheme.reports import tables
 from markscheme.reports.breakdowns import breakdown_tables

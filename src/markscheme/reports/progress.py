@@ -10,7 +10,7 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
-from markscheme.analysis.figures import dollars
+from markscheme.core.figures import dollars
 from markscheme.core.text import counted
 from markscheme.execution.progress import Progress
 from markscheme.reports.terminal import inert, text

@@ -1,8 +1,8 @@
 """A ranking as a table, and on a terminal."""
 
-from markscheme.analysis.figures import dollars, figure
-from markscheme.analysis.ranking import Ranked, Ranking
+from markscheme.core.figures import dollars, figure
 from markscheme.core.text import counted
+from markscheme.explain.ranking import Ranked, Ranking
 from markscheme.reports.tables import Table, TableRow, interval
 from markscheme.reports.terminal import Screen, badge, text
 

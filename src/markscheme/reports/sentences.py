@@ -4,12 +4,12 @@ from collections.abc import Callable
 from types import SimpleNamespace as Data
 from typing import TypeVar
 
-from markscheme.analysis.figures import amount, figure, p_value, percent
-from markscheme.analysis.ranking import Ranking
-from markscheme.analysis.results import Comparison, Reason, RunResult
+from markscheme.core.figures import amount, figure, p_value, percent
 from markscheme.core.jsontext import as_text
 from markscheme.core.plan import MetricSpec
+from markscheme.core.results import Comparison, Reason, RunResult
 from markscheme.core.text import counted, listed, shorten
+from markscheme.explain.ranking import Ranking
 
 Gated = TypeVar("Gated", Comparison, RunResult, Ranking)
 

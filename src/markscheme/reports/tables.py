@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from markscheme.analysis.figures import dollars, figure
-from markscheme.analysis.results import Change, Comparison, Corrected, Result, RunResult, TagChange
+from markscheme.core.figures import dollars, figure
 from markscheme.core.plan import Usage
+from markscheme.core.results import Change, Comparison, Corrected, Result, RunResult, TagChange
 from markscheme.core.text import counted, listed
 
 Tone = Literal["plain", "good", "bad", "doubt", "quiet"]

@@ -13,7 +13,7 @@ from rich.padding import Padding
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from markscheme.analysis.results import Comparison, Excerpt, Result, RunResult
+from markscheme.core.results import Comparison, Excerpt, Result, RunResult
 from markscheme.core.text import counted, listed, shorten
 from markscheme.reports import tables
 from markscheme.reports.breakdowns import breakdown_tables

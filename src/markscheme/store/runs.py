@@ -6,10 +6,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from markscheme.analysis.resamples import Confirmation
 from markscheme.core.errors import MarkschemeError, NotFound, suggest
 from markscheme.core.jsontext import dumps
 from markscheme.core.plan import Run
+from markscheme.core.resamples import Confirmation
 from markscheme.store.database import Database
 from markscheme.store.schema import pins, runs, settlements
 

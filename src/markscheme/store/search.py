@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import sqlalchemy as sa
 
-from markscheme.analysis.score_table import Ints
 from markscheme.core.jsontext import dumps
 from markscheme.core.plan import Run
 from markscheme.core.text import CJK
+from markscheme.stats import Ints
 from markscheme.store.database import Database
 from markscheme.store.revisions import pages
 from markscheme.store.schema import attempts, revisions

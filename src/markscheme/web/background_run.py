@@ -9,9 +9,9 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from markscheme.analysis.results import Value, Verdict
 from markscheme.core.errors import NotFound
 from markscheme.core.plan import Run
+from markscheme.core.results import Value, Verdict
 from markscheme.execution.progress import Progress
 from markscheme.spec.edit import Conflict
 from markscheme.store.runs import get_run

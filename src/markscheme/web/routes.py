@@ -5,13 +5,13 @@ from typing import Any
 from fastapi import APIRouter
 from fastapi.responses import HTMLResponse
 
-from markscheme.analysis.ranking import Ranking
-from markscheme.analysis.results import Result
 from markscheme.api.comparisons.rank import ranking_beside
 from markscheme.api.evals.history import Revision
 from markscheme.api.judges.judge_prompt import JudgePrompt
 from markscheme.api.judges.questions import ReviewQueue
+from markscheme.core.results import Result
 from markscheme.core.values import Judgment
+from markscheme.explain.ranking import Ranking
 from markscheme.reports import html
 from markscheme.web.background_run import BackgroundRun
 from markscheme.web.dependencies import (

@@ -9,11 +9,11 @@ import threading
 import time
 from typing import Any
 
-from markscheme.analysis.results import Result
 from markscheme.api.comparisons.rejudge import rejudge
 from markscheme.api.comparisons.run import run
 from markscheme.api.project import Project
 from markscheme.core.errors import MarkschemeError
+from markscheme.core.results import Result
 from markscheme.execution.progress import Progress
 from markscheme.web.background_run import GRACE_SECONDS
 

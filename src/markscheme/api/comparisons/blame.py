@@ -5,9 +5,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
-from markscheme.analysis.bisection import Finding, typical_samples
-from markscheme.analysis.blame import Blame, Cause, Unexplained, signal_of
-from markscheme.analysis.results import Estimate
 from markscheme.api.blocking import blocking
 from markscheme.api.comparisons.blame_versions import Commits, Mixtures, Versions
 from markscheme.api.comparisons.git_baseline import GIT
@@ -17,17 +14,20 @@ from markscheme.api.comparisons.setup import Names, Setup, set_up
 from markscheme.api.project import ProjectLike, Workspace, open_project
 from markscheme.core.errors import MarkschemeError, Stop
 from markscheme.core.plan import Run, Usage
+from markscheme.core.results import Estimate
 from markscheme.execution.engine import Engine, Options
 from markscheme.execution.estimate import estimate
 from markscheme.execution.progress import OnProgress
 from markscheme.execution.scheduler import Scheduler
+from markscheme.explain.bisection import Finding, typical_samples
+from markscheme.explain.blame import Blame, Cause, Unexplained, signal_of
 from markscheme.explain.probes import Prober
 from markscheme.jobs.execute import execute_runs
 from markscheme.jobs.lifecycle import resumable, store_suite
+from markscheme.jobs.results import load_comparison
 from markscheme.reports.blame import blame_markdown
 from markscheme.spec.suite import load_suite
 from markscheme.store.database import Database
-from markscheme.store.derived import load_comparison
 from markscheme.store.records import records_of
 from markscheme.usercode.checkouts import Checkouts
 

@@ -4,14 +4,14 @@ import contextlib
 from collections.abc import Sequence
 from typing import Any, Protocol, cast
 
-from markscheme.analysis.bisection import History, Version
-from markscheme.analysis.blame import WORKING_TREE, CommitHistory, EditHistory
-from markscheme.analysis.variant_edits import VariantEdits
 from markscheme.api.comparisons.git_baseline import checked_draft, variant_at
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.plan import Run
 from markscheme.core.secrets import redact
 from markscheme.execution.variant_run import VariantRun
+from markscheme.explain.bisection import History, Version
+from markscheme.explain.blame import WORKING_TREE, CommitHistory, EditHistory
+from markscheme.explain.variant_edits import VariantEdits
 from markscheme.jobs.resampling import uses_known_servers
 from markscheme.spec.loaded_variants import load_settings, load_variant
 from markscheme.spec.suite import Suite

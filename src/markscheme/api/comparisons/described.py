@@ -1,10 +1,10 @@
 """A stored run's result, or a comparison, with its reasons put into words."""
 
-from markscheme.analysis.results import Comparison, RunResult
 from markscheme.core.plan import Run
+from markscheme.core.results import Comparison, RunResult
+from markscheme.jobs.results import load_comparison, load_summary
 from markscheme.reports.sentences import described
 from markscheme.store.database import Database
-from markscheme.store.derived import load_comparison, load_summary
 
 
 def run_result(db: Database, run: Run) -> RunResult:

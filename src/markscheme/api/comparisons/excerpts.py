@@ -5,17 +5,17 @@ from typing import Literal
 
 import numpy as np
 
-from markscheme.analysis.first_difference import first_differing_call
-from markscheme.analysis.results import Comparison, Excerpt
-from markscheme.analysis.score_table import FAIL, PENDING, ScoreTable
-from markscheme.analysis.verdicts import badness, case_result, faults
 from markscheme.core.media import input_text
 from markscheme.core.plan import Run
+from markscheme.core.results import Comparison, Excerpt
 from markscheme.core.text import clipped
 from markscheme.core.values import Record
+from markscheme.explain.first_difference import first_differing_call
+from markscheme.gate.outcomes import badness, case_result, faults
+from markscheme.gate.score_table import FAIL, PENDING, ScoreTable
+from markscheme.jobs.results import load_scored
 from markscheme.reports.lost_pairs import lost_pairs
 from markscheme.store.database import Database
-from markscheme.store.derived import load_scored
 from markscheme.store.records import records_of
 
 Kind = Literal["red line", "newly failing", "worse", "less preferred", "failing", "pending"]

@@ -5,10 +5,10 @@ from contextlib import closing
 
 from markscheme.core.errors import MarkschemeError
 from markscheme.execution.variant_run import VariantRun
+from markscheme.jobs.eval_changes import eval_changes
 from markscheme.jobs.lifecycle import draft_run
 from markscheme.spec.answers import RecordedAnswers
 from markscheme.spec.earlier_eval import EarlierEval, earlier_eval
-from markscheme.spec.eval_changes import eval_changes
 from markscheme.spec.loaded_variants import LoadedVariant
 from markscheme.spec.suite import Suite, check_variants
 from markscheme.usercode.checkouts import Checkouts

@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 
 from pydantic import Field
 
-from markscheme.analysis.results import Value
 from markscheme.api.project import ProjectLike, open_project
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.plan import Run
+from markscheme.core.results import Value
 from markscheme.explain.probes import probe_eval
 from markscheme.store import runs
 from markscheme.store.database import Database

@@ -2,15 +2,15 @@
 
 import math
 
-from markscheme.analysis.ranking import RankedRun, Ranking, rank_runs
 from markscheme.api.comparisons.baselines import named_runs
 from markscheme.api.comparisons.setup import Names, as_list
 from markscheme.api.project import ProjectLike, Workspace, open_project
 from markscheme.core.errors import MarkschemeError, not_found
 from markscheme.core.plan import Run
+from markscheme.explain.ranking import RankedRun, Ranking, rank_runs
+from markscheme.jobs.results import load_comparer, load_summary
 from markscheme.reports.sentences import described
 from markscheme.store.database import Database
-from markscheme.store.derived import load_comparer, load_summary
 from markscheme.store.records import latency_percentile
 from markscheme.store.runs import made_with
 

@@ -1,7 +1,5 @@
 """`rejudge`: grade stored answers under today's graders, as a new run."""
 
-from markscheme.analysis.comparable import require_same_asking
-from markscheme.analysis.results import Result
 from markscheme.api.blocking import blocking
 from markscheme.api.comparisons.baselines import named_run, require_finished
 from markscheme.api.comparisons.latest_command import latest_command
@@ -10,17 +8,19 @@ from markscheme.api.comparisons.run import checked
 from markscheme.api.project import ProjectLike, open_project
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.plan import Run
+from markscheme.core.results import Result
 from markscheme.execution.engine import Engine, Options
 from markscheme.execution.progress import OnProgress
 from markscheme.execution.scheduler import Scheduler
 from markscheme.execution.variant_run import VariantRun
+from markscheme.gate.comparable import require_same_asking
 from markscheme.jobs.lifecycle import stopping, store_suite
 from markscheme.jobs.pairs import judge_pairs
 from markscheme.jobs.rejudge import copy_for_rejudging, finish_regrading, grade_copy, regraded_baseline
+from markscheme.jobs.results import load_summary
 from markscheme.spec.suite import load_suite
 from markscheme.store import runs
 from markscheme.store.database import Database
-from markscheme.store.derived import load_summary
 
 
 async def rejudge_async(

@@ -6,7 +6,6 @@ import shlex
 from collections.abc import Sequence
 from datetime import datetime
 
-from markscheme.analysis.results import Comparison, Excerpt, Result, RunResult
 from markscheme.api.comparisons.baselines import named_run, require_finished
 from markscheme.api.comparisons.described import comparison_result, run_result
 from markscheme.api.comparisons.excerpts import excerpts_alone, excerpts_of
@@ -16,6 +15,7 @@ from markscheme.api.judges.kept_labels import labels_file, load_labels_into
 from markscheme.api.project import ProjectLike, Workspace, open_project
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.plan import Run
+from markscheme.core.results import Comparison, Excerpt, Result, RunResult
 from markscheme.reports.markdown import full_report
 from markscheme.store.database import Database
 from markscheme.store.runs import list_runs, load_confirmation

@@ -3,7 +3,6 @@
 import os
 from contextlib import ExitStack
 
-from markscheme.analysis.results import Estimate, Result
 from markscheme.api.blocking import blocking
 from markscheme.api.comparisons.baselines import saving
 from markscheme.api.comparisons.latest_command import latest_command
@@ -14,6 +13,7 @@ from markscheme.api.project import ProjectLike, open_project
 from markscheme.core import limits
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.plan import RunOptions
+from markscheme.core.results import Estimate, Result
 from markscheme.execution.engine import Engine, Options
 from markscheme.execution.estimate import estimate
 from markscheme.execution.progress import OnProgress

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from markscheme.analysis.comparable import require_same_asking
 from markscheme.api.comparisons.baselines import named_run, require_finished
 from markscheme.api.comparisons.git_baseline import GIT, draft, with_earlier_runs
 from markscheme.api.project import Workspace
@@ -14,6 +13,7 @@ from markscheme.core.plan import Run, RunOptions
 from markscheme.core.settings import Invalid
 from markscheme.core.text import counted
 from markscheme.execution.variant_run import VariantRun
+from markscheme.gate.comparable import require_same_asking
 from markscheme.models.model import Model
 from markscheme.spec.config import Config
 from markscheme.spec.earlier_eval import earlier_eval

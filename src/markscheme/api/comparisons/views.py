@@ -6,8 +6,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from markscheme.analysis.results import Result
 from markscheme.core.errors import MarkschemeError
+from markscheme.core.results import Result
 from markscheme.reports import markdown
 from markscheme.reports.export import attempt_lines, flat_row
 from markscheme.reports.terminal import Screen, show_result

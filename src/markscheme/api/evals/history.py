@@ -5,11 +5,11 @@ from typing import Any
 
 from pydantic import Field
 
-from markscheme.analysis.results import Value
 from markscheme.api.comparisons.baselines import named_run
 from markscheme.api.project import ProjectLike, Workspace, open_project
 from markscheme.core.errors import NotFound, not_found
 from markscheme.core.jsontext import digest
+from markscheme.core.results import Value
 from markscheme.jobs.lifecycle import store_suite
 from markscheme.spec.suite import load_suite
 from markscheme.store import revisions, runs

@@ -12,13 +12,7 @@ from itertools import takewhile
 
 import numpy as np
 
-from markscheme.analysis.intervals import mean_interval
-from markscheme.analysis.pairing import Pairing
 from markscheme.analysis.ppi import FEWEST_LABELS, corrected_mean
-from markscheme.analysis.results import Corrected, Statistic
-from markscheme.analysis.score_table import Floats, Ints, ScoreTable
-from markscheme.analysis.summary import clusters_of
-from markscheme.analysis.verdicts import attempt_values
 from markscheme.api.comparisons.baselines import named_runs, require_finished
 from markscheme.api.judges.kept_labels import labels_file, load_labels_into
 from markscheme.api.judges.questions import Question, Questions, ReviewQueue
@@ -26,9 +20,16 @@ from markscheme.api.project import ProjectLike, open_project
 from markscheme.core.errors import MarkschemeError, NotFound
 from markscheme.core.jsontext import digest
 from markscheme.core.plan import Run
+from markscheme.core.results import Corrected, Statistic
 from markscheme.core.values import Record
+from markscheme.gate.outcomes import attempt_values
+from markscheme.gate.pairing import Pairing
+from markscheme.gate.score_table import ScoreTable
+from markscheme.gate.summary import clusters_of
+from markscheme.jobs.results import Labels, load_labels, load_scored
+from markscheme.stats import Floats, Ints
+from markscheme.stats.intervals import mean_interval
 from markscheme.store.database import Database, now
-from markscheme.store.derived import Labels, load_labels, load_scored
 from markscheme.store.records import records_of
 from markscheme.store.reviews import Draw, list_draws, save_draw
 from markscheme.store.runs import get_run

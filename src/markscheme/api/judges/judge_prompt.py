@@ -5,11 +5,11 @@ from typing import Any, TypeVar
 
 from pydantic import Field
 
-from markscheme.analysis.results import Value
 from markscheme.api.blocking import blocking
 from markscheme.api.comparisons.baselines import named_run
 from markscheme.api.project import ProjectLike, Workspace, open_project
 from markscheme.core.errors import MarkschemeError, NotFound, Pending, Stop, not_found
+from markscheme.core.results import Value
 from markscheme.core.values import Attempt, Case, Judgment
 from markscheme.execution.engine import Engine, Options, RunContext, Usable
 from markscheme.graders import NamedGrader, Subject

@@ -7,11 +7,11 @@ from typing import Any
 
 from pydantic import Field
 
-from markscheme.analysis.results import Value
 from markscheme.core.errors import MarkschemeError, not_found
 from markscheme.core.jsontext import as_text, dumps
 from markscheme.core.media import input_text
 from markscheme.core.plan import Run
+from markscheme.core.results import Value
 from markscheme.core.reviews import combined
 from markscheme.core.values import Graded, Judgment, Record
 from markscheme.graders import Grader, Subject, read_grader

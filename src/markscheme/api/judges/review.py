@@ -19,11 +19,11 @@ from markscheme.core.errors import MarkschemeError, NeedsReason
 from markscheme.core.plan import Run
 from markscheme.core.reviews import combined, current_reviews
 from markscheme.core.values import Judgment
+from markscheme.jobs.results import load_scored
 from markscheme.spec.labels import as_label
 from markscheme.spec.shared_lines import append_rows
 from markscheme.store import records
 from markscheme.store.database import Database, now
-from markscheme.store.derived import load_scored
 from markscheme.store.reviews import list_draws
 
 # What running again is unlikely to fix.

@@ -5,9 +5,9 @@ import hashlib
 
 from markupsafe import Markup
 
-from markscheme.analysis.ranking import Ranking
-from markscheme.analysis.results import Result
+from markscheme.core.results import Result
 from markscheme.core.text import scrub
+from markscheme.explain.ranking import Ranking
 from markscheme.reports.html.cases import Listing
 from markscheme.reports.html.environment import environment, stylesheet
 from markscheme.store.database import Database

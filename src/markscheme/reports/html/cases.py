@@ -8,18 +8,19 @@ import numpy as np
 from pydantic import Field, SkipValidation
 from pydantic.json_schema import SkipJsonSchema
 
-from markscheme.analysis.pairing import Pairing
-from markscheme.analysis.results import Comparison, Result, Value
-from markscheme.analysis.score_table import FAIL, PENDING, Flags, Ints, ScoredRun, ScoreTable
-from markscheme.analysis.verdicts import badness, case_result, faults
 from markscheme.core.errors import not_found
 from markscheme.core.media import input_text
 from markscheme.core.plan import MetricSpec, Plan, Run
+from markscheme.core.results import Comparison, Result, Value
 from markscheme.core.text import clipped
 from markscheme.core.values import Attempt, Graded, Outcome, Record
+from markscheme.gate.outcomes import badness, case_result, faults
+from markscheme.gate.pairing import Pairing
+from markscheme.gate.score_table import FAIL, PENDING, ScoredRun, ScoreTable
+from markscheme.jobs.results import load_scored
 from markscheme.reports.lost_pairs import lost_pairs
+from markscheme.stats import Flags, Ints
 from markscheme.store.database import Database
-from markscheme.store.derived import load_scored
 from markscheme.store.records import read_records
 
 Kind = Literal[

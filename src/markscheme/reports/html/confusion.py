@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from markscheme.analysis.results import ClassResult
+from markscheme.core.results import ClassResult
 
 _MOST_COLUMNS, _MOST_ROWS, _MOST_MISTAKES = 12, 30, 3
 

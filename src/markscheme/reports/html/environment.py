@@ -7,10 +7,10 @@ from importlib import resources
 import jinja2
 from markupsafe import Markup, escape
 
-from markscheme.analysis import figures
-from markscheme.analysis.results import Change
+from markscheme.core import figures
 from markscheme.core.jsontext import as_text
 from markscheme.core.plan import Plan
+from markscheme.core.results import Change
 from markscheme.core.text import counted, listed, shorten
 from markscheme.core.traces import trace_difference
 from markscheme.reports import tables

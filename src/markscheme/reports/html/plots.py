@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from markscheme.analysis.ranking import Ranked
-from markscheme.analysis.results import Change, Comparison, Metric, TagChange
 from markscheme.core.plan import Plan
+from markscheme.core.results import Change, Comparison, Metric, TagChange
+from markscheme.explain.ranking import Ranked
 
 _MARGIN = 4
 

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from markscheme.analysis.score_table import Flags, Ints, ScoredRun
 from markscheme.core.text import CJK
+from markscheme.gate.score_table import ScoredRun
 from markscheme.reports.html.cases import Listing
 from markscheme.reports.html.conversation import messages_of
 from markscheme.reports.html.text import indented, pretty
+from markscheme.stats import Flags, Ints
 from markscheme.store.database import Database
 from markscheme.store.revisions import bodies, pages
 from markscheme.store.search import AttemptMatches, InputMatches, answers_and_traces, search_attempts, search_inputs

@@ -8,7 +8,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 
 from markscheme.core.errors import MarkschemeError, NotComparable
 from markscheme.core.plan import Run
-from markscheme.store.derived import load_scored
+from markscheme.jobs.results import load_scored
 from markscheme.store.run_queries import variant_names
 from markscheme.web.citation_links import citation_links
 from markscheme.web.dependencies import Back, Baseline, CaseFilters, Page, Runner, Variant, Verdict, View

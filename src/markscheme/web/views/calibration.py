@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from pydantic import Field
 
 from markscheme.analysis.calibration import Agreement
-from markscheme.analysis.results import Value
 from markscheme.api.judges.calibrate import agreements_of, reviews_of
 from markscheme.api.judges.kept_labels import known_pair_labels
 from markscheme.api.judges.label_file import Label
@@ -14,6 +13,7 @@ from markscheme.api.judges.pair_calibration import labelled_pairs, pair_agreemen
 from markscheme.core.jsontext import dumps
 from markscheme.core.pairs import judges_judgment
 from markscheme.core.plan import Run
+from markscheme.core.results import Value
 from markscheme.store.pairs import judge_of, pair_histories
 from markscheme.store.revisions import pages
 from markscheme.web.views.project_view import ProjectView

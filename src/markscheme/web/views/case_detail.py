@@ -5,13 +5,13 @@ from typing import Any
 
 from pydantic import Field
 
-from markscheme.analysis.results import Value
-from markscheme.analysis.verdicts import attempt_values, attempt_verdict, badness, case_result
 from markscheme.api.evals.history import Revision, history_in
 from markscheme.api.judges.questions import Question, Questions
 from markscheme.core.errors import NotFound
 from markscheme.core.plan import Run
+from markscheme.core.results import Value
 from markscheme.core.values import Attempt, Graded, Judgment, Record
+from markscheme.gate.outcomes import attempt_values, attempt_verdict, badness, case_result
 from markscheme.graders.markers import find_markers
 from markscheme.reports.html.cases import Answer, ShownVerdict, answer_of, shown_verdict
 from markscheme.store.calls import StoredCall, calls_under

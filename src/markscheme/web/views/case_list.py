@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import Field
 
-from markscheme.analysis.results import Value
+from markscheme.core.results import Value
 from markscheme.core.text import scrub
 from markscheme.reports.html.cases import CaseRow, Kind
 from markscheme.reports.html.search import matching

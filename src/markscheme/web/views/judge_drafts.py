@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from markscheme.analysis.results import Value
 from markscheme.core.errors import not_found
+from markscheme.core.results import Value
 from markscheme.core.settings import Invalid
 from markscheme.graders import NamedGrader, make_grader
 from markscheme.graders.rubric import Rubric

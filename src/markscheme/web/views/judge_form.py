@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from markscheme.analysis.results import Value
 from markscheme.core.errors import not_found
+from markscheme.core.results import Value
 from markscheme.graders.rubric import Score
 from markscheme.graders.specs import Spec
 from markscheme.models.model import Model

@@ -4,16 +4,16 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from markscheme.analysis.results import Value
 from markscheme.api.judges.kept_labels import labels_file
 from markscheme.api.judges.pair_review import paired_attempts, review_pair
 from markscheme.core.errors import NotFound, not_found
 from markscheme.core.jsontext import digest
 from markscheme.core.pairs import PairedAttempts, peoples_labels
 from markscheme.core.plan import Run
+from markscheme.core.results import Value
+from markscheme.jobs.judged_pairs import judged_pairs
+from markscheme.jobs.results import load_comparer
 from markscheme.store import runs
-from markscheme.store.derived import load_comparer
-from markscheme.store.pairs import judged_pairs
 from markscheme.store.revisions import bodies
 from markscheme.web.views.project_view import ProjectView
 from markscheme.web.views.request_model import RequestModel

@@ -2,15 +2,15 @@
 
 from collections.abc import Hashable, Sequence
 
-from markscheme.analysis.results import Result
 from markscheme.api.comparisons.results import assemble, compare_runs
 from markscheme.api.project import Project, open_project
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.plan import Run
+from markscheme.core.results import Result
+from markscheme.jobs.results import keep_tables_in_memory
 from markscheme.reports.html.cases import Listing
 from markscheme.store import runs
 from markscheme.store.changes import state_around, state_of
-from markscheme.store.derived import keep_tables_in_memory
 from markscheme.store.recent import Recent
 from markscheme.store.reviews import count_reviews
 from markscheme.store.revisions import count_members

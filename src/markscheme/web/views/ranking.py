@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from markscheme.analysis.ranking import Ranking
 from markscheme.api.comparisons.rank import rank_stored
 from markscheme.core.plan import Run
+from markscheme.explain.ranking import Ranking
 from markscheme.web.views.project_view import ProjectView
 
 

@@ -3,9 +3,9 @@
 import contextlib
 from itertools import product
 
-from markscheme.analysis.comparable import require_comparable
 from markscheme.core.errors import MarkschemeError, NotComparable
 from markscheme.core.plan import Run
+from markscheme.gate.comparable import require_comparable
 from markscheme.store.run_queries import regraded_copies
 from markscheme.web.views.project_view import ProjectView
 

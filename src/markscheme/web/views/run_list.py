@@ -6,11 +6,11 @@ from typing import Literal
 
 from pydantic import Field
 
-from markscheme.analysis.results import Metric, Value, Verdict
 from markscheme.api.comparisons.baselines import require_finished
 from markscheme.api.comparisons.described import comparison_result, run_result
 from markscheme.core.errors import NotComparable
 from markscheme.core.plan import Run, RunOptions, Status
+from markscheme.core.results import Metric, Value, Verdict
 from markscheme.core.values import Outcome
 from markscheme.store import runs
 from markscheme.store.run_queries import answered_at

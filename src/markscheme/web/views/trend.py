@@ -2,11 +2,11 @@
 
 from pydantic import Field
 
-from markscheme.analysis.results import Metric, Value
 from markscheme.core.errors import not_found
 from markscheme.core.plan import Run
+from markscheme.core.results import Metric, Value
+from markscheme.jobs.results import load_summary
 from markscheme.store import runs
-from markscheme.store.derived import load_summary
 from markscheme.web.views.project_view import ProjectView
 from markscheme.web.views.run_list import baseline_of
 
