@@ -70,7 +70,7 @@ def test_unordered_holds_where_some_order_is_exact():
     rng, seen = random.Random(3), set()
     exact, unordered = (ToolCalls(check="tool_calls", match=match) for match in ("exact", "unordered"))
     for _ in range(200):
-        found = [ToolCall("a", {key: rng.randrange(2) for key in "xy"}) for _ in range(3)]
+        found = [[ToolCall("a", {key: rng.randrange(2) for key in "xy"})] for _ in range(3)]
         wanted = [
             ToolCall("a", {key: rng.randrange(2) for key in rng.sample("xy", rng.randrange(3))}) for _ in range(3)
         ]

@@ -55,7 +55,7 @@ def test_an_answer_with_no_text_and_no_call_is_empty_unless_its_trace_cannot_be_
         [["refund", {}]],
         [ASKED, {"role": "planner", "content": "refund"}],
         [ASKED, {"role": "assistant", "content": [{"type": "invoke", "name": "refund"}]}],
-        [ASKED, {"role": "assistant", "content": [{"toolUse": {"name": "refund", "input": {}}}]}],
+        [ASKED, {"role": "assistant", "content": [{"toolRun": {"name": "refund", "input": {}}}]}],
         [ASKED, {"role": "assistant", "content": "", "toolCalls": [{"toolName": "refund"}]}],
         [ASKED, {"role": "assistant", "content": "", "extra": {"name": "refund", "arguments": {}}}],
         [ASKED, {"role": "assistant", "tool_calls": [{"id": "a"}]}],

@@ -1,10 +1,15 @@
-"""JSON in and out: strict reading, stable writing, content addresses."""
+"""JSON in and out: strict reading, stable writing, content addresses. Workers import it, so it imports no library."""
 
+import base64
+import dataclasses
+import datetime
+import enum
 import hashlib
 import json
 import math
 import re
-from collections import Counter
+from collections import Counter, deque
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from markscheme.core import limits
@@ -87,3 +92,43 @@ def as_text(value: Any) -> str:
 def digest(value: Any) -> str:
     """The content address of a JSON value. Stored ids depend on it, so it must never change."""
     return hashlib.sha256(_SORTED.encode(value).encode()).hexdigest()[:24]
+
+
+def plain_json(value: Any, depth: int = 0) -> Any:
+    """A library's object as the library would write it, for storing. An object with no JSON form becomes its `repr`.
+
+    Raises ValueError if it is nested too deeply or contains itself.
+    """
+    if value is None or type(value) in (str, int, bool):
+        return value
+    if depth >= limits.NESTING:
+        raise ValueError(_TOO_DEEP)
+    if isinstance(value, Mapping):
+        return {str(plain_json(key)): plain_json(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset | deque | Iterator):
+        return [plain_json(item, depth + 1) for item in value]
+    if isinstance(value, type):
+        return repr(value)
+    if isinstance(value, enum.Enum):
+        return plain_json(value.value, depth + 1)
+    if hasattr(value, "model_dump"):  # OpenAI, Anthropic, Gemini, LangChain
+        return plain_json(value.model_dump(), depth + 1)
+    if dataclasses.is_dataclass(value):  # pydantic-ai
+        return plain_json({field.name: getattr(value, field.name) for field in dataclasses.fields(value)}, depth)
+    if hasattr(value, "get_span_context") and hasattr(value, "to_json"):  # OpenTelemetry
+        return loads(value.to_json())
+    return _plain_scalar(value)
+
+
+def _plain_scalar(value: Any) -> Any:
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else repr(float(value))  # JSON has no NaN or infinity
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, bytes | bytearray):
+        return base64.urlsafe_b64encode(value).decode()
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat().replace("+00:00", "Z")
+    library = type(value).__module__.partition(".")[0]
+    is_written_as_text = library in ("decimal", "fractions", "uuid", "pathlib", "ipaddress", "datetime", "pydantic")
+    return str(value) if isinstance(value, str) or is_written_as_text else repr(value)

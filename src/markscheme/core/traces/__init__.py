@@ -1,20 +1,34 @@
-"""Reads what an agent did, as any known library or format writes it, into `Message`s. No library is imported."""
+"""Reads what an agent did, as any known library or format writes it, into `Message`s. No library is imported.
 
-from markscheme.core.traces.calls import CallDifference, call_text, calls_in, first_difference
-from markscheme.core.traces.objects import plain_json
+Every span, item and part is read, or is known to hold no call, or raises `InvalidTrace`.
+"""
+
+from markscheme.core.jsontext import plain_json
+from markscheme.core.traces.calls import (
+    CallDifference,
+    added_by_turn,
+    call_text,
+    calls_in,
+    first_difference,
+    last_answer,
+    transcript,
+)
+from markscheme.core.traces.chat import read_messages, read_side
 from markscheme.core.traces.parts import InvalidTrace
-from markscheme.core.traces.reader import may_have_calls, read_trace, trace_difference
-from markscheme.core.traces.transcripts import last_answer, transcript, transcript_of
+from markscheme.core.traces.reader import may_have_calls, read_trace, trace_difference, transcript_of
 
 __all__ = [
     "CallDifference",
     "InvalidTrace",
+    "added_by_turn",
     "call_text",
     "calls_in",
     "first_difference",
     "last_answer",
     "may_have_calls",
     "plain_json",
+    "read_messages",
+    "read_side",
     "read_trace",
     "trace_difference",
     "transcript",

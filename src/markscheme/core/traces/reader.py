@@ -2,12 +2,14 @@
 
 from typing import Any
 
-from markscheme.core.messages import Message, parsed_arguments
-from markscheme.core.traces.calls import CallDifference, answered_calls, calls_in, first_difference
+from markscheme.core.errors import Pending
+from markscheme.core.messages import Message
+from markscheme.core.traces.calls import CallDifference, answered_calls, calls_in, first_difference, transcript
 from markscheme.core.traces.chat import read_messages
-from markscheme.core.traces.parts import InvalidTrace, refuse_hidden_calls, unknown
+from markscheme.core.traces.parts import InvalidTrace, refuse_hidden_calls, structured, unknown
 from markscheme.core.traces.span_formats import spans_in
 from markscheme.core.traces.spans import conversation, read_spans
+from markscheme.core.values import Attempt
 
 
 def read_trace(trace: Any) -> list[Message]:
@@ -15,11 +17,12 @@ def read_trace(trace: Any) -> list[Message]:
 
     Their roles are `system`, `user`, `assistant` and `tool`.
     """
-    trace = parsed_arguments(trace)
-    if spans := spans_in(trace):
+    trace = structured(trace)
+    spans = spans_in(trace)
+    if spans:
         return complete(conversation(read_spans(spans)))
     if isinstance(trace, dict) and isinstance(trace.get("messages"), list):  # a graph's state, or a request's body
-        refuse_hidden_calls(trace, ("messages", "tools", "tool_choice"))
+        refuse_hidden_calls(trace, ("messages", "tools", "tool_choice", "toolConfig"))
         trace = trace["messages"]
     if not isinstance(trace, list):
         raise unknown("trace", trace)
@@ -47,3 +50,10 @@ def complete(messages: list[Message]) -> list[Message]:
     if None in answered_calls(messages).values():
         raise InvalidTrace("it has a tool's result, but not the call that the result answers")
     return messages
+
+
+def transcript_of(attempt: Attempt) -> str:
+    """Raises Pending if the attempt has no trace that can be read. A variant that crashed did nothing."""
+    if attempt.trace is None and not attempt.error:
+        raise Pending("missing_trace", "The attempt has no trace. Have the variant return one.")
+    return transcript(read_trace([] if attempt.trace is None else attempt.trace))

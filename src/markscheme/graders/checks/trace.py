@@ -1,14 +1,17 @@
 """Checks on what an agent did."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from markscheme.core.errors import Pending
 from markscheme.core.messages import Message, ToolCall, parsed_arguments
 from markscheme.core.templates import Expression
 from markscheme.core.text import listed
-from markscheme.core.traces import calls_in, read_trace
+from markscheme.core.traces import read_trace
+from markscheme.core.traces.parts import UNNAMED
 from markscheme.graders.base import Subject
 from markscheme.graders.checks.base import (
     CheckResult,
@@ -24,6 +27,7 @@ from markscheme.graders.checks.names import as_items
 from markscheme.models.services import Services
 
 Calls = Sequence[ToolCall]
+Fits = Callable[[ToolCall, ToolCall], bool]
 _ALLOW_NO_OTHERS = ("exact", "unordered", "only")
 
 
@@ -57,31 +61,61 @@ class ToolCalls(ComparisonCheck):
             raise ValueError("every tool that it names is in `ignore`, so nothing would be checked")
         return kept
 
-    def found(self, subject: Subject) -> list[ToolCall]:
-        return [call for call in calls_in(_messages(self, subject)) if call.name not in self.ignore]
+    def found(self, subject: Subject) -> list[Calls]:
+        """The calls of each turn. Of those that were sent together, none came first."""
+        turns = [
+            [call for call in item.tool_calls if call.name not in self.ignore] for item in _messages(self, subject)
+        ]
+        return [turn for turn in turns if turn]
 
-    def compare(self, found: Calls, wanted: Calls) -> CheckResult:
-        held = self._holds(found, wanted)
-        called, asked = (listed([_named(call) for call in calls]) for calls in (found, wanted))
-        asked = f"{self.match.replace('_', ' ')}: {asked}" if wanted else "no call"
+    def compare(self, found: Sequence[Calls], wanted: Calls) -> CheckResult:
+        calls = [call for turn in found for call in turn]
+        held = _holds(self.match, found, wanted, _fits)
+        if held != _holds(self.match, found, wanted, _may_fit):
+            self._refuse_to_guess(held, [call for call in calls if any(_is_in_doubt(call, want) for want in wanted)])
+        called = listed([" + ".join(map(_named, turn)) for turn in found]) or "no tool"
+        asked = f"{self.match.replace('_', ' ')}: {listed([_named(call) for call in wanted])}" if wanted else "no call"
         detail = _first_fault(self.match, found, wanted) if not held and wanted else ""
-        return CheckResult(held, f"{detail}It called {called or 'no tool'}; wanted {asked}.")
+        return CheckResult(held, f"{detail}It called {called}; wanted {asked}.")
 
-    def _holds(self, found: Calls, wanted: Calls) -> bool:
-        if not wanted:
-            return not found
-        match self.match:
-            case "any" | "never":
-                return any(_fits(call, want) for call in found for want in wanted) == (self.match == "any")
-            case "in_order":
-                remaining = iter(found)  # shared, so each match begins after the one before
-                return all(any(_fits(call, want) for call in remaining) for want in wanted)
-            case "exact":
-                return len(found) == len(wanted) and all(map(_fits, found, wanted))
-            case "only":
-                return all(any(_fits(call, want) for want in wanted) for call in found)
-            case _:
-                return (self.match == "all" or len(found) == len(wanted)) and _each_has_a_call(found, wanted)
+    def _refuse_to_guess(self, held: bool, doubtful: Calls) -> None:
+        """Arguments that the model wrote badly are not the wanted ones, but they may be the forbidden ones."""
+        fails = held == self.negate
+        if fails and not any(isinstance(call.arguments, dict) for call in doubtful):
+            return
+        call = doubtful[0]
+        raise Pending(
+            "invalid_trace",
+            f"The result depends on the arguments of `{call.name}`, and they are not one JSON object with every "
+            f"argument's name: {shown(call.arguments)}.",
+        )
+
+
+def _holds(match: str, turns: Sequence[Calls], wanted: Calls, fits: Fits) -> bool:
+    calls = [call for turn in turns for call in turn]
+    if not wanted:
+        return not calls
+    match match:
+        case "any" | "never":
+            return any(fits(call, want) for call in calls for want in wanted) == (match == "any")
+        case "in_order":
+            later = iter(turns)  # shared, so each match is in a turn after the one before
+            return all(any(fits(call, want) for turn in later for call in turn) for want in wanted)
+        case "exact":
+            if len(calls) != len(wanted):
+                return False
+            return all(_each_has_a_call(turn, due, fits) for turn, due in _with_wanted(turns, wanted))
+        case "only":
+            return all(any(fits(call, want) for want in wanted) for call in calls)
+        case _:
+            return (match == "all" or len(calls) == len(wanted)) and _each_has_a_call(calls, wanted, fits)
+
+
+def _with_wanted(turns: Sequence[Calls], wanted: Calls) -> Iterator[tuple[Calls, Calls]]:
+    """Each turn, with the calls that stand at its place in the list."""
+    remaining = iter(wanted)
+    for turn in turns:
+        yield turn, list(islice(remaining, len(turn)))
 
 
 def _expected_call(item: Any) -> ToolCall:
@@ -91,30 +125,45 @@ def _expected_call(item: Any) -> ToolCall:
     return ToolCall(str(call["name"]), parsed_arguments(call.get("arguments")))
 
 
-def _each_has_a_call(found: Calls, wanted: Calls) -> bool:
+def _each_has_a_call(found: Calls, wanted: Calls, fits: Fits) -> bool:
     """Whether each wanted call can be given a call of its own. Taking the first that fits could use up another's."""
-    fits = [[_fits(call, want) for call in found] for want in wanted]
-    if not all(map(any, fits)):
+    table = [[fits(call, want) for call in found] for want in wanted]
+    if not all(map(any, table)):
         return False
     if len({want.name for want in wanted}) == len(wanted):
         return True
     from scipy.sparse import csgraph, csr_array
 
-    return bool((csgraph.maximum_bipartite_matching(csr_array(fits), perm_type="column") >= 0).all())
+    return bool((csgraph.maximum_bipartite_matching(csr_array(table), perm_type="column") >= 0).all())
 
 
-def _first_fault(match: str, found: Calls, wanted: Calls) -> str:
+def _first_fault(match: str, turns: Sequence[Calls], wanted: Calls) -> str:
     """Long lists and arguments are shortened in the reason, which could hide the difference."""
-    for step, call in enumerate(found, 1):
-        want = wanted[step - 1] if step <= len(wanted) else None
-        if match == "exact" and want and want.name == call.name and not _fits(call, want):
-            return f"Call {step}, `{call.name}`, has {_difference(call.arguments, want.arguments)}. "
-        if match == "exact" and not (want and _fits(call, want)):
-            return f"Call {step} is `{call.name}`, " + (
-                f"not `{want.name}`. " if want else "after the last one wanted. "
-            )
-        if match in ("only", "unordered") and not any(_fits(call, other) for other in wanted):
-            return f"Call {step}, `{call.name}`, is not in the list. "
+    calls = [call for turn in turns for call in turn]
+    if match == "exact":
+        return _first_inexact(turns, wanted)
+    if match == "in_order" and any(len(turn) > 1 for turn in turns) and _each_has_a_call(calls, wanted, _fits):
+        return "Of calls that are sent together (joined by +), none comes first. "
+    if match in ("only", "unordered"):
+        for step, call in enumerate(calls, 1):
+            if not any(_fits(call, want) for want in wanted):
+                return f"Call {step}, `{call.name}`, is not in the list. "
+    return ""
+
+
+def _first_inexact(turns: Sequence[Calls], wanted: Calls) -> str:
+    step = 0
+    for turn, due in _with_wanted(turns, wanted):
+        unmet = [want for want in due if not any(_fits(call, want) for call in turn)]
+        for call in turn:
+            step += 1
+            if any(_fits(call, want) for want in due):
+                continue
+            namesake = next((want for want in unmet if want.name == call.name), None)
+            if namesake:
+                return f"Call {step}, `{call.name}`, has {_difference(call.arguments, namesake.arguments)}. "
+            instead = f"not `{unmet[0].name}`" if unmet else "after the last one wanted"
+            return f"Call {step} is `{call.name}`, {instead}. "
     return ""
 
 
@@ -140,6 +189,20 @@ def _named(call: ToolCall) -> str:
 def _fits(call: ToolCall, want: ToolCall) -> bool:
     given = {} if call.arguments is None else call.arguments
     return call.name == want.name and (want.arguments is None or _includes(given, want.arguments))
+
+
+def _may_fit(call: ToolCall, want: ToolCall) -> bool:
+    return _fits(call, want) or _is_in_doubt(call, want)
+
+
+def _is_in_doubt(call: ToolCall, want: ToolCall) -> bool:
+    """Whether what cannot be read of the call's arguments could be the wanted ones."""
+    if call.name != want.name or not isinstance(want.arguments, dict) or call.arguments is None or _fits(call, want):
+        return False
+    if not isinstance(call.arguments, dict):
+        return True
+    named = {key: value for key, value in want.arguments.items() if key in call.arguments}
+    return UNNAMED in call.arguments and _includes(call.arguments, named)
 
 
 def _includes(given: Any, wanted: Any) -> bool:
