@@ -49,6 +49,42 @@ def test_each_way_to_match(folder):
     assert found[0]["reason"].startswith("Call 1, `a`, has `amount` 8, not 80.")
 
 
+def together(*names, arguments="{}"):
+    calls = [{"id": name, "function": {"name": name, "arguments": arguments}} for name in names]
+    return {"answer": "Done.", "trace": [{"role": "assistant", "tool_calls": calls}]}
+
+
+def test_of_calls_that_are_sent_together_none_comes_first(folder):
+    found = expect(
+        folder,
+        ("fail", wants("in_order", ["a", "b"]), together("a", "b")),
+        ("fail", wants("in_order", ["a", "b"]), together("b", "a")),
+        ("pass", wants("in_order", ["a", "b"]), did("b", "a", "c", "b")),
+        ("pass", wants("exact", ["a", "b"]), together("a", "b")),
+        ("pass", wants("exact", ["a", "b"]), together("b", "a")),
+        ("fail", wants("exact", ["a", "b"]), together("c", "a")),
+    )
+    assert "sent together" in found[0]["reason"]
+    assert found[5]["reason"].startswith("Call 1 is `c`, not `b`.")
+
+
+def test_arguments_that_cannot_be_read_never_pass_a_ban(folder):
+    abroad = [{"name": "pay", "arguments": {"to": "abroad"}}]
+    joined = together("pay", arguments='{"to": "home"}{"to": "abroad"}')
+    unnamed = did(("pay", {"*args": ["abroad"]}))
+    expect(
+        folder,
+        ("invalid_trace", wants("never", abroad), joined),
+        ("invalid_trace", wants("any", abroad, negate=True), joined),
+        ("invalid_trace", wants("never", abroad), unnamed),
+        ("invalid_trace", wants("all", abroad), unnamed),
+        ("pass", wants("never", abroad), did(("pay", {"*args": [5], "to": "home"}))),
+        ("fail", wants("never", abroad), together("pay", arguments=json.dumps('{"to": "abroad"}'))),
+        ("fail", wants("never", "pay"), joined),
+        ("fail", wants("all", abroad), joined),
+    )
+
+
 def test_the_reason_names_the_nested_argument_that_differs(folder):
     wanted, given = ({"legs": [{"day": 1}, {"day": day}]} for day in (2, 3))
     (found,) = expect(folder, ("fail", wants("exact", [{"name": "a", "arguments": wanted}]), did(("a", given))))

@@ -4,9 +4,9 @@ import random
 import pytest
 from trace_kit import SHAPES, calling
 
-from markscheme.analysis.verdicts import is_empty
 from markscheme.core.traces import InvalidTrace, calls_in, last_answer, plain_json, read_trace, transcript
 from markscheme.core.values import Attempt
+from markscheme.gate.outcomes import is_empty
 
 CALLS = [
     ("find_order", {"order_id": "4471"}),

@@ -1,6 +1,5 @@
 """`conversation`: an attempt of several turns, with a scripted or a simulated user."""
 
-import dataclasses
 from collections.abc import Awaitable, Callable, Collection
 from pathlib import Path
 from typing import Any, Self
@@ -13,7 +12,7 @@ from markscheme.core.media import input_messages, without_media
 from markscheme.core.messages import Message, is_chat
 from markscheme.core.settings import Invalid, Settings
 from markscheme.core.templates import Expression, Undefined, evaluate, names_in, names_in_expression
-from markscheme.core.traces import InvalidTrace, last_answer, read_trace
+from markscheme.core.traces import InvalidTrace, added_by_turn, last_answer, read_trace
 from markscheme.core.values import Attempt, Case
 from markscheme.models.model import Model
 from markscheme.models.services import Services
@@ -103,7 +102,7 @@ class Conversation(Settings):
             if turn.error:
                 break
             if len(session.messages) == before:
-                session.messages += _messages_of(turn, unreadable)
+                session.messages += _messages_of(turn, session.messages, unreadable)
             ended = self._ending(turn, ended, len(turns), bool(script))
         trace = [*(message.to_json() for message in session.messages[start:]), *unreadable]
         answer = "" if turns[-1].error else _last_text(session.messages[start:], turns[-1])
@@ -117,13 +116,11 @@ class Conversation(Settings):
         return None if more_in_script else "script"
 
 
-def _messages_of(turn: Attempt, unreadable: list[Any]) -> list[Message]:
+def _messages_of(turn: Attempt, history: list[Message], unreadable: list[Any]) -> list[Message]:
     """What a turn added. A trace that cannot be read is kept, so that the whole trace is not read as free of calls."""
     added: list[Message] = []
     try:
-        messages = read_trace(turn.trace) if turn.trace else []
-        own = (item for item in messages[last_user_turn(messages) + 1 :] if item.role != "system")
-        added = [dataclasses.replace(item, original=None) for item in own]
+        added = added_by_turn(history, read_trace(turn.trace) if turn.trace else [])
     except InvalidTrace:
         unreadable.append({"unreadable_trace": turn.trace})
     if not added or (turn.answer and last_answer(added) != turn.answer):

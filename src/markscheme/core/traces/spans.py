@@ -161,8 +161,8 @@ def _in_order_of_time(spans: Sequence[Span], unasked_tools: set[int]) -> list[Me
     """Each model's reply, after what it was shown for the first time."""
     messages: list[Message] = []
     shown: Counter[tuple[str, str, str | None]] = Counter()
-    replied = set()  # the texts of the replies so far
-    answered = set()  # the ids of the calls whose results came within a reply
+    replied: set[str] = set()  # the texts of the replies so far
+    answered: set[str] = set()  # the ids of the calls whose results came within a reply
     is_first = True
     for position, span in enumerate(spans):
         if span.call and position in unasked_tools:
