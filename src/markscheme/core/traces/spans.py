@@ -89,15 +89,12 @@ def _content(span: Span) -> str:
 def _is_another_record(span: Span, records: Sequence[Span]) -> bool:
     """Of spans that overlap and did the same. They may also be equal requests that were sent together, as votes are."""
     other = records[0]
-    for own_id, other_id in ((span.reply_id, other.reply_id), (_call_ids(span), _call_ids(other))):
-        if own_id and other_id and own_id != other_id:
-            return False
-    if _call_ids(span) and _call_ids(other) and span.start < other.end:
-        return True
-    if all(record.convention != span.convention for record in records):
-        return True
     if span.reply_id and other.reply_id:
-        return span.start < other.end
+        return bool(span.reply_id == other.reply_id) and span.start < other.end
+    if all(record.convention != span.convention for record in records):
+        return True  # whatever the calls' ids, since OpenLLMetry gives the id of a call's item for the call's own
+    if _call_ids(span) and _call_ids(other):
+        return _call_ids(span) == _call_ids(other) and span.start < other.end
     apart = max(abs(span.start - other.start), abs(span.end - other.end))
     is_instant = other.end == other.start
     return len(records) == 1 and not is_instant and apart <= min(_SAME_MOMENT, (other.end - other.start) / 10)
