@@ -18,7 +18,7 @@ from markscheme.models.model import Model, RequestLimits
 from markscheme.models.services import Call, Usable
 from markscheme.models.types import Request
 from markscheme.store.database import Database, StoreError
-from markscheme.usercode import Arguments, FunctionResult, FunctionRunner, Memory, ThreadRunner
+from markscheme.usercode import FunctionCall, FunctionResult, FunctionRunner, ThreadRunner
 
 __all__ = ["Endpoints", "Engine", "Options", "RunContext", "Usable"]
 
@@ -93,12 +93,10 @@ class RunContext:
     async def ask(self, model: Model, request: Request, sample: int, usable: Usable = None) -> Call:
         return await self.engine.model_calls.ask(self, model, request, sample, usable)
 
-    async def invoke(
-        self, function: str, args: Arguments, timeout: float, memory: Memory | None = None
-    ) -> FunctionResult:
+    async def invoke(self, call: FunctionCall) -> FunctionResult:
         async with self.engine.slots:
             await self.engine.writer.catch_up()  # the slot's last answer, so a crash loses at most one for each
-            return await self.engine.functions.call(function, args, timeout, memory)
+            return await self.engine.functions.call(call)
 
     async def with_retries(self, server: str, request_limits: RequestLimits, send: Callable[[Any], Awaitable[T]]) -> T:
         engine = self.engine

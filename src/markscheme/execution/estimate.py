@@ -20,7 +20,7 @@ from markscheme.models.types import SIMULATOR, Reply, Request
 from markscheme.spec.suite import Suite
 from markscheme.store.calls import reusable_replies, typical_output_tokens
 from markscheme.store.database import Database
-from markscheme.usercode import Arguments, FunctionResult, Memory, ThreadRunner
+from markscheme.usercode import FunctionCall, FunctionResult, ThreadRunner
 from markscheme.variants.base import Session
 from markscheme.variants.conversation import Conversation
 
@@ -84,9 +84,7 @@ class _Counter:
         text = self.last_key.ljust(4 * self.last_output, ".")
         return Attempt(text, sample, trace=[{"role": "assistant", "content": text}])
 
-    async def invoke(
-        self, function: str, args: Arguments, timeout: float, memory: Memory | None = None
-    ) -> FunctionResult:
+    async def invoke(self, call: FunctionCall) -> FunctionResult:
         raise self._other()
 
     async def with_retries(self, server: str, request_limits: RequestLimits, send: Callable[[Any], Awaitable[T]]) -> T:

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from markscheme.core.messages import Message, ToolCall, parts_in
 from markscheme.models.http_provider import HttpProvider, header_lines, token_count
 from markscheme.models.model import Model
-from markscheme.models.types import Finish, Interrupted, Reply, Request, Tool
+from markscheme.models.types import Finish, Interrupted, Reply, Request, Tool, served_model
 
 API_VERSION = "2026-10-21"
 _API = "anthropic"
@@ -55,7 +55,8 @@ class AnthropicMessages(HttpProvider):
             body["output_config"] = wanted | body.get("output_config", {})
         return body
 
-    def read(self, data: Any, latency_ms: float) -> Reply:
+    @staticmethod
+    def read(data: Any, latency_ms: float) -> Reply:
         stop, usage = data.get("stop_reason"), _usage(data.get("usage") or {})
         if stop == "schema_enforcement_failed":
             raise Interrupted("The server could not make the reply follow its schema.", Reply("", **usage))
@@ -69,6 +70,7 @@ class AnthropicMessages(HttpProvider):
             latency_ms=latency_ms,
             reasoning="\n\n".join(b["thinking"] for b in blocks if b["type"] == "thinking" and b["thinking"]) or None,
             replay=None if only_text else {"api": _API, "items": blocks},
+            model=served_model(data),
             **usage,
         )
 

@@ -61,6 +61,10 @@ _BAD_SETTING = (
 _TOO_LONG = ("context length", "context_length", "context size", "context window", "prompt is too long")
 
 
+class UnknownModel(Stop):
+    """The server has no such model or address."""
+
+
 class Filtered(Exception):
     """The provider's content filter refused the prompt."""
 
@@ -101,7 +105,7 @@ def classify(status: int, headers: Mapping[str, str], body: Any, quota_is_per_mi
     if status in (401, 403) or says(*_BAD_KEY):
         return Stop(f"The server refused the API key. {reason}")
     if status in (404, 405) or 300 <= status < 400 or says(*_BAD_MODEL):
-        return Stop(
+        return UnknownModel(
             "The server does not know this model or address; "
             f"check `model`, and `base_url`, which often ends in /v1. {reason}"
         )

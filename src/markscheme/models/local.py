@@ -12,7 +12,7 @@ from markscheme.models.entailment import HAN
 from markscheme.models.model import Model
 from markscheme.models.provider import Provider
 from markscheme.models.types import Reply, Request
-from markscheme.usercode import FunctionRunner
+from markscheme.usercode import FunctionCall, FunctionRunner
 
 _BATCH = 32
 MULTILINGUAL = "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"
@@ -79,7 +79,8 @@ class LocalModel(Provider):
             batch, self._waiting = self._waiting[:_BATCH], self._waiting[_BATCH:]
             pairs = [pair for pair, _ in batch]
             try:
-                returned = await self._functions.call("markscheme.models.entailment:score", (self._name, pairs), None)
+                call = FunctionCall("markscheme.models.entailment:score", (self._name, pairs), None)
+                returned = await self._functions.call(call)
                 failure = returned.error and Stop(f"The model `{self._name}` could not be run. {returned.error}")
             except (Pending, Stop) as lost:
                 failure = lost  # type: ignore[assignment]

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 from markscheme.core.messages import Message
 from markscheme.models.failures import classify
 from markscheme.models.http_provider import HttpProvider, token_count
-from markscheme.models.types import Finish, Interrupted, Reply, Request
+from markscheme.models.types import Finish, Interrupted, Reply, Request, served_model
 
 # The most that every server with logprobs allows.
 TOP_LOGPROBS = 5
@@ -34,7 +34,8 @@ class ChatCompletions(HttpProvider):
             body.update(logprobs=True, top_logprobs=TOP_LOGPROBS)
         return self.with_params(body, [{"type": "function", "function": tool.to_json()} for tool in request.tools])
 
-    def read(self, data: Any, latency_ms: float) -> Reply:
+    @staticmethod
+    def read(data: Any, latency_ms: float) -> Reply:
         choice, usage = data["choices"][0], _usage(data.get("usage") or {})
         if choice.get("error"):
             raise classify(200, {}, choice)
@@ -58,6 +59,7 @@ class ChatCompletions(HttpProvider):
             latency_ms=latency_ms,
             reasoning=_reasoning(message),
             replay=_replay(message) if calls else None,
+            model=served_model(data),
             **usage,
         )
 

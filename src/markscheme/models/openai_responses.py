@@ -8,7 +8,7 @@ from markscheme.models.http_provider import token_count
 from markscheme.models.model import Model
 from markscheme.models.openai_chat import TOP_LOGPROBS
 from markscheme.models.presets import OpenAIAccount
-from markscheme.models.types import Finish, Interrupted, Reply, Request
+from markscheme.models.types import Finish, Interrupted, Reply, Request, served_model
 
 _API = "responses"
 _INTERRUPTED = ("failed", "cancelled", "in_progress", "queued")
@@ -40,7 +40,8 @@ class OpenAIResponses(OpenAIAccount):
             body["text"] = {"format": wanted} | body.get("text", {})
         return body
 
-    def read(self, data: Any, latency_ms: float) -> Reply:
+    @staticmethod
+    def read(data: Any, latency_ms: float) -> Reply:
         status, usage = data.get("status"), _usage(data.get("usage") or {})
         if status in _INTERRUPTED:
             raise Interrupted(f"The server stopped before the reply was complete ({status}).", Reply("", **usage))
@@ -65,6 +66,7 @@ class OpenAIResponses(OpenAIAccount):
             latency_ms=latency_ms,
             reasoning=_reasoning(output),
             replay=None if only_text else {"api": _API, "items": _replayable(output)},
+            model=served_model(data),
             **usage,
         )
 

@@ -17,6 +17,7 @@ class Provider:
     in_process: ClassVar[bool] = False  # it calls no server, so it has no retries, deadline or rate limit
     entailment_only: ClassVar[bool] = False  # it scores whether a text entails a claim, and takes no prompt
     batches: ClassVar[bool] = False  # it gathers waiting requests itself, so `--concurrency` does not limit them
+    runs_code: ClassVar[bool] = False  # it is the user's function, which always runs; the calls inside it are reused
     free: ClassVar[bool] = False
     unsupported: ClassVar[tuple[str, ...]] = ()  # of `temperature`, `schema` and `logprobs`
 

@@ -13,11 +13,12 @@ from markscheme.core.traces import plain_json
 from markscheme.models.model import Model
 from markscheme.models.provider import Provider
 from markscheme.models.types import Reply, Request
-from markscheme.usercode import FunctionRunner, source_of
+from markscheme.usercode import FunctionCall, FunctionRunner, source_of
 
 
 class PythonModel(Provider):
     in_process = True
+    runs_code = True
     name_form = "module:function"
 
     @classmethod
@@ -34,7 +35,7 @@ class PythonModel(Provider):
 
     async def send(self, body: dict[str, Any]) -> Reply:
         messages = copy.deepcopy(body["messages"])
-        returned = await self._functions.call(self._model.name, (messages,), self._model.timeout)
+        returned = await self._functions.call(FunctionCall(self._model.name, (messages,), self._model.timeout))
         if returned.error:
             detail = {"traceback": returned.traceback} if returned.traceback else None
             raise Pending("function_failed", returned.error, detail)

@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeVar
 
 from markscheme.models.model import Model, RequestLimits
 from markscheme.models.types import Reply, Request
-from markscheme.usercode import Arguments, FunctionResult, Memory
+from markscheme.usercode import FunctionCall, FunctionResult
 
 T = TypeVar("T")
 Usable = Callable[[Reply], bool] | None
@@ -22,9 +22,7 @@ class Services(Protocol):
     async def ask(self, model: Model, request: Request, sample: int, usable: Usable = None) -> Call:
         """A stored or new reply. One that is not `usable` is kept as evidence and never reused."""
 
-    async def invoke(
-        self, function: str, args: Arguments, timeout: float, memory: Memory | None = None
-    ) -> FunctionResult:
+    async def invoke(self, call: FunctionCall) -> FunctionResult:
         """Call one of the user's functions."""
 
     async def with_retries(self, server: str, request_limits: RequestLimits, send: Callable[[Any], Awaitable[T]]) -> T:

@@ -54,6 +54,8 @@ class Reply:
     cache_write_1h_tokens: int | None = None  # those of the writes that are kept for an hour, which cost more
     reasoning: str | None = None
     replay: dict[str, Any] | None = None  # the fields of a `Replay`
+    model: str | None = None  # the model that the server says it used
+    http: dict[str, str] | None = None  # for a call of the user's own code: `content_type` and `body`, to replay
 
     @property
     def tokens(self) -> int | None:
@@ -69,6 +71,12 @@ class Reply:
         except ValueError as error:
             raise Pending("unreadable_reply", f"The model's reply cannot be used: {error}.") from None
         return Message("assistant", self.text, calls, replay=Replay(**self.replay) if self.replay else None)
+
+
+def served_model(data: Mapping[str, Any]) -> str | None:
+    """The name of the model in a server's reply."""
+    name = data.get("model") or data.get("modelVersion")
+    return name if isinstance(name, str) else None
 
 
 class Transient(Exception):

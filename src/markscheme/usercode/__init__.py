@@ -5,12 +5,12 @@ them followed by `@NAME` for one that runs in a worker process. Workers import t
 """
 
 from markscheme.usercode.functions import FunctionName, load_function
-from markscheme.usercode.results import Arguments, FunctionResult, FunctionRunner, Memory
+from markscheme.usercode.results import Arguments, FunctionCall, FunctionResult, FunctionRunner, Memory
 from markscheme.usercode.source import source_of
 from markscheme.usercode.threads import ThreadRunner
 from markscheme.usercode.workers import require_function
 
 __all__ = [
-    "Arguments", "FunctionName", "FunctionResult", "FunctionRunner", "Memory", "ThreadRunner", "load_function",
-    "require_function", "source_of",
+    "Arguments", "FunctionCall", "FunctionName", "FunctionResult", "FunctionRunner", "Memory", "ThreadRunner",
+    "load_function", "require_function", "source_of",
 ]  # fmt: skip

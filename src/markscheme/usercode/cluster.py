@@ -7,24 +7,29 @@ with it, so a run on a cluster goes through the same code as one in process and 
 import asyncio
 import contextlib
 import dataclasses
+import itertools
 import logging
 import os
 import signal
 import socket
 import sys
-from functools import cache
+from concurrent.futures import Future
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from markscheme.core.errors import MarkschemeError, Pending, Stop
 from markscheme.core.text import shorten
-from markscheme.usercode import Arguments, FunctionResult, Memory, ThreadRunner
+from markscheme.usercode import FunctionCall, FunctionResult, ThreadRunner
 from markscheme.usercode.callables import EVAL_MODULE, Given, given, use_callables
+from markscheme.usercode.interception import Channel, Note
+from markscheme.usercode.results import start_again
 from markscheme.usercode.workers import worker_of
 
 _NOT_SENT = [".markscheme", ".env", ".env.*", ".venv", ".git"]
 _RETRIES = 5  # times that Ray starts a call again after losing its worker
+_RELAYED_AT_ONCE = 100_000
 
 
 class RayRunner:
@@ -44,6 +49,8 @@ class RayRunner:
             self._join(address, root)
         self._task = ray.remote(max_retries=_RETRIES)(_call)
         self._sent: dict[str, Any] = {}
+        self._relay: Any = None
+        self._relaying: asyncio.Task[None] | None = None
 
     def _join(self, address: str, root: Path) -> None:
         environment = {"working_dir": str(root), "excludes": _NOT_SENT}
@@ -60,12 +67,13 @@ class RayRunner:
             if signal.getsignal(signal.SIGTERM) is not on_terminate:  # Ray's own handler exits on the spot
                 signal.signal(signal.SIGTERM, on_terminate)
 
-    async def call(
-        self, function: str, args: Arguments, timeout: float | None, memory: Memory | None = None
-    ) -> FunctionResult:
+    async def call(self, call: FunctionCall) -> FunctionResult:
+        function = call.function
+        memory = call.memory
         if worker := worker_of(function):  # the cluster has today's files only
-            return await worker.call(function, args, timeout, memory)
-        task = self._task.remote(function, args, timeout, memory, self._callable(function))
+            return await worker.call(call)
+        relay = self._relay_to(call.channel) if call.channel else None
+        task = self._task.remote(dataclasses.replace(call, channel=None), self._callable(function), relay)
         errors = self._ray.exceptions
         try:
             returned: FunctionResult = await task
@@ -86,6 +94,24 @@ class RayRunner:
             memory.state, memory.session = returned.state
         return returned
 
+    def _relay_to(self, channel: Channel) -> Any:
+        if self._relay is None:
+            here = self._ray.get_runtime_context().get_node_id()
+            # On this node, so that it is not lost with another. A `ray://` client has no node of its own.
+            place = self._ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(here, soft=True)
+            actor = self._ray.remote(num_cpus=0, max_concurrency=_RELAYED_AT_ONCE, scheduling_strategy=place)(_Relay)
+            self._relay = actor.remote()
+            self._relaying = asyncio.create_task(self._pass_on(self._relay, channel))
+        return self._relay
+
+    async def _pass_on(self, relay: Any, channel: Channel) -> None:
+        def answered(number: int, answer: Future[Note]) -> None:
+            relay.answer.remote(number, answer.result())
+
+        while True:
+            for number, note in await relay.take.remote():
+                channel(note).add_done_callback(partial(answered, number))
+
     def _callable(self, function: str) -> Any:
         """A callable of an `Eval` cannot be imported by its name, so it is sent, once."""
         if function not in self._sent and (found := given(function)):
@@ -103,8 +129,38 @@ class RayRunner:
         return self._sent.get(function)
 
     def close(self) -> None:
+        if self._relaying:
+            self._relaying.cancel()
+            self._ray.kill(self._relay)
         if self._ours:
             self._ray.shutdown()
+
+
+class _Relay:
+    """An actor that holds the workers' messages about model calls until the driver has answered them."""
+
+    def __init__(self) -> None:
+        self._new: asyncio.Queue[tuple[int, Note]] = asyncio.Queue()
+        self._asked: dict[int, asyncio.Future[Note]] = {}
+        self._numbers = itertools.count()
+
+    async def ask(self, note: Note) -> Note:
+        number = next(self._numbers)
+        self._asked[number] = asyncio.get_running_loop().create_future()
+        self._new.put_nowait((number, note))
+        try:
+            return await self._asked[number]
+        finally:
+            del self._asked[number]
+
+    async def take(self) -> list[tuple[int, Note]]:
+        notes = [await self._new.get()]
+        while not self._new.empty():
+            notes.append(self._new.get_nowait())
+        return notes
+
+    async def answer(self, number: int, note: Note) -> None:
+        self._asked[number].set_result(note)
 
 
 @cache
@@ -121,16 +177,19 @@ def _unpickled(pickled: bytes) -> Given:
     return found
 
 
-def _call(
-    function: str, args: Arguments, timeout: float | None, memory: Memory | None, pickled: bytes | None
-) -> FunctionResult:
+def _call(call: FunctionCall, pickled: bytes | None, relay: Any) -> FunctionResult:
     """The time limit is kept on the worker, so that waiting for one does not count against it."""
     from ray import cloudpickle
 
     loop, functions = _worker()
+    function = call.function
+    memory = call.memory
+    if relay:
+        call = dataclasses.replace(call, channel=lambda note: relay.ask.remote(note).future())
+        start_again(call)  # Ray may have begun it before, on a worker that was lost
     if pickled:
         use_callables({function: _unpickled(pickled)})
-    returned = loop.run_until_complete(functions.call(function, args, timeout, memory))
+    returned = loop.run_until_complete(functions.call(call))
     returned = dataclasses.replace(returned, state=memory and (memory.state, memory.session))
     try:
         cloudpickle.dumps(returned)

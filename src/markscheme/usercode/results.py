@@ -1,4 +1,4 @@
-"""What a call of the user's function gives, wherever it ran."""
+"""A call of the user's function, and what it gives, wherever it runs."""
 
 import traceback
 import uuid
@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from markscheme.core.text import shorten
+from markscheme.usercode.interception import Channel
 from markscheme.usercode.paths import is_ours
 
 _TRACEBACK_CHARS = 8000
@@ -20,6 +21,8 @@ class FunctionResult:
     latency_ms: float = 0
     traceback: str | None = None  # of the exception that it raised
     state: Any = None  # `Memory.state` after a call in another process
+    timed_out: bool = False
+    unreadable: str | None = None  # the type of an object that was returned as an answer, and cannot be read
 
 
 @dataclass(eq=False)
@@ -34,16 +37,37 @@ class Memory:
 Arguments = tuple[Any, ...] | dict[str, Any]  # by position, or by name as a model gave them
 
 
+@dataclass(frozen=True)
+class FunctionCall:
+    function: str
+    args: Arguments
+    timeout: float | None
+    memory: Memory | None = None
+    gives_answer: bool = False  # so a framework's result object is read, in the process that made it
+    watch: str = ""  # the name under which its model calls are passed to `channel`
+    channel: Channel | None = None
+
+
 class FunctionRunner(Protocol):
     """Somewhere to run a function: this process, or a cluster."""
 
     parallel: bool  # whether heavy calls gain from being made side by side
 
-    async def call(
-        self, function: str, args: Arguments, timeout: float | None, memory: Memory | None = None
-    ) -> FunctionResult: ...
+    async def call(self, call: FunctionCall) -> FunctionResult: ...
 
     def close(self) -> None: ...
+
+
+def timed_out(call: FunctionCall) -> FunctionResult:
+    assert call.timeout, "only a call with a time limit can pass it"
+    error = f"`{call.function.partition('@')[0]}` did not return within {call.timeout:g} s"
+    return FunctionResult(error=error, latency_ms=call.timeout * 1000, timed_out=True)
+
+
+def start_again(call: FunctionCall) -> None:
+    """Say that the function was lost, so that its model calls are not waited for, and are counted from the first."""
+    if call.channel:
+        call.channel({"kind": "restart", "watch": call.watch})
 
 
 def raised(error: BaseException, latency_ms: float) -> FunctionResult:

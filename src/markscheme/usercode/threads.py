@@ -4,18 +4,21 @@ import asyncio
 import contextlib
 import ctypes
 import inspect
+import os
 import queue
 import sys
 import threading
-import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future, InvalidStateError
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from markscheme.usercode.answers import UnreadableAnswer, answer_in
 from markscheme.usercode.functions import load_function
-from markscheme.usercode.results import Arguments, FunctionResult, Memory, raised
+from markscheme.usercode.http_hooks import lasting_loops, wrap_http_libraries
+from markscheme.usercode.interception import UNWATCHED, Watch, belonging_to, running
+from markscheme.usercode.results import FunctionCall, FunctionResult, raised, start_again, timed_out
 from markscheme.usercode.signatures import Function
 from markscheme.usercode.workers import worker_of
 
@@ -27,8 +30,8 @@ class OutOfTime(BaseException):
 class ThreadRunner:
     """Plain functions get daemon threads, which cannot keep the process alive if they hang.
 
-    Async functions share one loop in a thread of its own, since clients that they keep between
-    calls are bound to a loop.
+    Async functions share one loop in a thread of its own. It lasts as long as the process, since a client that a
+    module keeps between calls, and between runs, is bound to a loop.
     """
 
     parallel = False
@@ -36,31 +39,28 @@ class ThreadRunner:
     def __init__(self, root: Path) -> None:
         self._load = cache(lambda name: Function(load_function(root, name)))
         self._idle: list[_Thread] = []
-        self._loops: list[_Loop] = []  # the last is in use; any others were blocked
 
-    async def call(
-        self, function: str, args: Arguments, timeout: float | None, memory: Memory | None = None
-    ) -> FunctionResult:
-        if worker := worker_of(function):
-            return await worker.call(function, args, timeout, memory)
-        target = self._load(function)
-        started = time.perf_counter()
+    async def call(self, call: FunctionCall) -> FunctionResult:
+        if worker := worker_of(call.function):
+            return await worker.call(call)
+        target = self._load(call.function)
+        timed = _Timed(call)
         try:
             if target.is_async:
-                return await self._on_loop(lambda: target.call(args, memory), timeout)
-            returned = await self._in_thread(lambda: target.call(args, memory), timeout)
+                return await _on_loop(timed, lambda: target.call(call.args, call.memory))
+            returned = await self._in_thread(timed, lambda: target.call(call.args, call.memory))
             if inspect.isawaitable(returned.value):
-                return await self._on_loop(lambda: returned.value, timeout)
+                return await _on_loop(timed, lambda: returned.value)
         except TimeoutError:
-            return _returned(started, error=f"`{function}` did not return within {timeout:g} s")
+            return timed_out(call)
         return returned
 
-    async def _in_thread(self, work: Callable[[], Any], timeout: float | None) -> FunctionResult:
+    async def _in_thread(self, timed: "_Timed", work: Callable[[], Any]) -> FunctionResult:
         thread = self._idle.pop() if self._idle else _Thread()
         done: Future[FunctionResult] = Future()
-        thread.inbox.put((work, done))
+        thread.inbox.put((partial(timed.run, work), done))
         try:
-            returned = await _within(done, timeout)
+            returned = await _within(done, timed.call.timeout)
         except BaseException as error:
             if isinstance(error, TimeoutError):
                 _halt(thread)
@@ -69,69 +69,120 @@ class ThreadRunner:
         self._idle.append(thread)
         return returned
 
-    async def _on_loop(self, start: Callable[[], Awaitable[Any]], timeout: float | None) -> FunctionResult:
-        if not self._loops:
-            self._loops.append(_Loop())
-        while True:
-            shared = self._loops[-1]
-            tasks: list[asyncio.Task[Any] | None] = []
-            try:
-                return await _within(asyncio.run_coroutine_threadsafe(_timed(start, tasks), shared.loop), timeout)
-            except TimeoutError:
-                if shared is self._loops[-1] and await shared.responds():
-                    raise
-                # Some call blocks the loop. It fails; those stuck behind it start again on a new one.
-                if shared is self._loops[-1]:
-                    self._loops.append(_Loop())
-                if tasks and asyncio.current_task(shared.loop) is tasks[0]:
-                    _halt(shared)
-                    raise
-
     def close(self) -> None:
         while self._idle:
             self._idle.pop().inbox.put(None)
-        while self._loops:
-            self._loops.pop().close()
+
+
+class _Timed:
+    """Runs one function call under its watch, which passes on its model calls and measures its latency."""
+
+    def __init__(self, call: FunctionCall) -> None:
+        self.call = call
+        if call.channel:
+            wrap_http_libraries()
+
+    def run(self, work: Callable[[], Any]) -> FunctionResult:
+        with self._watching() as watch:
+            try:
+                return self._result(work(), watch)
+            except BaseException as error:
+                return raised(error, watch.seconds() * 1000)
+
+    async def run_async(self, start: Callable[[], Awaitable[Any]]) -> FunctionResult:
+        with self._watching() as watch:
+            try:
+                return self._result(await start(), watch)
+            except BaseException as error:
+                return raised(error, watch.seconds() * 1000)
+
+    @contextlib.contextmanager
+    def _watching(self) -> Iterator[Watch]:
+        watch = Watch(self.call.watch, self.call.channel or UNWATCHED.channel)
+        if self.call.channel:
+            with running(watch), belonging_to(watch):
+                yield watch
+        else:
+            with belonging_to(UNWATCHED):
+                yield watch
+
+    def _result(self, value: Any, watch: Watch) -> FunctionResult:
+        latency_ms = watch.seconds() * 1000
+        if not self.call.gives_answer or inspect.isawaitable(value):
+            return FunctionResult(value, latency_ms=latency_ms)
+        try:
+            return FunctionResult(answer_in(value), latency_ms=latency_ms)
+        except UnreadableAnswer as error:
+            return FunctionResult(latency_ms=latency_ms, unreadable=str(error))
+
+
+_loops: list["_Loop"] = []  # the last is in use; any others were blocked
+_LOOPS_LOCK = threading.Lock()
+
+if hasattr(os, "register_at_fork"):  # a child process has none of their threads
+    os.register_at_fork(after_in_child=_loops.clear)
+
+
+def _shared_loop(blocked: "_Loop | None" = None) -> "_Loop":
+    with _LOOPS_LOCK:
+        if not _loops or _loops[-1] is blocked or not _loops[-1].is_alive():
+            _loops.append(_Loop())
+        return _loops[-1]
+
+
+async def _on_loop(timed: _Timed, start: Callable[[], Awaitable[Any]]) -> FunctionResult:
+    async def run(tasks: list[asyncio.Task[Any] | None]) -> FunctionResult:
+        tasks.append(asyncio.current_task())
+        return await timed.run_async(start)
+
+    while True:
+        shared = _shared_loop()
+        tasks: list[asyncio.Task[Any] | None] = []
+        try:
+            return await _within(asyncio.run_coroutine_threadsafe(run(tasks), shared.loop), timed.call.timeout)
+        except TimeoutError:
+            if shared is _shared_loop() and await shared.responds():
+                raise
+            # Some call blocks the loop. It fails; those stuck behind it start again on a new one.
+            _shared_loop(blocked=shared)
+            if tasks and asyncio.current_task(shared.loop) is tasks[0]:
+                _halt(shared)
+                raise
+            start_again(timed.call)
+
+
+_Job = tuple[Callable[[], FunctionResult], Future[FunctionResult]]
 
 
 class _Thread(threading.Thread):
     def __init__(self) -> None:
         super().__init__(daemon=True)
-        self.inbox: queue.SimpleQueue[tuple[Callable[[], Any], Future[FunctionResult]] | None] = queue.SimpleQueue()
+        self.inbox: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self.start()
 
     def run(self) -> None:
         with contextlib.suppress(OutOfTime, InvalidStateError):  # the caller gave up waiting
             while job := self.inbox.get():
                 work, done = job
-                started = time.perf_counter()
-                try:
-                    result = _returned(started, value=work())
-                except BaseException as error:
-                    result = raised(error, _since(started))
-                done.set_result(result)
+                done.set_result(work())
 
 
 class _Loop(threading.Thread):
     def __init__(self) -> None:
         super().__init__(daemon=True)
         self.loop = asyncio.new_event_loop()
-        self._closing = asyncio.Event()
+        lasting_loops.add(self.loop)
         self.start()
 
     def run(self) -> None:
-        # A runner cancels what is left when it ends, so the user's `finally` blocks get their turn.
-        with contextlib.suppress(OutOfTime, RuntimeError), asyncio.Runner(loop_factory=lambda: self.loop) as runner:
-            runner.run(self._closing.wait())
+        asyncio.set_event_loop(self.loop)
+        with contextlib.suppress(OutOfTime):
+            self.loop.run_forever()
 
     async def responds(self) -> bool:
         answer = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(asyncio.sleep(0), self.loop))
         answered, _ = await asyncio.wait([answer], timeout=0.5)
         return bool(answered)
-
-    def close(self) -> None:
-        with contextlib.suppress(RuntimeError):  # being halted has ended it already
-            self.loop.call_soon_threadsafe(self._closing.set)
 
 
 async def _within(done: Future[FunctionResult], timeout: float | None) -> FunctionResult:
@@ -151,20 +202,3 @@ def _halt(thread: threading.Thread) -> None:
     with contextlib.suppress(OutOfTime):
         for ident in idents:
             ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(ident), ctypes.py_object(OutOfTime))
-
-
-async def _timed(start: Callable[[], Awaitable[Any]], tasks: list[asyncio.Task[Any] | None]) -> FunctionResult:
-    tasks.append(asyncio.current_task())
-    started = time.perf_counter()
-    try:
-        return _returned(started, value=await start())
-    except BaseException as error:
-        return raised(error, _since(started))
-
-
-def _returned(started: float, value: Any = None, error: str | None = None) -> FunctionResult:
-    return FunctionResult(value, error, _since(started))
-
-
-def _since(started: float) -> float:
-    return (time.perf_counter() - started) * 1000

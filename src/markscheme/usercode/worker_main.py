@@ -2,17 +2,20 @@
 
 import asyncio
 import dataclasses
+import itertools
 import json
 import os
 import queue
 import sys
 import threading
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.text import shorten
-from markscheme.usercode import FunctionResult, Memory, ThreadRunner, load_function
+from markscheme.usercode import FunctionCall, FunctionResult, Memory, ThreadRunner, load_function
+from markscheme.usercode.interception import Note
 from markscheme.usercode.redirect import Redirect
 from markscheme.usercode.workers import MARK
 
@@ -36,17 +39,33 @@ def main() -> None:
     imports: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
     sessions: dict[str, dict[str, Any]] = {}
 
-    def reply(request: dict[str, Any], result: FunctionResult) -> None:
-        line = _encoded(request, result)
+    asked: dict[int, Future[Note]] = {}
+    numbers = itertools.count()
+
+    def write(line: bytes) -> None:
         with writing:
             replies.write(b"\n" + MARK + line + b"\n")
             replies.flush()
 
+    def reply(request: dict[str, Any], result: FunctionResult) -> None:
+        write(_encoded(request, result))
+
+    def channel(note: Note) -> Future[Note]:
+        number = next(numbers)
+        answer: Future[Note] = Future()
+        answer.set_running_or_notify_cancel()  # so that it cannot be cancelled while its answer is on the way
+        asked[number] = answer
+        write(json.dumps([number, note]).encode())
+        return answer
+
     async def call(request: dict[str, Any]) -> None:
         shared = request.get("memory")
         memory = shared and Memory(shared["state"], sessions.setdefault(shared["id"], {}))
+        given = {name: request[name] for name in ("function", "args", "timeout", "gives_answer", "watch")}
         try:
-            result = await runner.call(request["function"], request["args"], request["timeout"], memory)
+            result = await runner.call(
+                FunctionCall(**given, memory=memory, channel=channel if given["watch"] else None)
+            )
         except MarkschemeError as error:
             result = FunctionResult(error=str(error))
         reply(request, dataclasses.replace(result, state=memory and memory.state))
@@ -55,6 +74,8 @@ def main() -> None:
         for line in requests:
             if "timeout" in (request := json.loads(line)):
                 asyncio.run_coroutine_threadsafe(call(request), loop)
+            elif "answers" in request:
+                asked.pop(request["answers"]).set_result(request["note"])
             elif "drop" in request:
                 sessions.pop(request["drop"], None)
             else:

@@ -17,8 +17,9 @@ from typing import Any
 
 from markscheme.core.errors import MarkschemeError, Pending, Stop
 from markscheme.usercode.functions import load_function
+from markscheme.usercode.interception import Channel, Note
 from markscheme.usercode.redirect import Redirect
-from markscheme.usercode.results import Arguments, FunctionResult, Memory
+from markscheme.usercode.results import FunctionCall, FunctionResult, Memory, start_again, timed_out
 
 MARK = b"markscheme:"  # begins each reply, since Python's own start-up may print
 _GRACE_SECONDS = 3  # past a time limit, after which the process itself counts as stuck
@@ -70,42 +71,42 @@ class Worker:
             raise MarkschemeError(result.error)
         return result.value
 
-    async def call(
-        self, function: str, args: Arguments, timeout: float | None, memory: Memory | None = None
-    ) -> FunctionResult:
-        name = function.partition("@")[0]
+    async def call(self, call: FunctionCall) -> FunctionResult:
+        call = dataclasses.replace(call, function=call.function.partition("@")[0])
         with contextlib.suppress(_Ended):
-            process = self._sessions.get(memory) if memory else None
-            return await self._call(process or self._process(), name, args, timeout, memory)
+            process = self._sessions.get(call.memory) if call.memory else None
+            return await self._call(process or self._process(), call)
+        start_again(call)
         # Any of the calls in flight may have ended the process. Only one that does so alone fails.
         async with self._alone:
             try:
-                return await self._call(self._process(alone=True), name, args, timeout, memory)
+                return await self._call(self._process(alone=True), call)
             except _Ended as ended:
-                return FunctionResult(error=f"{ended} while it ran `{name}`.")
+                return FunctionResult(error=f"{ended} while it ran `{call.function}`.")
 
-    async def _call(
-        self, process: "_Process", name: str, args: Arguments, timeout: float | None, memory: Memory | None
-    ) -> FunctionResult:
-        loading = process.load(name)
+    async def _call(self, process: "_Process", call: FunctionCall) -> FunctionResult:
+        loading = process.load(call.function)
         loaded = loading.result() if loading.done() else await asyncio.shield(asyncio.wrap_future(loading))
         if loaded.error:
             raise Stop(loaded.error)
-        request = {"function": name, "args": args, "timeout": timeout}
+        request = {name: getattr(call, name) for name in ("function", "args", "timeout", "gives_answer", "watch")}
+        memory = call.memory
         if memory:
             if self._sessions.get(memory, process) is not process:
                 raise Pending("worker_lost", "The worker process that held this conversation's session has ended.")
             request["memory"] = {"id": process.keep(memory), "state": memory.state}
+        process.channel = call.channel or process.channel
         reply = asyncio.wrap_future(process.send(request))
         try:
-            result = await asyncio.wait_for(reply, timeout and timeout + _GRACE_SECONDS)
+            result = await asyncio.wait_for(reply, call.timeout and call.timeout + _GRACE_SECONDS)
         except TimeoutError:
             process.kill()
             if process is self._processes.get(True):
-                return FunctionResult(error=f"`{name}` did not return within {timeout:g} s")
+                return timed_out(call)
             raise _Ended from None
         if memory:
-            memory.state, self._sessions[memory] = result.state, process
+            memory.state = result.state
+            self._sessions[memory] = process
         return result
 
     def _process(self, alone: bool = False) -> "_Process":
@@ -140,6 +141,7 @@ class _Process:
             start_new_session=True,  # Ctrl-C is for the command, which then closes this
         )
         self.ended = False
+        self.channel: Channel | None = None
         self._copy = redirect.copy + os.sep
         self._ids, self._lock = itertools.count(), threading.Lock()
         self._waiting: dict[int, Future[FunctionResult]] = {}
@@ -186,6 +188,9 @@ class _Process:
             for line in pipe:
                 if line.startswith(MARK) and line.endswith(b"\n"):
                     number, fields = json.loads(line[len(MARK) :])
+                    if "kind" in fields:
+                        self._pass_on(number, fields)
+                        continue
                     for key in ("error", "traceback"):  # the copy's path means nothing once it is deleted
                         fields[key] = fields[key] and fields[key].replace(self._copy, "")
                     with contextlib.suppress(InvalidStateError):  # the caller gave up waiting
@@ -196,6 +201,15 @@ class _Process:
         for reply in self._waiting.values():
             with contextlib.suppress(InvalidStateError):
                 reply.set_exception(self._ending())
+
+    def _pass_on(self, number: int, note: Note) -> None:
+        """A message about a model call, and its answer."""
+        assert self.channel, "a function has a watch only if it has a channel"
+
+        def answered(answer: Future[Note]) -> None:
+            self._outbox.put(json.dumps({"answers": number, "note": answer.result()}))
+
+        self.channel(note).add_done_callback(answered)
 
     def _ending(self) -> _Ended:
         return _Ended(f"The worker process ended with status {self._child.returncode}")

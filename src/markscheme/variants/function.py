@@ -13,9 +13,9 @@ from markscheme.core.jsontext import digest
 from markscheme.core.settings import Invalid
 from markscheme.core.values import Attempt, Case
 from markscheme.models.services import Services
-from markscheme.usercode import FunctionName, FunctionResult, require_function, source_of
+from markscheme.usercode import FunctionCall, FunctionName, FunctionResult, require_function, source_of
 from markscheme.variants.base import Session, Variant, failed, make_attempt
-from markscheme.variants.returned import returned_record
+from markscheme.variants.returned import NotAnAnswer, returned_record
 
 
 class PythonVariant(Variant):
@@ -46,21 +46,36 @@ class PythonVariant(Variant):
             raise Invalid(("python",), str(error)) from None
 
     async def answer(self, case: Case, sample: int, services: Services) -> Attempt:
-        returned = await services.invoke(self.python, (copy.deepcopy(case.input),), self.timeout)
+        call = FunctionCall(self.python, (copy.deepcopy(case.input),), self.timeout, gives_answer=True)
+        returned = await services.invoke(call)
         return self._attempt(returned, sample, services)
 
     async def reply(self, session: Session, services: Services) -> Attempt:
         messages = copy.deepcopy([message.to_json() for message in session.messages])
-        returned = await services.invoke(self.python, (messages,), self.timeout, session.memory)
+        call = FunctionCall(self.python, (messages,), self.timeout, session.memory, gives_answer=True)
+        returned = await services.invoke(call)
         return self._attempt(returned, session.sample, services)
 
     def _attempt(self, returned: FunctionResult, sample: int, services: Services) -> Attempt:
         if returned.error:
             return failed(returned.error, sample, returned.latency_ms, returned.traceback)
+        if returned.unreadable:
+            raise self._unreadable(f"it is {returned.unreadable}.")
+        if returned.value is None:
+            return failed(f"`{self.python}` returned no answer: it is NoneType.", sample, returned.latency_ms)
         if isinstance(returned.value, str):
             return make_attempt(returned.value, sample, latency_ms=returned.latency_ms)
         try:
             return returned_record(returned.value, services.note).attempt(sample, returned.latency_ms)
-        except (ValueError, TypeError, PydanticSerializationError) as error:
+        except NotAnAnswer as error:
+            raise self._unreadable(str(error)) from None
+        except (ValueError, PydanticSerializationError) as error:
             reason = f"`{self.python}` returned neither text nor an answer record: {error}"
             return failed(reason, sample, returned.latency_ms)
+
+    def _unreadable(self, cause: str) -> MarkschemeError:
+        """It says nothing of the agent's quality, so it must not fail the attempt."""
+        return MarkschemeError(
+            f"The answer cannot be found in what `{self.python}` returned: {cause} "
+            'Return the text, or `{"answer": VALUE}` to have a value graded as JSON.'
+        )

@@ -16,7 +16,7 @@ from markscheme.core.text import clipped, shorten, without_surrogates
 from markscheme.core.traces import plain_json
 from markscheme.models.services import Services
 from markscheme.models.types import Tool
-from markscheme.usercode import FunctionName, Memory
+from markscheme.usercode import FunctionCall, FunctionName, Memory
 from markscheme.usercode.signatures import describe_tool
 from markscheme.usercode.workers import worker_of
 
@@ -83,7 +83,7 @@ class Toolbox:
             return _error(call, f"BadArguments: {problem}")
         value = tool.returns
         if tool.python:
-            returned = await services.invoke(tool.python, arguments, tool.timeout, memory)
+            returned = await services.invoke(FunctionCall(tool.python, arguments, tool.timeout, memory))
             if returned.error:
                 return _error(call, returned.error)
             value = returned.value

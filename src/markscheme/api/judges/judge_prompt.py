@@ -21,7 +21,7 @@ from markscheme.spec.suite import Suite, load_suite
 from markscheme.spec.unsent_rubric import unsent_rubric
 from markscheme.store import runs
 from markscheme.store.records import records_of
-from markscheme.usercode import Arguments, FunctionResult, Memory
+from markscheme.usercode import FunctionCall, FunctionResult
 from markscheme.variants.base import make_attempt
 
 T = TypeVar("T")
@@ -127,9 +127,7 @@ class _RequestRecorder:
         self.requests.append([item.to_json() for item in request.messages])
         raise Pending(_NOT_SENT, "")
 
-    async def invoke(
-        self, function: str, args: Arguments, timeout: float, memory: Memory | None = None
-    ) -> FunctionResult:
+    async def invoke(self, call: FunctionCall) -> FunctionResult:
         raise Pending(_NOT_SENT, "")
 
     async def with_retries(self, server: str, request_limits: RequestLimits, send: Callable[[Any], Awaitable[T]]) -> T:

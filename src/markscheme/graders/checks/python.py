@@ -13,7 +13,7 @@ from markscheme.core.text import clipped
 from markscheme.graders.base import Scope, Subject
 from markscheme.graders.checks.base import Check, CheckResult
 from markscheme.models.services import Services
-from markscheme.usercode import FunctionName, load_function, source_of
+from markscheme.usercode import FunctionCall, FunctionName, load_function, source_of
 
 
 class Python(Check):
@@ -38,7 +38,8 @@ class Python(Check):
 
     async def find(self, subject: Subject, services: Services) -> CheckResult:
         # Copies, so that a function which changes its arguments cannot change another grader's result.
-        returned = await services.invoke(self.value, copy.deepcopy((subject.case, subject.attempt)), self.timeout)
+        args = copy.deepcopy((subject.case, subject.attempt))
+        returned = await services.invoke(FunctionCall(self.value, args, self.timeout))
         result, reason = returned.value, ""
         if returned.error:
             raise Pending("check_failed", f"`{self.value}` failed: {returned.error}")
