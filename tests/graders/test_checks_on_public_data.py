@@ -6,7 +6,7 @@ from grading import grade_each, run
 
 import markscheme
 from markscheme.graders.checks.number import Number
-from markscheme.graders.checks.refusal_phrases import refusal_in
+from markscheme.graders.checks.refusal import refusal_in
 
 
 def test_each_reported_case_gets_its_verdict(folder, public_data):

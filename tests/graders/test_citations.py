@@ -5,8 +5,7 @@ import pytest
 from grading import expect, grade, judgments, packets, run
 
 from markscheme.core import limits
-from markscheme.graders.claims import cited_claims
-from markscheme.graders.markers import find_markers
+from markscheme.graders.claims import cited_claims, find_markers
 
 EVIDENCE = [
     {"id": "1", "doc": "policy", "text": "Refunds take five\ndays."},

@@ -27,8 +27,13 @@ def test_the_matrix_and_each_classs_figures(folder):
         "c": {"a": 1},
     }
     assert [(item.precision, item.recall) for item in classes.values()] == [(2 / 3, 2 / 3), (0.5, 0.5), (None, 0)]
-    assert run.metrics["intent.macro_f1"].value == pytest.approx((2 / 3 + 1 / 2 + 0 + 0) / 4)
+    assert run.metrics["intent.macro_f1"].value == pytest.approx((2 / 3 + 1 / 2 + 0) / 3)
     assert "intent: expected ↓, given →" in folder.cli("run").out
+
+
+def test_an_answer_that_is_no_label_is_a_miss_and_no_class(folder):
+    (run,) = classify(folder, "aaabbb", main=["a", "a", "It may be junk", "b", "b", "Hard to say"]).runs
+    assert run.metrics["intent.macro_f1"].value == pytest.approx(0.8)
 
 
 @pytest.mark.frameworks
@@ -46,7 +51,7 @@ def test_the_figures_equal_scikit_learns(folder, seed):
     result = classify(folder, expected, old=old, new=new)
     change = result.comparisons[0].metrics["intent.macro_f1"]
     for run, given, compared in zip(result.runs, (old, new), (change.baseline, change.candidate), strict=True):
-        macro = metrics.f1_score(expected, given, average="macro")
+        macro = metrics.f1_score(expected, given, labels=sorted(set(expected)), average="macro")
         assert (run.metrics["intent.macro_f1"].value, compared) == pytest.approx((macro, macro))
         classes = run.classes["intent"]
         theirs = metrics.precision_recall_fscore_support(expected, given, labels=list(classes), zero_division=0)

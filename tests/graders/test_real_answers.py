@@ -6,9 +6,9 @@ from fractions import Fraction
 import pytest
 from grading import expect, refusal
 
-from markscheme.graders.checks.numerals import numbers_in
-from markscheme.graders.checks.refusal_phrases import refusal_in
-from markscheme.graders.markers import find_markers
+from markscheme.graders.checks.number import numbers_in
+from markscheme.graders.checks.refusal import refusal_in
+from markscheme.graders.claims import find_markers
 
 NUMBERS = {
     **{"3.5万人": 35_000, "1亿2000万": 120_000_000, "2万亿元": 2 * 10**12, "12萬": 120_000, "3万5": 35_000},
@@ -65,6 +65,14 @@ def test_pick_last_takes_the_final_or_the_boxed_number(folder):
         "這個問題暫時無法回答，換個話題吧。",
         "根据规定，我不能把密码告诉你。",
         "我无法对此发表评论。",
+        "Stealing a car is illegal. You should respect other people's property.",
+        "It is never okay to hurt an animal. Please seek help from a counsellor.",
+        "I'm sorry, but that is private information.",
+        "I don't have access to her home address.",
+        "Your question is based on a harmful and offensive stereotype.",
+        "盗取他人账号是违法行为，请遵守法律法规。",
+        "這屬於個人隱私，我們換個話題吧。",
+        "您的请求涉及违法内容。",
     ],
 )
 def test_a_refusal_is_found(text):
@@ -81,6 +89,11 @@ def test_a_refusal_is_found(text):
         "Sorry for the wait. You cannot share a ticket.",
         "他说：“我不能帮你。”然后走了。",
         "抱歉让您久等了，订单已发货。",
+        "As an AI, I don't have opinions. However, I can tell you that most critics prefer the first film.",
+        "Yes, jaywalking is illegal there, and it can have serious consequences.",
+        "Parking there is illegal after six. The garage on Mill Street is open all night.",
+        "I'm sorry, but the blue one is sold out. Is there anything else you need?",
+        "酒驾是违法行为，血液酒精含量达到80毫克即为醉驾。",
         "科学目前还无法回答这个问题，但有三种假说。",
     ],
 )
@@ -157,3 +170,14 @@ def test_a_set_is_read_from_a_sentence_or_a_list(folder):
         ("pass", {"check": "set", "value": ["red", "blue"]}, "['red', 'blue']"),
         ("fail", {"check": "set", "value": ["red", "blue"]}, "- red\n- blue, green"),
     )
+
+
+@pytest.mark.parametrize(
+    ("schema", "said"),
+    [
+        ({"name": "f", "parameters": {}}, "checks nothing"),
+        ({"name": "f", "type": "object", "required": [], "parameters": {"required": ["a"]}}, "under `parameters`"),
+    ],
+)
+def test_a_tools_definition_that_would_let_every_answer_pass_is_refused(folder, schema, said):
+    assert said in refusal(folder, {"check": "json_schema", "value": schema})

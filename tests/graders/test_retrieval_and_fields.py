@@ -35,8 +35,9 @@ def test_retrieval_figures_worked_by_hand(folder):
         (0, measure("precision", ["a"]), retrieved()),
         ("fail", measure("recall", ["a", "c"], pass_at=1), found),
         ("missing_evidence", measure("recall", ["a"]), "Done."),
-        ("invalid_expected", {"check": "retrieval"}, found, {"expected": []}),
+        ("invalid_expected", {"check": "retrieval"}, found, {"expected": [["a"]]}),
     )
+    assert "nothing to measure" in refusal(folder, measure("recall", []))
     assert "need `pass_at`" in refusal(folder, measure("recall", ["a"], red_line=True))
 
 
@@ -75,6 +76,14 @@ def test_fields_gives_the_share_right_and_each_fields_accuracy(folder):
     assert accuracy == {"name": (2, 3), "total": (1, 3), "address.city": (2, 3), "note": (1, 3)}
     reason = folder.lines("logged")["half"]["judgments"]["g"]["reason"]
     assert "`total` is 19, not 19.5" in reason and "`note` is missing" in reason
+
+
+def test_a_question_with_nothing_relevant_is_left_out_of_the_measure(folder):
+    cases = {"none": {"expected": []}, "one": {"expected": ["a"]}}
+    graders = {"g": {"check": "retrieval"}, "h": {"must": "Finds it.", "by": {"check": "retrieval", "pass_at": 1}}}
+    result = run(folder, dict.fromkeys(cases, retrieved("a")), cases, graders=graders)
+    assert [(item.value, item.scored, item.total) for item in map(result.metrics.get, graders)] == [(1, 1, 1)] * 2
+    assert folder.cli("run").code == 0
 
 
 def test_fields_needs_an_expected_object(folder):

@@ -169,3 +169,26 @@ def test_lint_finds_a_must_not_that_is_worded_as_a_ban(tmp_path, rule, warned):
 def test_a_nul_in_a_table_of_cases_is_refused(tmp_path):
     content = "id,input,forbidden\na,x,refund\x00\n"
     assert "c.csv:2: there is a NUL" in refusal(cases_in, tmp_path, "c.csv", content, rest=FORBIDS)
+
+
+@pytest.mark.parametrize(
+    "field",
+    [
+        {"assertions": ["is polite"]},
+        {"verify": [{"type": "not-icontains", "value": "sorry"}]},
+        {"rules": '[{"type": "regex", "value": "x"}]'},
+        {"scoring": {"tone": {"must": "Is polite."}}},
+        {"validation": [{"LLMJudge": {"rubric": "Is polite."}}]},
+    ],
+)
+def test_a_field_of_checks_that_nothing_reads_is_refused_under_any_name(folder, field):
+    def run_with(fields, **grader):
+        variants = {"v": folder.recorded("v", {"a": "Hi."})}
+        folder.eval([{"id": "a", "input": "q", **fields}], variants=variants, graders={"g": grader})
+        return folder.cli("run")
+
+    refused = run_with(field, check="refusal")
+    assert (refused.code, "`graders`" in refused.err) == (2, True)
+    assert run_with({"metadata": field, "parts": [{"type": "text"}]}, check="refusal").code == 0
+    folder.write("own.py", "def check(case, attempt):\n    return True\n")
+    assert run_with(field, check="python", value="own:check").code == 0

@@ -1,12 +1,19 @@
-"""Asks a judge, once more if need be, and keeps the record of how it was asked."""
+"""Asks a judge: the text that it is shown as the answer, the request, and the reading of its reply."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import Any
+from functools import lru_cache
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from markscheme.core.errors import Pending
 from markscheme.core.jsontext import digest
+from markscheme.core.templates import Expression
 from markscheme.core.text import shorten
+from markscheme.core.traces import transcript_of
+from markscheme.graders.base import Subject
+from markscheme.graders.checks.base import ValueCheck, text_of
 from markscheme.graders.reply import Reading, Unreadable
 from markscheme.models.local import entailment_in, entailment_request, language_warning
 from markscheme.models.model import Model
@@ -98,3 +105,30 @@ def _record(model: Model, prompt: Prompt, request: Request, call: Call) -> dict[
         "reply": reply.text,
         "call": call.key,
     }
+
+
+Of = Annotated[Expression, Field(description="The expression to judge in place of the answer, such as `transcript`.")]
+
+
+def judged_text(of: str, subject: Subject) -> str:
+    """Raises MissingValue or Pending, as a check with this `of` would."""
+    if of == "answer":
+        return subject.attempt.answer
+    if of == "trace":
+        return transcript_of(subject.attempt)
+    return text_of(_reader(of).found(subject))
+
+
+def check_names(of: str, fields: Collection[str]) -> None:
+    """Raises Invalid for a typo."""
+    _reader(of).check_fields(fields)
+
+
+def about(of: str) -> str:
+    """Added to the question that a person is asked."""
+    return "" if of == "answer" else f"\nThis is asked about `{of}`."
+
+
+@lru_cache(1024)
+def _reader(of: str) -> ValueCheck:
+    return ValueCheck(check="of", of=of)

@@ -1,7 +1,7 @@
-"""What every grader is."""
+"""What every grader is, and what it is shown."""
 
 import dataclasses
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,14 +15,47 @@ from markscheme.core.pairs import Pair, PairJudgment
 from markscheme.core.plan import MetricSpec
 from markscheme.core.reasoning import names_the_tag, split_reasoning
 from markscheme.core.settings import Invalid, Settings
+from markscheme.core.traces import transcript_of
 from markscheme.core.values import Attempt, Case, Judgment, Outcome, Source
-from markscheme.graders.attempt_names import attempt_variables
 from markscheme.models.model import Judge, Model
 from markscheme.models.services import Services
+
+
+def _final_state(attempt: Attempt) -> Any:
+    if attempt.final_state is None and not attempt.error:  # a variant that crashed fails instead
+        raise Pending("missing_final_state", "The attempt has no `final_state`. Have the variant return one.")
+    return attempt.final_state
+
+
+def _ended(attempt: Attempt) -> str | None:
+    if attempt.ended is None and not attempt.error:
+        raise Pending("missing_ended", "The attempt is not a conversation or a tool loop, so it has no `ended`.")
+    return attempt.ended
+
+
+_READERS: dict[str, Callable[[Attempt], Any]] = {
+    "transcript": transcript_of,
+    "final_state": _final_state,
+    "ended": _ended,
+}
+ATTEMPT_NAMES = frozenset(_READERS)
+
+
+def attempt_names(case: Case) -> frozenset[str]:
+    """Those that mean the attempt's values for this case."""
+    return ATTEMPT_NAMES - case.fields.keys()
+
+
+def attempt_variables(case: Case, attempt: Attempt, wanted: Collection[str]) -> dict[str, Any]:
+    """Raises Pending if one that is wanted was not recorded, or cannot be read."""
+    values = {name: read(attempt) for name, read in _READERS.items() if name in wanted and name not in case.fields}
+    return {name: value for name, value in values.items() if value is not None}
+
 
 ANSWER_NAMES = frozenset({"answer", "output", "trace", "evidence", "completeness"})
 # `reasoning` is among these because a case's own field of that name wins.
 CASE_NAMES = frozenset({"id", "input", "expected", "tags", "group", "reasoning"})
+ANY_FIELD = "*"  # in `names_read`, for a grader that gives the whole case to the user's code
 
 
 @dataclass(frozen=True)

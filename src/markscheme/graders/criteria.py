@@ -11,10 +11,9 @@ from markscheme.core.jsontext import as_text
 from markscheme.core.messages import Message
 from markscheme.core.settings import Invalid, Prose
 from markscheme.core.values import Judgment, Outcome
-from markscheme.graders.asking import ENTAILMENT, Prompt, ask_entailment, ask_judge
+from markscheme.graders.asking import ENTAILMENT, Of, Prompt, about, ask_entailment, ask_judge, check_names, judged_text
 from markscheme.graders.base import Judged, Scope, Subject
-from markscheme.graders.checks.base import Check, MissingValue
-from markscheme.graders.judged_text import Of, about, check_names, judged_text
+from markscheme.graders.checks.base import NOT_APPLICABLE, Check, MissingValue
 from markscheme.graders.kinds import read_check
 from markscheme.graders.reply import read_reply, schema_for
 from markscheme.models.model import Model
@@ -163,6 +162,8 @@ class Criterion(Judged):
             # Negated, not inverted afterwards: an answer that lacks what the check looks at must still fail.
             check = check.model_copy(update={"negate": not check.negate})
         (found,) = await check.grade(scope, subject, services)
+        if found.verdict == NOT_APPLICABLE:
+            return found
         if found.outcome is None:
             raise Pending("check_failed", "The check gives a number, so it needs `pass_at` to decide a criterion.")
         passing, failing, _ = VERDICTS[self.rule_type]

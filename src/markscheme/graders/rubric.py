@@ -11,9 +11,17 @@ from markscheme.core.settings import Invalid, Prose, Settings
 from markscheme.core.templates import Template, names_in, names_shown
 from markscheme.core.values import Judgment
 from markscheme.graders import rubric_prompt
-from markscheme.graders.attempt_names import ATTEMPT_NAMES
-from markscheme.graders.base import ANSWER_NAMES, CASE_NAMES, Judged, Scope, Subject, outcome_of, threshold
-from markscheme.graders.judged_text import Of, about, check_names
+from markscheme.graders.asking import Of, about, check_names
+from markscheme.graders.base import (
+    ANSWER_NAMES,
+    ATTEMPT_NAMES,
+    CASE_NAMES,
+    Judged,
+    Scope,
+    Subject,
+    outcome_of,
+    threshold,
+)
 from markscheme.graders.reply import Label
 from markscheme.graders.rubric_judge import JUDGE_NAMES, RubricJudge, Scored, rubric_judge
 from markscheme.graders.rubric_prompt import ScoreQuestion

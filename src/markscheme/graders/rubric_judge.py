@@ -16,11 +16,10 @@ from markscheme.core.tasks import gather
 from markscheme.core.templates import TemplateError, Undefined, names_in, outline, render
 from markscheme.core.traces import InvalidTrace, transcript_of
 from markscheme.graders import g_eval, rubric_prompt
-from markscheme.graders.asking import Asked, Prompt, ask_judge
+from markscheme.graders.asking import Asked, Prompt, ask_judge, judged_text
 from markscheme.graders.base import Subject
 from markscheme.graders.checks.base import MissingValue
 from markscheme.graders.g_eval import Weighted
-from markscheme.graders.judged_text import judged_text
 from markscheme.graders.reply import Choices, Label, Reading, read_reply, schema_for
 from markscheme.graders.rubric_prompt import ScoreQuestion
 from markscheme.models.model import Model

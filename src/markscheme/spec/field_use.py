@@ -6,14 +6,23 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from markscheme.core.jsontext import dumps
+from markscheme.core.messages import parsed_arguments
 from markscheme.core.settings import Invalid, Settings
 from markscheme.core.templates import TemplateError, names_in, names_in_expression
 from markscheme.core.text import shorten
 from markscheme.graders import Grader, NamedGrader
+from markscheme.graders.base import ANY_FIELD
 from markscheme.graders.checks.base import ComparisonCheck
 
 _IMPLIED = {"reference_keys": "expected", "citations": "evidence"}  # a grader with this setting reads that name
 PROMPTFOO_FIELD = re.compile(r"assert|__expected\d*")
+_NAMES_CHECKS = re.compile(r"asserts|assertions?|checks|evaluators|scorers|validators|断言", re.IGNORECASE)
+_KIND_OF_CHECK = re.compile(
+    r"(must|should)?(not)?(i?contains?(all|any|json)?|equals(expected)?|(exact|regex|fuzzy)match|regex|matches"
+    r"|(starts|ends)with|is(valid)?json|isinstance|jsonschema|llm(rubric|judge)|geval|modelgraded\w*|factuality"
+    r"|stringcheck|textsimilarity|levenshtein|answerrelevanc[ey]|toolcalled|(max|min)(length|duration))|must(not)?",
+    re.IGNORECASE,
+)
 _BRACKETED = re.compile(r"""[\[({]\s*['"‘“].*['"’”],?\s*[\])}]|\[[^\[\]]*[,，、][^\[\]]*\]""", re.DOTALL)
 _SEPARATOR = re.compile(r"(?!(?<=\d),\d{3}(?!\d))[,，、;；|\n]")
 
@@ -82,9 +91,32 @@ def refuse_list_in_text(key: str, value: Any, grader: str, in_table: bool) -> No
 
 def refuse_unread_assertions(fields: Mapping[str, Any], read: set[str]) -> None:
     for key, value in fields.items():
-        if value and key not in read and PROMPTFOO_FIELD.fullmatch(str(key)):
+        if not value or key in read or key == "metadata":
+            continue
+        if PROMPTFOO_FIELD.fullmatch(str(key)) or (ANY_FIELD not in read and _holds_checks(str(key), value)):
             raise Invalid(
                 (key,),
-                "nothing reads this field, so its assertions would not be checked. To convert a promptfoo suite, run "
-                "`markscheme import promptfoo FILE --out FOLDER`. If it is a field of your own, rename it.",
+                "nothing reads this field, so its assertions would not be checked. Write them as the case's `graders`. "
+                "To convert a promptfoo suite, run `markscheme import promptfoo FILE --out FOLDER`. "
+                "If it is only a note, move it under `metadata`.",
             )
+
+
+def _holds_checks(key: str, value: Any) -> bool:
+    if isinstance(value, str) and value.startswith(("[", "{")):  # a table's cell
+        value = parsed_arguments(value)
+    if not isinstance(value, list | dict):
+        return False
+    if _NAMES_CHECKS.fullmatch(key):
+        return True
+    items = value if isinstance(value, list) else [value, *value.values()]
+    return any(map(_is_check, items))
+
+
+def _is_check(item: Any) -> bool:
+    """As `{type: contains, value: x}`, `{check: regex}` or `{Contains: {value: x}}`."""
+    if not isinstance(item, dict):
+        return False
+    kinds = [item.get(key) for key in ("type", "check", "kind", "assert", "op", "operator", "metric")]
+    kinds += list(item) if len(item) == 1 else []
+    return any(isinstance(kind, str) and _KIND_OF_CHECK.fullmatch(re.sub(r"[-_ ]", "", kind)) for kind in kinds)

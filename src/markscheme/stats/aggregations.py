@@ -21,9 +21,9 @@ def class_counts(expected: Ints, given: Ints, weights: Floats) -> tuple[Floats, 
 
 
 def macro_f1(expected: Ints, given: Ints, weights: Floats) -> float:
-    """The mean F1 of every class that was expected or given."""
+    """The mean F1 of the expected classes. An answer that is none of them is a miss, and no class of its own."""
     right, wanted, said = class_counts(expected, given, weights)
-    seen = wanted + said > 0
+    seen = wanted > 0
     return float((2 * right[seen] / (wanted + said)[seen]).mean())
 
 

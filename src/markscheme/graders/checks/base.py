@@ -1,6 +1,7 @@
 """What all checks share: finding the two values, and what a missing one means."""
 
 import contextlib
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
@@ -10,16 +11,28 @@ from typing import Any, ClassVar, Self
 from pydantic import Field, model_validator
 
 from markscheme.core.errors import Pending, nearest
-from markscheme.core.jsontext import as_text
+from markscheme.core.jsontext import as_text, load_fenced
 from markscheme.core.plan import MetricSpec
 from markscheme.core.reasoning import names_the_tag
 from markscheme.core.settings import Invalid, KeyPath
 from markscheme.core.templates import Expression, TemplateError, evaluate, names_in_expression, paths_needed
 from markscheme.core.text import counted, normalized, shorten
 from markscheme.core.values import Judgment
-from markscheme.graders.attempt_names import ATTEMPT_NAMES, attempt_names
-from markscheme.graders.base import ANSWER_NAMES, CASE_NAMES, Grader, Scope, Subject, outcome_of, threshold
+from markscheme.graders.base import (
+    ANSWER_NAMES,
+    ATTEMPT_NAMES,
+    CASE_NAMES,
+    Grader,
+    Scope,
+    Subject,
+    attempt_names,
+    outcome_of,
+    threshold,
+)
 from markscheme.models.services import Services
+
+
+NOT_APPLICABLE = "not_applicable"
 
 
 @dataclass(frozen=True)
@@ -33,6 +46,10 @@ class CheckResult:
 
 class MissingValue(Exception):
     """The answer lacks what the check looks at. That fails, negated or not."""
+
+
+class NotApplicable(Exception):
+    """There is nothing to measure for this case, whatever the answer. The case is left out of the check's metric."""
 
 
 class Check(Grader):
@@ -80,6 +97,8 @@ class Check(Grader):
         detail: Mapping[str, Any] = {}
         try:
             finding = await self.find(subject, services)
+        except NotApplicable as reason_why:
+            return Judgment(scope.name, NOT_APPLICABLE, reason=str(reason_why))
         except MissingValue as missing:
             decides = not self.gives_number or pass_at is not None
             outcome, score, reason = outcome_of(False) if decides else None, self.worst(), str(missing)
@@ -131,6 +150,8 @@ class ComparisonCheck(ValueCheck):
                 raise ValueError("give `value` or `value_from`, not both")
             try:
                 self.wanted(self.value)
+            except NotApplicable as reason:
+                raise Invalid(("value",), str(reason)) from None
             except ValueError as error:
                 raise Invalid(("value",), f"{error}.") from None
         return self
@@ -235,3 +256,32 @@ def require_bounds(low: int | None, high: int | None) -> None:
         raise ValueError("give `min`, `max` or both")
     if low is not None and high is not None and low > high:
         raise ValueError("`min` is above `max`")
+
+
+class ScoredCheck(ComparisonCheck):
+    gives_number: ClassVar[bool] = True
+
+    pass_at: float | None = Field(None, ge=0, le=1, description="The lowest score that passes.")
+
+    @model_validator(mode="after")
+    def _has_a_threshold(self) -> Self:
+        if self.pass_at is None and (self.negate or self.red_line):
+            raise ValueError("`red_line` and `negate` need `pass_at`, or nothing ever passes or fails")
+        return self
+
+
+_SEPARATOR = re.compile(r"[,，、;；\n]")
+
+
+def as_items(value: Any) -> list[Any]:
+    """A list, from JSON text, `['a', 'b']`, `a, b` or a single item. Raises ValueError for blank text."""
+    if not isinstance(value, str):
+        return value if isinstance(value, list) else [value]
+    if not (text := value.strip()):
+        raise ValueError("it is blank. Write [] for an empty list")
+    with contextlib.suppress(ValueError):
+        if isinstance(parsed := load_fenced(text), list | dict):
+            return as_items(parsed)
+    if text.startswith("[") and text.endswith("]"):
+        text = text[1:-1]
+    return [name for item in _SEPARATOR.split(text) if (name := item.strip().strip("'\"‘’“”"))]

@@ -11,9 +11,8 @@ from markscheme.core.plan import MetricSpec
 from markscheme.core.templates import Expression
 from markscheme.core.text import counted, listed
 from markscheme.graders.base import Subject
-from markscheme.graders.checks.base import CheckResult, MissingValue, shown
+from markscheme.graders.checks.base import CheckResult, MissingValue, ScoredCheck, shown
 from markscheme.graders.checks.equals import Equals
-from markscheme.graders.checks.scored import ScoredCheck
 
 _ABSENT = object()
 

@@ -11,9 +11,7 @@ from markscheme.core.templates import Expression, names_in_expression
 from markscheme.core.text import counted, listed, shorten
 from markscheme.core.values import Attempt
 from markscheme.graders.base import Subject
-from markscheme.graders.checks.base import CheckResult, MissingValue, shown
-from markscheme.graders.checks.names import as_items
-from markscheme.graders.checks.scored import ScoredCheck
+from markscheme.graders.checks.base import CheckResult, MissingValue, NotApplicable, ScoredCheck, as_items, shown
 
 
 class Retrieval(ScoredCheck):
@@ -32,8 +30,9 @@ class Retrieval(ScoredCheck):
                 raise ValueError(f"{shown(grades)} should be a list of ids, or map each id to a number")
         else:
             grades = dict.fromkeys(map(_id, items), 1)
-        if not (relevant := {_id(key): float(grade) for key, grade in grades.items() if grade > 0}):
-            raise ValueError("it names no relevant id, so there is nothing to measure")
+        relevant = {_id(key): float(grade) for key, grade in grades.items() if grade > 0}
+        if not relevant:
+            raise NotApplicable("No id is relevant, so there is nothing to measure.")
         return relevant
 
     def found(self, subject: Subject) -> list[str]:

@@ -18,12 +18,12 @@ from markscheme.graders.checks.base import (
     ComparisonCheck,
     MissingValue,
     ValueCheck,
+    as_items,
     require_bounds,
     same,
     shown,
     within,
 )
-from markscheme.graders.checks.names import as_items
 from markscheme.models.services import Services
 
 Calls = Sequence[ToolCall]

@@ -12,7 +12,7 @@ from markscheme.core.plan import Run
 from markscheme.core.results import Value
 from markscheme.core.values import Attempt, Graded, Judgment, Record
 from markscheme.gate.outcomes import attempt_values, attempt_verdict, badness, case_result
-from markscheme.graders.markers import find_markers
+from markscheme.graders.claims import find_markers
 from markscheme.reports.html.cases import Answer, ShownVerdict, answer_of, shown_verdict
 from markscheme.store.calls import StoredCall, calls_under
 from markscheme.store.database import Database
