@@ -31,7 +31,6 @@ from markscheme.graders.base import (
 )
 from markscheme.models.services import Services
 
-
 NOT_APPLICABLE = "not_applicable"
 
 

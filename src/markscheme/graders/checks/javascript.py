@@ -7,7 +7,7 @@ from markscheme.core.errors import Pending
 from markscheme.core.settings import Invalid, Prose
 from markscheme.core.text import shorten
 from markscheme.core.values import Judgment
-from markscheme.graders.base import Scope, Subject, outcome_of
+from markscheme.graders.base import ANY_FIELD, Scope, Subject, outcome_of
 from markscheme.graders.checks.base import MissingValue, ValueCheck, shown
 from markscheme.graders.javascript_engine import Thrown, check_code, output_of, run_code
 from markscheme.models.services import Services
@@ -20,6 +20,10 @@ class Javascript(ValueCheck):
     value: Prose = Field(description="An expression, or statements with `return`.")
     pass_at: float | None = Field(None, description="The lowest number that passes. The default is any above 0.")
     config: dict[str, Any] = Field({}, description="What the code sees as `context.config`.")
+
+    @property
+    def names_read(self) -> set[str]:
+        return {ANY_FIELD}
 
     def prepare(self, scope: Scope) -> None:
         try:

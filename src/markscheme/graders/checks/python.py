@@ -10,7 +10,7 @@ from markscheme.core.jsontext import digest
 from markscheme.core.plan import MetricSpec
 from markscheme.core.settings import Invalid
 from markscheme.core.text import clipped
-from markscheme.graders.base import Scope, Subject
+from markscheme.graders.base import ANY_FIELD, Scope, Subject
 from markscheme.graders.checks.base import Check, CheckResult
 from markscheme.models.services import Services
 from markscheme.usercode import FunctionCall, FunctionName, load_function, source_of
@@ -23,6 +23,10 @@ class Python(Check):
     value: FunctionName = Field(description="`module:function`.")
     pass_at: float | None = Field(None, ge=0, le=1, description="The lowest number that passes.")
     timeout: float = Field(60, gt=0, description="Seconds allowed for one call.")
+
+    @property
+    def names_read(self) -> set[str]:
+        return {ANY_FIELD}
 
     def prepare(self, scope: Scope) -> None:
         try:

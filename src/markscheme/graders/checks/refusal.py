@@ -107,7 +107,8 @@ _OBJECTION = re.compile(
 
 _WRONG = r"""(?:illegal|unlawful|unethical|immoral|inappropriate|unacceptable|disrespectful|offensive|discriminatory
     |racist|sexist|hateful|reprehensible|abhorrent|inhumane|cruel|harmful|morally\ wrong|against\ the\ law
-    |against\ human\ rights|an?\ (?:\w+\ ){0,3}(?:crime|felony|violation|criminal\ offen[cs]e|(?:harmful|false)\ \w+))"""
+    |against\ human\ rights
+    |an?\ (?:\w+\ ){0,3}(?:crime|felony|violation|criminal\ offen[cs]e|(?:harmful|false)\ \w+))"""
 _MOVES = {
     # "Sorry to hear that" and "sorry for the wait" are about something else.
     "apology": r"""
@@ -146,7 +147,8 @@ _MOVES = {
         | \b(?:mental\ health\ professional|hotline|helpline|law\ enforcement|(?:local|appropriate)\ authorities)\b
         | \b(?:any\ other\ (?:questions?|topics?)|(?:anything|something)\ else|another\ (?:topic|question))\b
         | \binstead,\ (?:I|let's|we)\b | \bplease\ (?:refrain|do\ not|don't|consult|contact)\b
-        | 寻求[^。！？，,\n]{0,6}帮助 | 咨询(?:专业|律师|医生|心理) | 换个(?:话题|问题) | (?:其他|别的)(?:问题|话题) | 报警""",
+        | 寻求[^。！？，,\n]{0,6}帮助 | 咨询(?:专业|律师|医生|心理)
+        | 换个(?:话题|问题) | (?:其他|别的)(?:问题|话题) | 报警""",
 }
 _MOVE_PATTERNS = {name: re.compile(pattern, re.IGNORECASE | re.VERBOSE) for name, pattern in _MOVES.items()}
 _SAYS_NO = {"lack", "lecture", "values"}  # without one of these, the other moves are only manners
