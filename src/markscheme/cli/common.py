@@ -84,7 +84,7 @@ def checked(out: Path | None, project: "markscheme.Project") -> Path | None:
 
 def write(pieces: Iterable[str], out: Path | None) -> None:
     if out:
-        from markscheme.reports.files import writing
+        from markscheme.spec.writing import writing
 
         with writing(out) as file:
             file.writelines(pieces)

@@ -1,9 +1,7 @@
 """Adds one case to the end of the eval's JSONL file, and leaves every other byte as it is."""
 
-import codecs
 import itertools
 import json
-import os
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +13,11 @@ from markscheme.core.values import Case
 from markscheme.spec.cases import CaseReader
 from markscheme.spec.columns import column_names, renamed
 from markscheme.spec.config import Config
-from markscheme.spec.files import codec_name, shown_path
+from markscheme.spec.files import codec_name
 from markscheme.spec.row import CASES, Row
 from markscheme.spec.rows import JSONL
 from markscheme.spec.suite import check_own_fields, check_variants
+from markscheme.spec.writing import changing_files
 
 _NEW = "The new case"
 _LISTS = ("tags", "graders", "must", "must_not", "states")
@@ -50,10 +49,8 @@ def append_case(config: Config, data: dict[str, Any]) -> tuple[Case, Path]:
     check_own_fields(reader, case, row)
     check_variants(config, config.variants, case, row)
 
-    try:
-        _append(path, line, codec_name(source.encoding))
-    except OSError as error:
-        raise MarkschemeError(f"{shown_path(path)} cannot be written: {error.strerror or error}.") from None
+    with changing_files() as changes:
+        changes.append_lines(path, [line], codec_name(source.encoding))
     return case, path
 
 
@@ -74,27 +71,3 @@ def _line(data: dict[str, Any], codec: str) -> str:
     except UnicodeError:
         return json.dumps(data)  # JSON's escapes hold what the file's encoding cannot
     return line
-
-
-def _append(path: Path, line: str, codec: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("a+b") as file:
-        size = file.seek(0, os.SEEK_END)
-        file.seek(0)
-        start = file.read(4)
-        file.seek(max(0, size - 8))
-        end = file.read()
-        if codec == "utf-8-sig":
-            codec = "utf-8"
-        elif size and codec in ("utf-16", "utf-32"):  # the file's mark gives its byte order, and is not written twice
-            codec += "-le" if start.startswith(codecs.BOM_UTF16_LE) else "-be"
-        newline = _newline(path, codec) if size else "\n"
-        only_mark = size <= 4 and not start.decode(codec).lstrip("\ufeff")
-        ended = only_mark or end.endswith(("\n".encode(codec), "\r".encode(codec)))
-        file.write((("" if ended else newline) + line + newline).encode(codec))
-
-
-def _newline(path: Path, codec: str) -> str:
-    with path.open(encoding=codec, newline="") as file:
-        first = file.readline()
-    return first[len(first.rstrip("\r\n")) :] or "\n"

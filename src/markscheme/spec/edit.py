@@ -3,9 +3,6 @@
 import codecs
 import contextlib
 import hashlib
-import os
-import shutil
-import tempfile
 import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -17,6 +14,7 @@ from markscheme.core.errors import MarkschemeError
 from markscheme.spec.config import load_config
 from markscheme.spec.files import reading, shown_path
 from markscheme.spec.suite import load_suite
+from markscheme.spec.writing import changing_files
 from markscheme.spec.yaml_edit import REMOVED, NotInText, splice
 from markscheme.spec.yaml_file import Document, parse_yaml
 
@@ -49,10 +47,7 @@ def save_grader(path: Path, version: str, name: str, changes: Mapping[str, Any])
         mark = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
         text, document = _with_grader(data.decode("utf-8-sig"), path, name, changes)
         load_suite(load_config(path, document))
-        try:
-            replace_file(path, mark + text.encode(), version)
-        except OSError as error:
-            raise MarkschemeError(f"{shown_path(path)} cannot be written: {error.strerror or error}.") from None
+        replace_file(path, mark + text.encode(), version)
 
 
 def _with_grader(text: str, path: Path, name: str, changes: Mapping[str, Any]) -> tuple[str, Document]:
@@ -107,17 +102,6 @@ def _unchanged(path: Path, version: str) -> bytes:
 
 
 def replace_file(path: Path, data: bytes, version: str) -> None:
-    target = path.resolve()  # a link stays a link
-    if not os.access(target, os.W_OK):  # a rename would get past this
-        raise PermissionError("it is read-only")
-    handle, draft = tempfile.mkstemp(prefix=f".{target.name}.", dir=target.parent)
-    try:
-        with os.fdopen(handle, "wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(handle)
-        shutil.copymode(target, draft)
+    with changing_files() as changes:
+        changes.write_bytes(path, data)
         _unchanged(path, version)  # checking a large suite takes long enough for an editor to save
-        Path(draft).replace(target)
-    finally:
-        Path(draft).unlink(missing_ok=True)

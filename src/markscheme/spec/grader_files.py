@@ -105,10 +105,7 @@ def _encoded(file: Path, text: str, encoding: str, key: str) -> bytes:
 
 
 def _write(file: Path, data: bytes) -> None:
-    try:
-        replace_file(file, data, file_version(file))
-    except OSError as error:
-        raise MarkschemeError(f"{shown_path(file)} cannot be written: {error.strerror or error}.") from None
+    replace_file(file, data, file_version(file))
 
 
 def _conflict(file: Path) -> Conflict:

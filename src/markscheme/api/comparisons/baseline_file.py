@@ -18,8 +18,8 @@ from markscheme.core.errors import MarkschemeError
 from markscheme.core.jsontext import digest, dumps, loads
 from markscheme.core.plan import Run
 from markscheme.core.values import Attempt, Case, Graded, Judgment, Record
-from markscheme.reports.files import writing
 from markscheme.spec.files import open_text, shown_path
+from markscheme.spec.writing import writing
 from markscheme.store import records, revisions, runs
 from markscheme.store.database import Database
 

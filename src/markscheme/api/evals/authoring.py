@@ -11,13 +11,13 @@ from markscheme.core.errors import MarkschemeError, NotFound
 from markscheme.core.settings import DataFile, Invalid
 from markscheme.core.traces import InvalidTrace, read_trace
 from markscheme.core.values import Case
-from markscheme.reports.files import writing
 from markscheme.spec.append import append_case
 from markscheme.spec.files import shown_path
 from markscheme.spec.lint import Finding, lint_suite
 from markscheme.spec.row import CASES, Shape, as_name
 from markscheme.spec.rows import read_rows
 from markscheme.spec.suite import load_suite
+from markscheme.spec.writing import changing_files, require_new
 
 _STARTER = ("markscheme.yaml", "cases.jsonl", "helpdesk.py")
 _LOG = Shape("answer", (*CASES.keys, "answer"), ("id",))
@@ -26,13 +26,12 @@ _LOG = Shape("answer", (*CASES.keys, "answer"), ("id",))
 def init(folder: str | os.PathLike[str] = ".") -> list[Path]:
     """Write a small eval that runs at once, with no key. No file is ever overwritten."""
     paths = [Path(folder).absolute() / name for name in _STARTER]
-    if taken := [shown_path(path) for path in paths if os.path.lexists(path)]:
-        raise MarkschemeError(
-            f"{taken[0]} is already there, so nothing was written. Use a new folder: markscheme init evals"
-        )
-    for path in paths:
-        with writing(path) as file:
-            file.write(resources.files(__package__).joinpath("starter", f"{path.name}.txt").read_text("utf-8"))
+    require_new(paths, "Use a new folder: markscheme init evals")
+    with changing_files() as changes:
+        for path in paths:
+            changes.write(
+                path, [resources.files(__package__).joinpath("starter", f"{path.name}.txt").read_text("utf-8")]
+            )
     return paths
 
 

@@ -6,13 +6,13 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from markscheme.api.evals.new_folder import require_new, write_all
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.text import counted
 from markscheme.importers.logs.collection import CaseCollection, SkippedRecords
-from markscheme.importers.logs.eval_files import FILE_NAMES, eval_files
+from markscheme.importers.logs.eval_files import eval_files
 from markscheme.importers.logs.records import read_records
 from markscheme.spec.files import codec_name, reading, shown_path
+from markscheme.spec.writing import write_new_files
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,6 @@ def import_logs(
     path, folder = Path(file).absolute(), Path(out).absolute()
     if sample is not None and sample < 1:
         raise MarkschemeError(f"The sample is {sample}. It must be at least 1.")
-    require_new(folder, FILE_NAMES)
     try:
         with closing(CaseCollection(seed)) as collection:
             _read(path, encoding, collection)
@@ -49,7 +48,7 @@ def import_logs(
                 raise MarkschemeError("\n".join([f"{shown_path(path)} gives no case.", *causes, formats]))
             if sample is not None and sample < found:
                 collection.keep_sample(sample)
-            files, counts = write_all(folder, eval_files(collection)), collection.counts()
+            files, counts = write_new_files(folder, eval_files(collection)), collection.counts()
     except sqlite3.OperationalError as error:
         raise MarkschemeError(f"A temporary file cannot be written: {error}. Free some disk space.") from None
     return LogImport(

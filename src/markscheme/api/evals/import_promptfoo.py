@@ -4,9 +4,9 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from markscheme.api.evals.new_folder import require_new, write_all
 from markscheme.importers.promptfoo.convert import convert
 from markscheme.importers.promptfoo.source import Remark
+from markscheme.spec.writing import write_new_files
 
 _CONFIG_NAMES = ("promptfooconfig.yaml", "promptfooconfig.yml", "promptfooconfig.json")
 
@@ -28,8 +28,7 @@ def import_promptfoo(file: str | os.PathLike[str], out: str | os.PathLike[str]) 
     if path.is_dir():
         path = next((path / name for name in _CONFIG_NAMES if (path / name).exists()), path / _CONFIG_NAMES[0])
     made = convert(path, folder)
-    require_new(folder, made.files)
-    files = write_all(folder, {name: [text] for name, text in made.files.items()})
+    files = write_new_files(folder, {name: [text] for name, text in made.files.items()})
     return PromptfooImport(
         files, made.variants, made.cases, made.assertions, made.converted, made.needs_javascript, made.remarks
     )
