@@ -8,8 +8,8 @@ import sys
 
 import numpy as np
 
-from markscheme.analysis.alignment import is_held_out, judge_change
-from markscheme.analysis.calibration import Labelled
+from markscheme.labels.agreement import Labelled
+from markscheme.labels.judge_change import is_held_out, judge_change
 
 LABELS = 300
 

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import stats
 
 from benchmarks.simulation import Random
-from markscheme.analysis.ppi import corrected_mean
 from markscheme.core.plan import MetricSpec
 from markscheme.gate.pairing import Paired
+from markscheme.labels.blind_sample import corrected_mean
 from markscheme.stats import Floats, Ints
 from markscheme.stats.intervals import Interval, difference_interval, mean_interval
 

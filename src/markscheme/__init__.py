@@ -20,12 +20,19 @@ if TYPE_CHECKING:
     from markscheme.api.evals.history import diff, history
     from markscheme.api.evals.import_logs import import_logs
     from markscheme.api.evals.import_promptfoo import import_promptfoo
-    from markscheme.api.judges.align import align, align_async
-    from markscheme.api.judges.blind_sample import blind_queue, draw_sample
-    from markscheme.api.judges.calibrate import calibrate, calibrate_async
-    from markscheme.api.judges.judge_prompt import judge_prompt
-    from markscheme.api.judges.kept_labels import save_labels
-    from markscheme.api.judges.review import review, review_file, review_queue
+    from markscheme.api.judge_prompt import judge_prompt
+    from markscheme.api.labels import (
+        align,
+        align_async,
+        blind_queue,
+        calibrate,
+        calibrate_async,
+        draw_sample,
+        review,
+        review_file,
+        review_queue,
+        save_labels,
+    )
     from markscheme.api.project import Project
     from markscheme.core.errors import MarkschemeError, NotComparable, NotFound
     from markscheme.core.results import Comparison, Estimate, Result, RunResult
@@ -89,14 +96,12 @@ _HOMES = {
     "core.results": "Comparison Estimate Result RunResult",
     "api.evals.authoring": "add init lint",
     "api.comparisons.baselines": "baseline unpin",
-    "api.judges.align": "align align_async",
-    "api.judges.kept_labels": "save_labels",
-    "api.judges.blind_sample": "blind_queue draw_sample",
-    "api.judges.calibrate": "calibrate calibrate_async",
+    "api.labels": "align align_async blind_queue calibrate calibrate_async draw_sample review review_file "
+    "review_queue save_labels",
     "api.evals.history": "diff history",
     "api.evals.import_logs": "import_logs",
     "api.evals.import_promptfoo": "import_promptfoo",
-    "api.judges.judge_prompt": "judge_prompt",
+    "api.judge_prompt": "judge_prompt",
     "explain.blame": "Blame",
     "api.comparisons.blame": "blame blame_async blame_dry_run",
     "api.project": "Project",
@@ -106,7 +111,6 @@ _HOMES = {
     "api.comparisons.rejudge": "rejudge rejudge_async",
     "api.comparisons.reports": "export report",
     "api.comparisons.results": "compare runs",
-    "api.judges.review": "review review_file review_queue",
     "api.comparisons.run": "dry_run run run_async",
     "core.errors": "MarkschemeError NotComparable NotFound",
     "core.values": "Attempt Case",

@@ -202,4 +202,6 @@ def test_labels_of_pairs_move_into_the_file_and_measure_a_reworded_rule_without_
     assert counts(markscheme.run()) == (2, 0, 0, 0)
     assert [(item.labels, item.older_wording) for item in markscheme.calibrate()] == [(1, 1)]
     two_sides(folder, server, wins=2, graders={"renamed": RULE["clearer"]}, labels="labels.jsonl")
-    assert "Left out: 1 label of pairs whose grader is gone." in folder.cli("calibrate").err
+    assert [(item.grader, item.labels, item.older_wording) for item in markscheme.calibrate()] == [("renamed", 1, 0)]
+    two_sides(folder, server, wins=2, graders={"other": {"prefer": "It is kinder."}}, labels="labels.jsonl")
+    assert "Left out: 1 label whose grader or case is gone" in folder.cli("calibrate").err

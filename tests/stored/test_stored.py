@@ -31,8 +31,19 @@ def read(run, project):
     return {"variant": run.variant, "cases": run.cases, "metrics": metrics, "export": lines}
 
 
+def share_the_label(expected):
+    """Both sides gave one answer to `refund`. Before 0.3.0, its label counted only in the run where it was given."""
+    labelled, other = (expected["runs"][id] for id in expected["compared"])
+    assert labelled["export"][1]["answer"] == other["export"][1]["answer"]
+    other["export"][1]["judgments"]["kind"] = labelled["export"][1]["judgments"]["kind"]
+    other["export"][1]["verdict"] = "pass"
+    other["cases"] = {"pass": 1, "fail": 1, "pending": 1}
+    other["metrics"]["pass_rate"] = 0.5
+
+
 def test_the_store_has_every_run_review_pin_retry_and_draw(expected):
     project = markscheme.Project(db="store.db")
+    share_the_label(expected)
     assert holds({run.id: read(run, project) for run in markscheme.runs(project)}, expected["runs"])
     assert markscheme.baseline(project=project).id == expected["pinned"]
     (compared,) = markscheme.compare(*expected["compared"], project=project).comparisons

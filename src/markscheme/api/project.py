@@ -3,9 +3,12 @@
 import contextlib
 import os
 import threading
+from collections.abc import Sequence
 from pathlib import Path
 
 from markscheme.core.errors import MarkschemeError, NotFound
+from markscheme.core.labels import Label
+from markscheme.labels.files import EvalLabels, labels_path, read_labels
 from markscheme.spec.config import FILE_NAMES, Config, eval_name, load_config
 from markscheme.spec.files import open_text, reading, shown_path
 from markscheme.spec.python_eval import Eval, document_of
@@ -51,6 +54,8 @@ class Workspace:
         self._eval = project._eval
         self._document: tuple[tuple[object, ...], Document] | None = None
         self._opening = threading.Lock()
+        self._syncing = threading.Lock()
+        self._labels_stamp: object = None
 
     @property
     def has_eval(self) -> bool:
@@ -115,7 +120,48 @@ class Workspace:
         return url.drivername != "sqlite" or Path(str(url.database)).exists()
 
     @property
+    def labels_file(self) -> Path | None:
+        """None where the eval file has no `labels`, or a store was opened without an eval file."""
+        return labels_path(self.path, self.document()) if self.has_eval else None
+
+    @property
+    def labels(self) -> EvalLabels:
+        return EvalLabels(self.store, self.name, self.labels_file)
+
+    @property
     def store(self) -> Database:
+        """With the labels that the labels file has now."""
+        if self._store is None and self.labels_file and not self.has_store:
+            self._check_labels(read_labels(self.labels_file))  # a mistake must not leave a store behind
+        db = self.open_store()
+        self.sync_labels(db)
+        return db
+
+    def sync_labels(self, db: Database) -> None:
+        file = self.labels_file
+        if file is None:
+            return
+        with self._syncing:
+            with reading(file):
+                stat = file.stat() if file.exists() else None
+            stamp = self.name, file, stat and (stat.st_ctime_ns, stat.st_mtime_ns, stat.st_size)
+            if stamp != self._labels_stamp:
+                EvalLabels(db, self.name, file).sync(self._check_labels)
+                self._labels_stamp = stamp
+
+    def _check_labels(self, labels: Sequence[Label]) -> None:
+        if not any(label.grader for label in labels):
+            return
+        from markscheme.labels.calibration import check_labels
+        from markscheme.spec.suite import load_suite
+
+        try:
+            suite = load_suite(self.config())
+        except MarkschemeError:  # people can review while another part of the eval is being fixed
+            return
+        check_labels(suite, labels)
+
+    def open_store(self) -> Database:
         with self._opening:
             if self._store is None:
                 if not self.db_url:

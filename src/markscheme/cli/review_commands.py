@@ -11,9 +11,10 @@ import typer
 import markscheme
 from markscheme.cli.common import Concurrency, Db, Encoding, Eval, Json, Runs, print_json, screen, users_code
 from markscheme.core.errors import MarkschemeError, NeedsReason
+from markscheme.core.pairs import OUTCOMES
 
 if TYPE_CHECKING:
-    from markscheme.api.judges.questions import ReviewQueue
+    from markscheme.labels.review import ReviewQueue
 
 Grader = Annotated[str | None, typer.Option(metavar="NAME", help="The grader.")]
 Labels = Annotated[Path | None, typer.Option(metavar="FILE", help="A file of {case, variant, grader, label} rows.")]
@@ -22,10 +23,14 @@ Labels = Annotated[Path | None, typer.Option(metavar="FILE", help="A file of {ca
 def review(
     runs: Runs = None,
     case: Annotated[str | None, typer.Option(metavar="ID", help="The case to label.")] = None,
-    grader: Grader = None,
+    grader: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Without it, a label is for the whole answer.")
+    ] = None,
     label: Annotated[
         str | None,
-        typer.Option(metavar="WORD", help="pass, fail, a verdict's word, or a score. For a pair: win, tie or loss."),
+        typer.Option(
+            metavar="WORD", help="pass, fail, a verdict's word, a score, or withdrawn. For a pair: win, tie or loss."
+        ),
     ] = None,
     baseline: Annotated[
         str | None, typer.Option(metavar="RUN", help="The other side of a pair. The default is the run's baseline.")
@@ -58,9 +63,9 @@ def review(
         count = markscheme.save_labels(project)
         return print_json({"added": count}) if as_json else screen().line(f"Labels added to the file: {count:,}.")
     if case is not None or label is not None:
-        if len(names) != 1 or case is None or grader is None or label is None:
+        if len(names) != 1 or case is None or label is None:
             raise MarkschemeError(
-                "A review needs all of these: markscheme review RUN --case ID --grader NAME --label WORD"
+                "A review needs all of these: markscheme review RUN --case ID --label WORD [--grader NAME]"
             )
         try:
             judgment = markscheme.review(
@@ -78,7 +83,7 @@ def review(
             raise NeedsReason(f"{error} Add --reason TEXT") from None
         if as_json:
             return print_json(judgment)
-        if judgment.subject is None:  # it is about a pair, and no single answer
+        if judgment.verdict in OUTCOMES:  # it is about a pair, and no single answer
             return screen().line(f"{grader} of {case} is a {judgment.verdict} for {names[0]}, by {judgment.reviewer}.")
         return _show_decision(names[0], case, grader, sample, project)
     if labels is not None:
@@ -100,11 +105,14 @@ def _name(reviewer: str | None) -> str:
         raise MarkschemeError("Say who you are: --reviewer NAME") from None
 
 
-def _show_decision(run: str, case: str, grader: str, sample: int, project: "markscheme.Project") -> None:
-    from markscheme.api.judges.review import people_on
+def _show_decision(run: str, case: str, grader: str | None, sample: int, project: "markscheme.Project") -> None:
+    from markscheme.api.labels import people_on
 
     decided = people_on(run, case, grader, sample, project)
-    if decided.outcome == "pending":
+    grader = grader or "The answer"
+    if decided is None:
+        screen().line(f"Withdrawn. {grader} of {case} now has no label.")
+    elif decided.outcome == "pending":
         advice = "To decide it, give a label again with --reason TEXT."
         screen().line(f"{grader} of {case} is now disputed: {decided.reviewer} disagree. {advice}")
     else:

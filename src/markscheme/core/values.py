@@ -1,15 +1,17 @@
 """Cases, attempts and judgments: the values that every package uses."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from statistics import fmean
 from typing import Any, Literal
 
 from markscheme.core.jsontext import digest, load_fenced
-from markscheme.core.reviews import combined
 
 Outcome = Literal["pass", "fail", "pending"]
 Source = Literal["check", "model", "human"]
+WHOLE_ANSWER = "whole answer"  # in place of a grader's name, for a person's label that is for no grader
 
 
 @dataclass(frozen=True)
@@ -107,13 +109,12 @@ class Judgment:
     revision: str = ""
     method: str | None = None  # how a G-Eval score was weighted
     reviewer: str | None = None
-    subject: str | None = None  # what a person looked at, so that the review follows it into later runs
     detail: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Graded:
-    """An attempt with every judgment of it, oldest first."""
+    """An attempt with every judgment of it, oldest first, and then the labels that count for it."""
 
     attempt: Attempt
     history: list[Judgment]
@@ -127,7 +128,7 @@ class Graded:
         return current
 
     def reviews(self, grader: str) -> list[Judgment]:
-        """Every judgment that people gave for this grader, replaced ones too."""
+        """Each reviewer's label for this grader, oldest first."""
         return [item for item in self.history if item.source == "human" and item.grader == grader]
 
 
@@ -141,8 +142,38 @@ class Record:
     attempts: list[Graded]
 
 
-def review_subject(case: Case, attempt: Attempt, grader: str, revision: str) -> str:
-    """The address of one question about one answer, whichever run it turns up in."""
-    seen = [case.id, case.input, case.expected, attempt.answer, attempt.evidence, attempt.trace]
-    seen += [] if attempt.final_state is None else [attempt.final_state]
-    return digest([*seen, grader, revision, *([case.fields] if case.fields else [])])
+def combined(votes: Sequence[Judgment]) -> Judgment:
+    """What reviewers decide together: the majority's verdict and the mean score. `votes` are oldest first.
+
+    With no majority it is a dispute, which is pending. The newest overrule decides, unless a majority is against it.
+    """
+    if len(votes) == 1:
+        return votes[0]
+    leading, count = Counter((vote.verdict, vote.outcome) for vote in votes).most_common(1)[0]
+    majority = [vote for vote in votes if (vote.verdict, vote.outcome) == leading] if 2 * count > len(votes) else []
+    overrules = [vote for vote in votes if vote.detail.get("role") == "overrule"]
+    if overrules and (not majority or overrules[-1] in majority):
+        return overrules[-1]
+    scale = any(vote.detail.get("scale") for vote in votes)
+    together = replace(
+        (majority or votes)[-1],
+        reviewer=", ".join(vote.reviewer or "" for vote in votes),
+        reason=" ".join(f"{vote.reviewer}: {word_for(vote, scale)}. {vote.reason}".strip() for vote in votes),
+        detail={"at": votes[-1].detail.get("at")},
+    )
+    if not majority:
+        return replace(
+            together,
+            verdict="unknown",
+            outcome="pending",
+            score=None,
+            red_line=False,
+            problem="needs_review",
+            reason=f"The reviewers disagree. {together.reason}",
+        )
+    return replace(together, score=fmean(vote.score or 0 for vote in votes)) if scale else together
+
+
+def word_for(judgment: Judgment, scale: bool) -> str:
+    """The word or number that a reviewer would type for this judgment."""
+    return judgment.verdict if judgment.verdict and not scale else f"{judgment.score:.12g}"

@@ -12,7 +12,6 @@ from markscheme.core.tasks import gather
 from markscheme.core.values import Attempt, Case, Graded, Judgment, Record
 from markscheme.execution.engine import Engine, RunContext
 from markscheme.execution.redaction import holds_a_key, marking_leaks
-from markscheme.execution.reviews import EarlierReviews
 from markscheme.execution.second_opinions import grade_by_majority
 from markscheme.execution.variant_run import VariantRun
 from markscheme.graders import NamedGrader, Subject
@@ -35,7 +34,6 @@ class Scheduler:
     def __init__(self, db: Database, suite: Suite, engine: Engine) -> None:
         self.db, self.suite, self.engine = db, suite, engine
         self._measures = suite.config.measures
-        self.reviews = EarlierReviews(db, suite)
         self._contexts: dict[str, RunContext] = {}
         self._answered = 0
 
@@ -125,7 +123,7 @@ class Scheduler:
         for item in judgments if case.graders else ():
             if item.outcome is None and item.score is not None and item.grader not in self._measures:
                 services.note("A case's own grader gives a score and has no `pass_at`, so it gates nothing.")
-        return judgments + self.reviews.of(subject, judgments)
+        return judgments
 
 
 def _is_open(grader: NamedGrader, known: Mapping[str, Judgment]) -> bool:

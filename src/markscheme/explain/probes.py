@@ -11,12 +11,13 @@ from markscheme.explain.bisection import Draw, Finding, History, Samples, Versio
 from markscheme.explain.blame import Signal
 from markscheme.jobs.lifecycle import end_run
 from markscheme.store import runs
+from markscheme.store.labels import PROBES
 from markscheme.store.records import records_of
 
 
 def probe_eval(eval: str) -> str:
     """These runs are kept under a name of their own, apart from the eval's."""
-    return f"{eval} (blame)"
+    return eval + PROBES
 
 
 class Prober:

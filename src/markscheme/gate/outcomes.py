@@ -7,7 +7,7 @@ from math import comb
 from markscheme.core.plan import Plan
 from markscheme.core.reasoning import split_reasoning
 from markscheme.core.traces import may_have_calls
-from markscheme.core.values import Attempt, Case, Graded, Judgment, Outcome, Record
+from markscheme.core.values import WHOLE_ANSWER, Attempt, Case, Graded, Judgment, Outcome, Record
 
 # None: the metric applies but was not scored. A metric that does not apply has no key.
 Values = dict[str, float | None]
@@ -29,6 +29,8 @@ class CaseResult:
 def attempt_verdict(attempt: Attempt, judgments: Collection[Judgment]) -> Outcome:
     if attempt.problem:
         return "pending"
+    if any(judgment.grader == WHOLE_ANSWER for judgment in judgments):  # it outranks all but a red line
+        judgments = [judgment for judgment in judgments if judgment.grader == WHOLE_ANSWER or judgment.red_line]
     outcomes = {judgment.outcome for judgment in judgments}
     if "fail" in outcomes or attempt.error:
         return "fail"
@@ -54,6 +56,8 @@ def _values(case: Case, graded: Graded, judgments: Mapping[str, Judgment], plan:
     values = _unscored(case, plan) if not judgments else {}
     own = []
     for name, judgment in judgments.items():
+        if name == WHOLE_ANSWER:
+            continue
         if name not in plan.measures:
             own.append(judgment.outcome)
         elif judgment.score is not None or judgment.outcome == "pending":

@@ -94,8 +94,6 @@ async def _execute(
         if variant_run.run.status == "running":
             await draw_spares(scheduler, variant_run)
             end_run(scheduler, variant_run, "finished")
-        if against and stored:
-            scheduler.reviews.share(variant_run.run, against.run)
     if against and stored:  # only now, since grading it again must not call it
         against.variant = stored_variant(against.run, suite.config.models(), suite.config.root)
     for candidate in variant_runs:

@@ -19,10 +19,9 @@ def judged_pairs(db: Database, comparer: RunComparer, grader: str, shuffled: boo
     """Every pair of the cases that the two runs share, with its judgments so far."""
     revision, judge = comparer.plan.graders[grader], judge_of(comparer.plan, grader)
     for page in pages(_paired_attempts(db, comparer, shuffled), _PAIRS_PER_PAGE):
-        subjects = [attempts.pair.subject(revision) for _, attempts in page]
-        histories = pair_histories(db, subjects)
-        for (row, attempts), subject in zip(page, subjects, strict=True):
-            yield JudgedPair(row, attempts, subject, histories.get(subject, []), judge)
+        histories = pair_histories(db, comparer.candidate.run, grader, [attempts for _, attempts in page])
+        for (row, attempts), history in zip(page, histories, strict=True):
+            yield JudgedPair(row, attempts, attempts.pair.subject(revision), history, judge)
 
 
 def _paired_attempts(db: Database, comparer: RunComparer, shuffled: bool) -> Iterator[tuple[int, PairedAttempts]]:

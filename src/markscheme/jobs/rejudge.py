@@ -13,12 +13,10 @@ from markscheme.execution.redaction import needs_the_key
 from markscheme.execution.scheduler import Scheduler
 from markscheme.execution.variant_run import VariantRun
 from markscheme.gate.comparable import grading_differences
-from markscheme.graders import Subject
 from markscheme.jobs.lifecycle import draft_run, end_run, ending
 from markscheme.jobs.results import load_summary
 from markscheme.jobs.suite_edits import suite_edits
 from markscheme.store import records, runs
-from markscheme.store.reviews import count_reviews
 from markscheme.store.revisions import cases_at, pages
 from markscheme.variants import fields_read
 
@@ -61,16 +59,16 @@ def regraded_baseline(scheduler: Scheduler, baseline: Run, candidate: Run) -> Va
         update={"created_at": created_at, "plan": draft.plan.model_copy(update={"regraded": True})}
     )
     for run in runs.copies_of(db, baseline):
-        if (run.suite, run.plan) == (draft.suite, draft.plan) and _is_current(scheduler, run, baseline):
+        if (run.suite, run.plan) == (draft.suite, draft.plan) and _is_current(scheduler, run):
             return VariantRun(run)
     copy = _copy(scheduler, baseline, match, draft)
     scheduler.context(copy).note(f"The baseline's stored answers were graded again, as {listed(changes, 3)}.")
     return copy
 
 
-def _is_current(scheduler: Scheduler, copy: Run, source: Run) -> bool:
+def _is_current(scheduler: Scheduler, copy: Run) -> bool:
     db = scheduler.db
-    if copy.status != "finished" or count_reviews(db, source) > count_reviews(db, copy):
+    if copy.status != "finished":
         return False
     return not load_summary(db, copy).problems.keys() & {"server_unavailable", "unreadable_reply", "check_failed"}
 
@@ -117,7 +115,6 @@ def _copy(scheduler: Scheduler, old: Run, match: _Match, run: Run) -> VariantRun
                 if old.plan.checks != plan.checks and reasoning_spans(graded.attempt.answer):
                     kept = []  # its judges may have been shown the reasoning as part of the answer
                 kept += [item for item in earlier if needs_the_key(item) and item.grader in asked]
-                kept += scheduler.reviews.of(Subject(case, graded.attempt), kept)
                 judgments += [records.judgment_row(run.id, position, graded.attempt.sample, item) for item in kept]
         with db.begin() as connection:
             records.write(db, connection, attempts, judgments)

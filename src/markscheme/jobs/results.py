@@ -21,10 +21,10 @@ from markscheme.jobs.judged_pairs import judged_pairs
 from markscheme.jobs.suite_edits import suite_edits
 from markscheme.store.changes import state_of
 from markscheme.store.database import Database, StoreError
+from markscheme.store.labels import Draw, labelled_positions, labels_state
 from markscheme.store.pairs import pair_judgments_state
 from markscheme.store.recent import Recent
 from markscheme.store.records import read_records
-from markscheme.store.reviews import Draw, count_reviews, reviewed_positions
 from markscheme.store.runs import load_confirmation
 from markscheme.store.schema import cache, runs
 
@@ -51,18 +51,19 @@ def load_scored(db: Database, run: Run, people: bool = True) -> ScoredRun:
         return _cached(db, "table", [run], [], build, ScoreTable.to_bytes, ScoreTable.from_bytes)
 
     def reviewed(table: ScoreTable) -> ScoreTable:
-        table.review(read_records(db, run, reviewed_positions(db, run), brief=True), run.plan)
+        table.review(read_records(db, run, labelled_positions(db, run), brief=True), run.plan)
         return table
 
     if (held := _IN_MEMORY.get(db)) is None:
         return ScoredRun(run, reviewed(stored()) if people else stored())
     state = state_of(db, run)
     judged = held.get(run.id, state, stored)
-    if not people or not (reviews := count_reviews(db, run)):
+    if not people:
         return ScoredRun(run, judged)
     unchanging = {id(part): part for part in (judged.ids, judged.tags, judged.revisions)}
     return ScoredRun(
-        run, held.get((run.id, "reviewed"), (state, reviews), lambda: reviewed(deepcopy(judged, unchanging)))
+        run,
+        held.get((run.id, "reviewed"), (state, labels_state(db, run)), lambda: reviewed(deepcopy(judged, unchanging))),
     )
 
 
@@ -70,7 +71,7 @@ def load_summary(db: Database, run: Run) -> RunResult:
     def build() -> RunResult:
         return summarise(load_scored(db, run))
 
-    return _cached(db, "summary", [run], [count_reviews(db, run)], build, _json, RunResult.model_validate_json)
+    return _cached(db, "summary", [run], [labels_state(db, run)], build, _json, RunResult.model_validate_json)
 
 
 def load_comparer(db: Database, baseline: Run, candidate: Run) -> RunComparer:
@@ -87,15 +88,19 @@ def load_comparison(db: Database, baseline: Run, candidate: Run) -> Comparison:
         tallies = [PreferenceTally(comparer, name, judged_pairs(db, comparer, name)) for name in graders]
         return comparison(comparer, confirmation, tallies)
 
-    state = [count_reviews(db, baseline), count_reviews(db, candidate), confirmation and confirmation.model_dump()]
+    state: list[object] = [
+        labels_state(db, baseline),
+        labels_state(db, candidate),
+        confirmation and confirmation.model_dump(),
+    ]
     state += [pair_judgments_state(db)] if graders else []
     return _cached(db, "comparison", [baseline, candidate], state, build, _json, Comparison.model_validate_json)
 
 
 def load_labels(db: Database, run: Run, draw: Draw, build: Callable[[], Labels]) -> Labels:
-    """What people gave the run's side of a blind sample. A review of the other side leaves it as it was."""
+    """What people gave the run's side of a blind sample."""
     form = TypeAdapter(Labels)
-    return _cached(db, f"labels:{draw.id}", [run], [count_reviews(db, run)], build, form.dump_json, form.validate_json)
+    return _cached(db, f"labels:{draw.id}", [run], [labels_state(db, run)], build, form.dump_json, form.validate_json)
 
 
 def _json(result: RunResult | Comparison) -> bytes:

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
-from markscheme.analysis.alignment import Alignment, JudgeChange
-from markscheme.analysis.calibration import Agreement
 from markscheme.core.figures import dollars, figure, percent
 from markscheme.core.jsontext import as_text
 from markscheme.core.results import Estimate, RunResult
 from markscheme.core.text import counted, shorten
+from markscheme.labels.agreement import Agreement
+from markscheme.labels.judge_change import Alignment, JudgeChange
 from markscheme.reports import tables
 from markscheme.reports.tables import Table, TableRow
 from markscheme.reports.terminal import Screen, text

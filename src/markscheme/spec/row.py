@@ -43,9 +43,7 @@ ANSWERS = Shape(
     ("id", "answer", "sample", "completeness", "evidence", "trace", "latency_ms", *OPTIONAL_FIELDS),
     ("id", "answer"),
 )
-LABELS = Shape(
-    "label", ("case", "variant", "grader", "label", "sample", "reason", "reviewer"), ("case", "grader", "label")
-)
+LABELS = Shape("label", ("case", "variant", "grader", "label", "sample", "reason", "reviewer"), ("case", "label"))
 
 
 def as_name(value: Any, key: str) -> str:

@@ -33,7 +33,7 @@ def move_media(db: Database, connection: sa.Connection, rows: Iterable[dict[str,
         )
 
 
-def load_with_media(db: Database, text: str) -> Any:
+def load_with_media(db: Database | sa.Connection, text: str) -> Any:
     """The JSON value as it was before `move_media`."""
 
     def data(match: re.Match[str]) -> str:

@@ -15,6 +15,7 @@ from markscheme.core.plan import Run
 from markscheme.core.text import scrub
 from markscheme.core.values import Attempt, Graded, Judgment, Record
 from markscheme.store.database import Database
+from markscheme.store.labels import RunLabels
 from markscheme.store.media import load_with_media, move_media
 from markscheme.store.revisions import at_positions, cases_at, pages, positions_of
 from markscheme.store.runs import positions_in
@@ -25,9 +26,6 @@ Rows = list[dict[str, Any]]
 _ATTEMPT = [field.name for field in fields(Attempt) if field.name in attempts.c]
 _DETAILS = [field.name for field in fields(Attempt) if field.name not in attempts.c]
 _JUDGMENT = [field.name for field in fields(Judgment) if field.name != "detail"]
-# Spelled out, not bound: only then do the databases use the index that holds just these rows.
-BY_PEOPLE = judgments.c.source == sa.literal_column("'human'")
-_REVIEW_DETAIL = sa.case((BY_PEOPLE, judgments.c.detail))  # it says how a review counts
 # Cases can be large, and a page of them is held at once.
 _ATTEMPTS_PER_PAGE = 200
 
@@ -65,6 +63,7 @@ def read_records(
     `resamples` gives the resamples and spare samples in place of the run's own. `brief` leaves out judges' details.
     """
     n = run.plan.samples.n
+    labels = RunLabels(db, run)
     for page in pages(positions_in(db, run) if positions is None else positions, max(1, _ATTEMPTS_PER_PAGE // n)):
         cases = cases_at(db, run.suite, page)
 
@@ -79,12 +78,13 @@ def read_records(
             found[position][attempt.sample] = Graded(attempt, [])
 
         columns = [judgments.c[name] for name in ("position", "sample", *_JUDGMENT)]
-        query = sa.select(_REVIEW_DETAIL if brief else judgments.c.detail, *columns).where(*within(judgments))
+        query = sa.select(sa.null() if brief else judgments.c.detail, *columns).where(*within(judgments))
         for detail, position, sample, *values in db.rows(query.order_by(judgments.c.position, judgments.c.id)):
             if graded := found[position].get(sample):  # a live run may have added it between the two queries
                 graded.history.append(Judgment(*values, json.loads(detail) if detail else {}))  # type: ignore[call-arg]
-        for position in page:
-            yield Record(position, *cases[position], list(found[position].values()))
+        records = [Record(position, *cases[position], list(found[position].values())) for position in page]
+        labels.add_to(records)
+        yield from records
 
 
 def with_spares(db: Database, run: Run, positions: Sequence[int]) -> Iterator[Record]:

@@ -1,24 +1,16 @@
-"""Questions about an eval's runs as a whole: their variants, their labels, and their regraded copies."""
+"""Questions about an eval's runs as a whole: their variants and their regraded copies."""
 
 import sqlalchemy as sa
 
 from markscheme.core.plan import Run
 from markscheme.store.database import Database
-from markscheme.store.records import BY_PEOPLE
 from markscheme.store.runs import get_run
-from markscheme.store.schema import judgments, runs
+from markscheme.store.schema import runs
 
 
 def variant_names(db: Database, eval: str | None) -> list[str]:
     query = sa.select(runs.c.variant).distinct().order_by(runs.c.variant)
     return [name for (name,) in db.rows(query if eval is None else query.where(runs.c.eval == eval))]
-
-
-def labelled_runs(db: Database, eval: str | None) -> list[Run]:
-    """The runs in which a person gave a label. A label that was only copied from an earlier run does not count."""
-    given = sa.func.coalesce(judgments.c.detail, "").not_like('%"carried":true%')
-    ids = db.rows(sa.select(judgments.c.run).distinct().where(BY_PEOPLE, given))
-    return [run for (id,) in ids if (run := get_run(db, id)) and eval in (None, run.eval)]
 
 
 def regraded_copies(db: Database, run: Run) -> list[Run]:

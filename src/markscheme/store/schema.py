@@ -14,10 +14,9 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
-    event,
 )
 
-HEAD = "0002"
+HEAD = "0003"
 metadata = MetaData()
 _Serial = BigInteger().with_variant(Integer, "sqlite")
 
@@ -107,13 +106,27 @@ judgments = Table(
     _required("revision"),
     Column("method", Text),
     Column("reviewer", Text),
-    Column("subject", Text),
     Column("detail", Text),
     Index("judgments_by_case", "run", "position"),
 )
-# As an `Index` with a condition, it would import PostgreSQL's dialect at every start.
-_REVIEWS = "CREATE INDEX reviews ON judgments (run, position) WHERE source = 'human'"
-event.listen(judgments, "after_create", lambda table, connection, **_: connection.exec_driver_sql(_REVIEWS))
+
+# People's labels, under the digest of their JSON body.
+labels = Table(
+    "labels",
+    metadata,
+    Column("eval", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    _required("case_id"),
+    Column("answer", Text),  # null for a pair
+    _required("place"),  # `store`, `file` for a line of the labels file, or `removed` once it no longer counts
+    _required("changed_at"),
+    _required("body"),
+    Index("labels_by_case", "eval", "case_id"),
+    Index("labels_by_change", "eval", "changed_at"),
+)
+
+# The digest of each eval's labels file, as it was when its lines were last copied.
+label_files = Table("label_files", metadata, Column("eval", Text, primary_key=True), _required("digest"))
 
 # Which of two answers is better, under the digest of the question, the answers and the rule. Append-only.
 pair_judgments = Table(

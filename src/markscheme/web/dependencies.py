@@ -1,10 +1,12 @@
 """What routes and pages take from the app and from a request's query."""
 
+from contextlib import suppress
 from typing import Annotated, Any
 from urllib.parse import unquote
 
 from fastapi import Depends, Query, Request
 
+from markscheme.core.errors import MarkschemeError
 from markscheme.reports.html.cases import Kind
 from markscheme.web.background_run import BackgroundRunner
 from markscheme.web.views.project_view import ProjectView
@@ -21,13 +23,16 @@ Runs = Annotated[
     Query(
         default_factory=list,
         description="The default is each variant's latest run, their baselines and the pinned baseline. "
-        "Calibration adds every run that people labelled.",
+        "For calibration, it is today's judges on every label.",
     ),
 ]
 
 
 def _view(request: Request) -> ProjectView:
-    return request.app.state.view  # type: ignore[no-any-return]
+    view: ProjectView = request.app.state.view
+    with suppress(MarkschemeError):  # stored runs stay in view while a file has a mistake in it
+        view.workspace.sync_labels(view.db)
+    return view
 
 
 def _runner(request: Request) -> BackgroundRunner:

@@ -7,11 +7,11 @@ from fastapi.responses import HTMLResponse
 
 from markscheme.api.comparisons.rank import ranking_beside
 from markscheme.api.evals.history import Revision
-from markscheme.api.judges.judge_prompt import JudgePrompt
-from markscheme.api.judges.questions import ReviewQueue
+from markscheme.api.judge_prompt import JudgePrompt
 from markscheme.core.results import Result
 from markscheme.core.values import Judgment
 from markscheme.explain.ranking import Ranking
+from markscheme.labels.review import ReviewQueue
 from markscheme.reports import html
 from markscheme.web.background_run import BackgroundRun
 from markscheme.web.dependencies import (
@@ -171,7 +171,7 @@ def add_pair_label(view: View, label: pairs.PairLabel) -> pairs.PairLabel:
 
 
 @router.get("/calibration")
-def get_calibration(view: View, run: Runs) -> list[calibration.Calibration]:
+def get_calibration(view: View, run: Runs) -> list[calibration.JudgeCalibration]:
     """How well each judge agrees with people's reviews."""
     return calibration.calibration(view, run)
 

@@ -13,15 +13,16 @@ from typing import Any
 
 from pydantic import ConfigDict, ValidationError
 
-from markscheme.analysis.results import Value
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.jsontext import digest, dumps, loads
 from markscheme.core.plan import Run
+from markscheme.core.results import Value
 from markscheme.core.values import Attempt, Case, Graded, Judgment, Record
 from markscheme.spec.files import open_text, shown_path
 from markscheme.spec.writing import writing
 from markscheme.store import records, revisions, runs
 from markscheme.store.database import Database
+from markscheme.store.labels import adopt_judgments
 
 FORMAT = 2
 _PAGE = 200
@@ -91,7 +92,7 @@ def _set_fields(value: Attempt | Judgment) -> dict[str, Any]:
 
 
 def read_baseline(db: Database, path: Path) -> Run:
-    """Take the file's run into the store. Reading it again adds only what the store lacks, such as new reviews."""
+    """Take the file's run into the store. Reading it again adds only what the store lacks, such as new labels."""
     heading = _heading(path)
     hasher, positions = hashlib.sha256(), []
     for position, (case, attempts) in enumerate(_lines(path)):
@@ -110,8 +111,11 @@ def read_baseline(db: Database, path: Path) -> Run:
     for page in revisions.pages(answered, _PAGE):
         attempt_rows: records.Rows = []
         judgment_rows: records.Rows = []
+        labelled = []
         for (_, attempts), record in zip(page, records.with_spares(db, run, [at for at, _ in page]), strict=True):
             _add_missing(run, record, attempts, attempt_rows, judgment_rows)
+            labelled += [(record.case, item.attempt, item.judgments) for item in attempts]
+        adopt_judgments(db, run, labelled)
         if attempt_rows or judgment_rows:
             stored = stored if stored.status == "running" else runs.update_run(db, stored, status="running")
             with db.begin() as connection:
@@ -128,7 +132,7 @@ def _add_missing(
         graded = known.get(sample, Graded(Attempt("", problem="absent"), []))
         if graded.attempt.problem and graded.attempt != item.attempt:
             attempt_rows.append(records.attempt_row(run.id, record.position, item.attempt))
-        new = [judgment for judgment in item.judgments if judgment not in graded.history]
+        new = [judgment for judgment in item.judgments if judgment.source != "human" and judgment not in graded.history]
         judgment_rows += [records.judgment_row(run.id, record.position, sample, judgment) for judgment in new]
 
 

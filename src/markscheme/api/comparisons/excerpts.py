@@ -74,7 +74,7 @@ def _excerpt(db: Database, run: Run, record: Record, kind: Kind, before: Record 
     worst = max(record.attempts, key=badness)
     best = min(before.attempts, key=badness) if before and before.attempts else None
     reasons = faults(worst, run.plan, best)
-    if kind == "less preferred" and before and (lost := next(lost_pairs(db, run.plan, before, record), None)):
+    if kind == "less preferred" and before and (lost := next(lost_pairs(db, run, before, record), None)):
         best, worst, reasons = lost
     sides = [side for side in (before, record) if side] if run.plan.samples.n > 1 else []
     stability = " → ".join(f"{case_result(side, run.plan).passes}/{run.plan.samples.n}" for side in sides)

@@ -13,8 +13,8 @@ from markscheme.core.results import Value
 from markscheme.explain.probes import probe_eval
 from markscheme.store import runs
 from markscheme.store.database import Database
+from markscheme.store.labels import list_draws
 from markscheme.store.pruning import delete_runs, unused_calls
-from markscheme.store.reviews import list_draws, stored_reviews
 
 _DEFAULT_DAYS = 30
 
@@ -33,8 +33,8 @@ def prune(
 ) -> Pruned:
     """Remove the runs that are more than `older_than` days old and are not among a variant's newest `keep`.
 
-    With neither, that is 30 days and 1. Pinned runs, runs with a person's label, and the baselines of the runs
-    that stay are never removed.
+    With neither, that is 30 days and 1. Pinned runs, the baselines of the runs that stay, and people's labels
+    are never removed.
     """
     if (keep is not None and keep < 1) or (older_than is not None and not older_than >= 0):
         raise MarkschemeError("`--keep` should be 1 or more, and `--older-than` 0 or more days.")
@@ -75,13 +75,6 @@ def _protected(db: Database, every: Sequence[Run]) -> Iterator[str]:
     for name in {run.eval for run in every}:
         yield from [pinned.id] if (pinned := runs.pinned(db, name)) else []
         yield from (id for draw in list_draws(db, name) for id in draw.runs)
-    # A later run of the same answer holds a copy of the label. Only the run that had it first is needed.
-    first: dict[object, str] = {}
-    for stored in stored_reviews(db):
-        review = stored.judgment
-        label = review.subject, review.reviewer, review.score, review.reason, review.detail.get("at")
-        if first.setdefault(label, stored.run) == stored.run or not review.detail.get("carried"):
-            yield stored.run
 
 
 def _with_baselines_and_sources(every: Sequence[Run], kept: set[str]) -> set[str]:

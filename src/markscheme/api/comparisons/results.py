@@ -10,12 +10,11 @@ from markscheme.api.comparisons.baselines import named_run, require_finished
 from markscheme.api.comparisons.described import comparison_result, run_result
 from markscheme.api.comparisons.excerpts import excerpts_alone, excerpts_of
 from markscheme.api.comparisons.views import StoredViews
-from markscheme.api.judges.blind_sample import corrected_metrics
-from markscheme.api.judges.kept_labels import labels_file, load_labels_into
 from markscheme.api.project import ProjectLike, Workspace, open_project
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.plan import Run
 from markscheme.core.results import Comparison, Excerpt, Result, RunResult
+from markscheme.labels.blind_sample import corrected_metrics
 from markscheme.reports.markdown import full_report
 from markscheme.store.database import Database
 from markscheme.store.runs import list_runs, load_confirmation
@@ -25,7 +24,6 @@ def compare(baseline: str, candidate: str, *, project: ProjectLike = None) -> Re
     """Compare two stored runs, each named by id, id prefix, variant (its latest run) or baseline file."""
     workspace = open_project(project)
     chosen = two_runs(workspace, baseline, candidate)
-    load_labels_into(workspace.store, chosen, labels_file(workspace))
     return located(workspace, compare_runs(workspace.store, *chosen))
 
 

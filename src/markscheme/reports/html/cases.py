@@ -142,7 +142,7 @@ class Listing:
             before = {record.case.id: record for record in read_records(db, old.run, positions, brief=True)}
         records = read_records(db, run, self.table.positions[rows].tolist(), brief=True)
         return [
-            _row(db, record, self.order[kind], before.get(record.case.id), run.plan)
+            _row(db, record, self.order[kind], before.get(record.case.id), run)
             for record, kind in zip(records, self.kinds[rows].tolist(), strict=True)
         ]
 
@@ -169,11 +169,12 @@ def _below_best(table: ScoreTable, name: str, measure: MetricSpec) -> Flags:
     return flags
 
 
-def _row(db: Database, record: Record, kind: Kind, before: Record | None, plan: Plan) -> CaseRow:
+def _row(db: Database, record: Record, kind: Kind, before: Record | None, run: Run) -> CaseRow:
+    plan = run.plan
     worst = max(record.attempts, key=badness, default=None)
     best = min(before.attempts, key=badness, default=None) if before else None
     reasons = faults(worst, plan, best) if worst else []
-    if kind == "less preferred" and before and (lost := next(lost_pairs(db, plan, before, record), None)):
+    if kind == "less preferred" and before and (lost := next(lost_pairs(db, run, before, record), None)):
         best, worst, reasons = lost
     return CaseRow(
         case=record.case.id,

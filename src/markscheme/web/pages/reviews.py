@@ -5,8 +5,8 @@ from typing import Any
 from fastapi import APIRouter
 from fastapi.responses import HTMLResponse
 
-from markscheme.api.judges.questions import ReviewQueue
 from markscheme.core.errors import NotFound
+from markscheme.labels.review import ReviewQueue
 from markscheme.store.records import record_of
 from markscheme.web.dependencies import Back, Baseline, Reviewer, Runs, Skip, View
 from markscheme.web.responses import render_page, url

@@ -6,13 +6,13 @@ from typing import Any
 from pydantic import Field
 
 from markscheme.api.evals.history import Revision, history_in
-from markscheme.api.judges.questions import Question, Questions
 from markscheme.core.errors import NotFound
 from markscheme.core.plan import Run
 from markscheme.core.results import Value
 from markscheme.core.values import Attempt, Graded, Judgment, Record
 from markscheme.gate.outcomes import attempt_values, attempt_verdict, badness, case_result
 from markscheme.graders.claims import find_markers
+from markscheme.labels.review import Question, Questions
 from markscheme.reports.html.cases import Answer, ShownVerdict, answer_of, shown_verdict
 from markscheme.store.calls import StoredCall, calls_under
 from markscheme.store.database import Database
@@ -44,7 +44,7 @@ class GraderResult(Value):
     question: str
     labels: list[str] = Field(description="What a person may decide. Empty for a check.")
     judgment: Judgment = Field(description="The one that counts.")
-    history: list[Judgment] = Field(description="Every judgment and review, oldest first.")
+    history: list[Judgment] = Field(description="Every judgment, oldest first, and then each reviewer's label.")
     calls: list[StoredCall] = Field(description="Each request to the judge, exactly as sent, with its reply.")
 
 
@@ -100,7 +100,7 @@ def case_detail(
             attempt=graded.attempt,
             verdict=_verdict(record, graded, found),
             citations=list(_citations(graded.attempt, patterns)),
-            markings=[_grader_result(db, question) for question in questions.of(record, graded)],
+            markings=[_grader_result(db, question) for question in _asked(questions, record, graded)],
             calls=calls_under(db, graded.attempt.call) if graded.attempt.call else [],
         )
         for graded in every[first : first + SAMPLES_PER_PAGE]
@@ -122,6 +122,11 @@ def case_detail(
             for name in (*plan.graders, *record.case.graders)
         },
     )
+
+
+def _asked(questions: Questions, record: Record, graded: Graded) -> list[Question]:
+    whole = questions.whole(record, graded)
+    return [whole, *questions.of(record, graded)] if whole.person else questions.of(record, graded)
 
 
 def _verdict(record: Record, graded: Graded, run: Run) -> ShownVerdict:

@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import replace
 from typing import Any
 
-from markscheme.api.judges.judge_prompt import JudgePrompt, try_judge
+from markscheme.api.judge_prompt import JudgePrompt, try_judge
 from markscheme.core.errors import NotFound
 from markscheme.core.settings import Invalid
 from markscheme.core.values import Attempt, Case

@@ -4,8 +4,6 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from markscheme.api.judges.kept_labels import labels_file
-from markscheme.api.judges.pair_review import paired_attempts, review_pair
 from markscheme.core.errors import NotFound, not_found
 from markscheme.core.jsontext import digest
 from markscheme.core.pairs import PairedAttempts, peoples_labels
@@ -13,6 +11,7 @@ from markscheme.core.plan import Run
 from markscheme.core.results import Value
 from markscheme.jobs.judged_pairs import judged_pairs
 from markscheme.jobs.results import load_comparer
+from markscheme.labels.review import label_pair, paired_attempts
 from markscheme.store import runs
 from markscheme.store.revisions import bodies
 from markscheme.web.views.project_view import ProjectView
@@ -91,6 +90,5 @@ def add_pair_label(view: ProjectView, given: PairLabel) -> PairLabel:
     attempts = paired_attempts(view.db, view.run(given.baseline), run, given.case, given.sample)
     chosen = dict(zip("ab", _shown(attempts), strict=True)).get(given.label)
     outcome = "tie" if chosen is None else "win" if chosen == attempts.answers[1] else "loss"
-    labels = labels_file(view.workspace)
-    review_pair(view.db, run, attempts, given.grader, outcome, given.reviewer, given.reason, labels)
+    label_pair(view.labels, run, attempts, given.grader, outcome, given.reviewer, given.reason)
     return given

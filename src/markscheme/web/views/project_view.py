@@ -8,11 +8,12 @@ from markscheme.core.errors import MarkschemeError
 from markscheme.core.plan import Run
 from markscheme.core.results import Result
 from markscheme.jobs.results import keep_tables_in_memory
+from markscheme.labels.files import EvalLabels
 from markscheme.reports.html.cases import Listing
 from markscheme.store import runs
 from markscheme.store.changes import state_around, state_of
+from markscheme.store.labels import labels_state
 from markscheme.store.recent import Recent
-from markscheme.store.reviews import count_reviews
 from markscheme.store.revisions import count_members
 
 
@@ -26,7 +27,7 @@ class ProjectView:
         # Given its store by name, a project opens it without reading the eval file.
         self.db = open_project(
             Project(project.path, project.db or str(self.workspace.make_folder() / "store.db"))
-        ).store
+        ).open_store()
         self._eval: str | None = None
         self._listings, self._results = Recent[Listing](2), Recent[Result](8)
         self._suite_sizes = Recent[int](200)
@@ -43,6 +44,12 @@ class ProjectView:
         except MarkschemeError:
             pass
         return self._eval
+
+    @property
+    def labels(self) -> EvalLabels:
+        """Raises MarkschemeError while the eval file or the labels file has a mistake in it."""
+        self.workspace.sync_labels(self.db)
+        return EvalLabels(self.db, self.eval, self.workspace.labels_file)
 
     def run(self, name: str) -> Run:
         return runs.find_run(self.db, self.eval, name)
@@ -78,5 +85,5 @@ class ProjectView:
 
     def _cache_key(self, run: Run, baseline: Run | None) -> tuple[Hashable, object]:
         both = [run, baseline] if baseline else [run]
-        states = [(item, state_of(self.db, item), count_reviews(self.db, item)) for item in both]
+        states = [(item, state_of(self.db, item), labels_state(self.db, item)) for item in both]
         return tuple(item.id for item in both), [state_around(self.db, run), *states]

@@ -1,17 +1,15 @@
 """The review queue, the blind sample, and the labels that people give."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 from pydantic import Field
 
-from markscheme.api.judges.blind_sample import draw_sample, queue_of_draw
-from markscheme.api.judges.kept_labels import labels_file, load_labels_into
-from markscheme.api.judges.questions import ReviewQueue
-from markscheme.api.judges.review import queue_of, review_in
-from markscheme.core.errors import MarkschemeError, NotFound
+from markscheme.api.labels import draw_sample
+from markscheme.core.errors import NotFound
 from markscheme.core.values import Judgment
-from markscheme.store.reviews import list_draws
+from markscheme.labels.blind_sample import latest_draw, queue_of_draw
+from markscheme.labels.files import as_word
+from markscheme.labels.review import ReviewQueue, find_question, label_answer, queue_of
 from markscheme.web.views.project_view import ProjectView
 from markscheme.web.views.request_model import RequestModel
 from markscheme.web.views.run_choice import runs_to_review
@@ -21,7 +19,7 @@ class Review(RequestModel):
     run: str
     case: str
     sample: int = Field(1, ge=1)
-    grader: str
+    grader: str | None = Field(None, description="Without it, the label is for the whole answer.")
     label: str
     reviewer: str
     reason: str = Field("", description="Needed where the label overrules a verdict.")
@@ -34,18 +32,13 @@ class SampleRequest(RequestModel):
 
 
 def queue(view: ProjectView, runs: Sequence[str], skip: int = 0, limit: int = 20) -> ReviewQueue:
-    chosen = runs_to_review(view, runs)
-    with suppress(MarkschemeError):  # the queue stays in view while a file has a mistake in it
-        load_labels_into(view.db, chosen, labels_file(view.workspace))
-    return queue_of(view.db, chosen, limit, skip)
+    return queue_of(view.db, runs_to_review(view, runs), limit, skip)
 
 
 def sample_queue(view: ProjectView, limit: int, reviewer: str | None) -> ReviewQueue:
     """What this reviewer, or with none anybody, has still to label in the latest sample."""
     name = view.eval or next((run.eval for run in view.runs([])), "")
-    for draw in list_draws(view.db, name)[:1]:
-        return queue_of_draw(view.db, draw, limit, reviewer)
-    raise NotFound("No sample has been drawn.")
+    return queue_of_draw(view.db, latest_draw(view.db, name), limit, reviewer)
 
 
 def draw(view: ProjectView, request: SampleRequest) -> ReviewQueue:
@@ -55,7 +48,5 @@ def draw(view: ProjectView, request: SampleRequest) -> ReviewQueue:
 
 
 def add_review(view: ProjectView, review: Review) -> Judgment:
-    run, labels = view.run(review.run), labels_file(view.workspace)
-    return review_in(
-        view.db, run, review.case, review.sample, review.grader, review.label, review.reviewer, review.reason, labels
-    )
+    question = find_question(view.db, view.run(review.run), review.case, review.sample, review.grader)
+    return label_answer(view.labels, question, as_word(review.label), review.reviewer, review.reason)

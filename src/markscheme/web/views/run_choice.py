@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from markscheme.core.plan import Run
 from markscheme.store import runs
-from markscheme.store.run_queries import labelled_runs
+from markscheme.store.labels import labelled_positions
 from markscheme.web.views.project_view import ProjectView
 
 _OFFERED = 20
@@ -21,10 +21,11 @@ def runs_to_review(view: ProjectView, names: Sequence[str]) -> list[Run]:
 
 
 def runs_to_calibrate(view: ProjectView, names: Sequence[str]) -> list[Run]:
-    """Those runs, and every run in which a person gave a label."""
+    """Those runs, and the recent ones that have a labelled answer."""
     if names:
         return view.runs(names)
-    return _oldest_first([*runs_to_review(view, []), *labelled_runs(view.db, view.eval)])
+    labelled = [run for run in runs.list_runs(view.db, view.eval, limit=_OFFERED) if labelled_positions(view.db, run)]
+    return _oldest_first([*runs_to_review(view, []), *labelled])
 
 
 def runs_to_offer(view: ProjectView, chosen: Sequence[Run]) -> list[Run]:

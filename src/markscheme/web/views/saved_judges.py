@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import Field
 
 from markscheme.api.evals.history import Revision, history_in
-from markscheme.api.judges.judge_prompt import prompt_of
+from markscheme.api.judge_prompt import prompt_of
 from markscheme.core.errors import not_found
 from markscheme.core.results import Value
 from markscheme.graders import NamedGrader

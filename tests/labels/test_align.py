@@ -8,7 +8,7 @@ from model_server import score, verdict
 
 import markscheme
 from benchmarks.alignment import labelled, recommended_share
-from markscheme.analysis.alignment import is_held_out, judge_change, p_needed
+from markscheme.labels.judge_change import is_held_out, judge_change, p_needed
 from markscheme.spec.yaml_file import read_yaml
 
 BETTER = "It is polite: 不粗鲁, and not {{ brief }}."

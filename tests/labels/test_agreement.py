@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from markscheme.analysis.calibration import Labelled, agreement
 from markscheme.core.plan import MetricSpec
+from markscheme.labels.agreement import Labelled, agreement
 
 WICE = Path(__file__).parents[3] / "shared" / "data" / "wice.jsonl"
 STARS = MetricSpec(low=1, high=5)

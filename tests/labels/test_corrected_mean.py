@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from markscheme.analysis.ppi import corrected_mean
+from markscheme.labels.blind_sample import corrected_mean
 
 HUMAN = np.array([1.0] * 12 + [0.0] * 8)
 

@@ -4,6 +4,7 @@ Only the leading cases of a draw that are fully labelled are used. They are a ra
 labelling stops; cases picked out for being easy or odd would not be.
 """
 
+import math
 import random
 import secrets
 from collections.abc import Iterator, Sequence
@@ -12,14 +13,9 @@ from itertools import takewhile
 
 import numpy as np
 
-from markscheme.analysis.ppi import FEWEST_LABELS, corrected_mean
-from markscheme.api.comparisons.baselines import named_runs, require_finished
-from markscheme.api.judges.kept_labels import labels_file, load_labels_into
-from markscheme.api.judges.questions import Question, Questions, ReviewQueue
-from markscheme.api.project import ProjectLike, open_project
 from markscheme.core.errors import MarkschemeError, NotFound
 from markscheme.core.jsontext import digest
-from markscheme.core.plan import Run
+from markscheme.core.plan import MetricSpec, Run
 from markscheme.core.results import Corrected, Statistic
 from markscheme.core.values import Record
 from markscheme.gate.outcomes import attempt_values
@@ -27,28 +23,20 @@ from markscheme.gate.pairing import Pairing
 from markscheme.gate.score_table import ScoreTable
 from markscheme.gate.summary import clusters_of
 from markscheme.jobs.results import Labels, load_labels, load_scored
+from markscheme.labels.review import Question, Questions, ReviewQueue
 from markscheme.stats import Floats, Ints
 from markscheme.stats.intervals import mean_interval
 from markscheme.store.database import Database, now
+from markscheme.store.labels import Draw, list_draws, save_draw
 from markscheme.store.records import records_of
-from markscheme.store.reviews import Draw, list_draws, save_draw
 from markscheme.store.runs import get_run
 
+FEWEST_LABELS = 10
 _MOST_CASES = 2000
 
 
-def draw_sample(
-    size: int,
-    runs: Sequence[str] = (),
-    *,
-    grader: str | None = None,
-    seed: int | None = None,
-    project: ProjectLike = None,
-) -> ReviewQueue:
-    """Draw `size` cases at random, the same in each run, for people to label without seeing the judge's verdict."""
-    workspace = open_project(project)
-    db = workspace.store
-    chosen = [require_finished(run) for run in named_runs(workspace, [runs] if isinstance(runs, str) else list(runs))]
+def draw_cases(db: Database, chosen: Sequence[Run], size: int, grader: str | None, seed: int | None) -> ReviewQueue:
+    """Stores a new random sample of these finished runs' cases."""
     if not 1 <= size <= _MOST_CASES:
         raise MarkschemeError(f"A sample has from 1 to {_MOST_CASES:,} cases.")
     ids, *others = (load_scored(db, run, people=False).table.ids for run in chosen)
@@ -63,7 +51,6 @@ def draw_sample(
         grader=grader,
         cases=random.Random(seed).sample(ids, min(size, len(ids))),
     )
-    load_labels_into(db, chosen, labels_file(workspace))
     queue = queue_of_draw(db, draw, 20)
     if not queue.waiting + queue.done:
         asked = f"a judge scored for `{grader}`" if grader else "that a judge scored"
@@ -72,13 +59,9 @@ def draw_sample(
     return queue
 
 
-def blind_queue(*, limit: int = 20, reviewer: str | None = None, project: ProjectLike = None) -> ReviewQueue:
-    """What is still to be labelled in the latest sample, by anyone or by `reviewer`, in the order to label it in."""
-    workspace = open_project(project)
-    db = workspace.store
-    for draw in list_draws(db, workspace.name or "")[:1]:
-        load_labels_into(db, [run for id in draw.runs if (run := get_run(db, id))], labels_file(workspace))
-        return queue_of_draw(db, draw, limit, reviewer)
+def latest_draw(db: Database, eval: str) -> Draw:
+    for draw in list_draws(db, eval):
+        return draw
     raise NotFound("No sample has been drawn. Draw one: markscheme review --draw 100")
 
 
@@ -178,3 +161,27 @@ def _corrected(
     if len(human) >= FEWEST_LABELS:
         corrected = corrected_mean(human, judged[drawn], judged[~drawn], *bounds)
         yield Corrected(metric=metric, of=of, labels=len(human), raw=raw, corrected=corrected)
+
+
+def corrected_mean(human: Floats, judged: Floats, rest: Floats, low: float, high: float) -> Statistic:
+    """Prediction-powered inference (PPI++). `human` and `judged` are on the same randomly drawn answers;
+    `rest` is the judge on all the others.
+
+    The usual normal interval fails where few labels are fails. So this is the labels' own interval, moved to the
+    corrected value and scaled by the ratio of the two standard errors.
+    """
+    count, alone = len(human), float(human.mean())
+    bottom, top = mean_interval(human, MetricSpec(low=low, high=high))
+    if count < 2 or len(rest) < 2 or not (spread := float(np.concatenate([judged, rest]).var(ddof=1))):
+        return Statistic(value=alone, ci=(bottom, top))
+    # How far to lean on the judge: not at all where it is unrelated to the labels.
+    weight = min(1.0, max(0.0, float(np.cov(human, judged)[0, 1]) / ((1 + count / len(rest)) * spread)))
+    value = min(high, max(low, alone + weight * float(rest.mean() - judged.mean())))
+    # One imagined label that is wrong by the whole scale, since a sample may have met no error yet.
+    # A difference runs from minus that scale to plus it.
+    unseen = ((high if low == -high else high - low) / count) ** 2
+    variance = float((human - weight * judged).var()) / count + weight**2 * spread / len(rest)
+    ratio = math.sqrt((variance + unseen) / (float(human.var()) / count + unseen))
+    return Statistic(
+        value=value, ci=(max(low, value - ratio * (alone - bottom)), min(high, value + ratio * (top - alone)))
+    )

@@ -6,9 +6,8 @@ import pytest
 from model_server import score, verdict
 
 import markscheme
-from markscheme.analysis.reviewer_agreement import people_alpha
-from markscheme.core.reviews import combined
-from markscheme.core.values import Judgment
+from markscheme.core.labels import Label, current_labels
+from markscheme.labels.agreement import people_alpha
 
 
 @pytest.fixture(params=[None, "labels.jsonl"], ids=["store", "file"])
@@ -61,22 +60,23 @@ def test_scores_count_by_their_mean(folder, judged):
     assert counting(folder, "clear")["score"] == 4
 
 
-def test_of_the_reviews_stored_by_release_0_1_the_newest_wins():
-    given = [("a", "pass"), ("b", "pass"), ("c", "fail")]
-    assert combined([Judgment("g", word, word, reviewer=name) for name, word in given]).verdict == "fail"
-
-
-def test_what_people_decide_does_not_depend_on_the_order_of_their_rows():
+def test_which_labels_count_does_not_depend_on_the_order_of_their_rows():
     draw = random.Random(0)
     for _ in range(200):
-        reviews = [
-            Judgment("g", word, word, float(word == "pass"), reviewer=draw.choice("abcd"), detail=detail)
-            for at in range(draw.randint(1, 7))
-            for word, detail in [
-                (draw.choice(["pass", "fail"]), {"at": str(at), "role": draw.choice(["label", "overrule"])})
-            ]
+        labels = [
+            Label(
+                case="c0",
+                answer="Yes.",
+                label=draw.choice(["pass", "fail", "withdrawn"]),
+                reviewer=draw.choice(["a", "b", "log"]),
+                at=f"2026-01-0{draw.randint(1, 4)}",
+                overrule=draw.random() < 0.5,
+            )
+            for _ in range(draw.randint(1, 7))
         ]
-        assert combined(draw.sample(reviews, len(reviews))) == combined(reviews)
+        current = current_labels(labels)
+        assert current_labels(draw.sample(labels, len(labels))) == current
+        assert len({label.reviewer for label in current if label.label != "withdrawn"}) == len(current)
 
 
 def test_alpha_on_a_small_table_worked_by_hand():

@@ -121,4 +121,4 @@ def test_labels_that_were_picked_and_not_drawn_correct_nothing(folder, flattered
     label_truly(folder, rest[1:])
     assert markscheme.compare("old", "new").corrected == []
     markscheme.review(first.run, first.case, "R1", first.answer != "good", reviewer="model")
-    assert markscheme.blind_queue().done == 159
+    assert (rest[0].answer, markscheme.blind_queue().done) == (first.answer, 160)  # one label for both sides

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from markscheme.analysis.calibration import Labelled, agreement
 from markscheme.core.figures import p_value
 from markscheme.core.jsontext import digest
 from markscheme.core.plan import MetricSpec
 from markscheme.core.results import Statistic, Value
 from markscheme.core.text import counted
 from markscheme.core.values import Case
+from markscheme.labels.agreement import Labelled, agreement
 from markscheme.stats.intervals import difference_interval
 from markscheme.stats.significance import paired_p
 

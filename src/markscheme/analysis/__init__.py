@@ -1,1 +1,0 @@
-"""Verdicts, metrics, statistics and calibration, as pure functions of stored rows."""

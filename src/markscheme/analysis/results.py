@@ -1,3 +1,0 @@
-from markscheme.core.results import Value
-
-__all__ = ["Value"]
