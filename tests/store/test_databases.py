@@ -37,7 +37,7 @@ def test_a_new_store_and_a_migrated_one_have_the_schema(db_url, origin):
     origin(db_url)
     with Database(parse_url(db_url)).begin() as connection:
         differences = compare_metadata(MigrationContext.configure(connection), schema.metadata)
-        assert [(kind, item.name) for kind, item in differences] == [("remove_index", "reviews")]  # it is plain SQL
+        assert differences == []
         built = sa.inspect(connection)
         for table in schema.metadata.tables.values():  # Alembic does not compare primary keys
             assert built.get_pk_constraint(table.name)["constrained_columns"] == table.primary_key.columns.keys()

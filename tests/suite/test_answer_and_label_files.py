@@ -107,4 +107,4 @@ def test_labels_in_a_table_are_text_and_may_be_blank(tmp_path, name):
 
 def test_labels_without_their_headings_are_told_which_they_need(tmp_path):
     write(tmp_path / "l.csv", "id,grader,label\na,R1,pass\n")
-    assert "the headings case, grader, label" in refusal(list, read_rows(tmp_path, DataFile(file="l.csv"), LABELS))
+    assert "the headings case, label" in refusal(list, read_rows(tmp_path, DataFile(file="l.csv"), LABELS))
