@@ -28,9 +28,9 @@ def test_the_multilingual_model_finds_chinese_facts_with_no_warning(folder):
     assert {id: line["judgments"]["F1"]["verdict"] for id, line in folder.lines("main").items()} == FACTS
 
 
-def test_the_english_model_warns_of_chinese_text_also_when_its_replies_are_reused(folder):
-    assert run_with(folder, "local", "It opens at nine.", ["It opens at nine."]).notes == []
+def test_another_english_model_is_known_by_its_vocabulary_also_when_its_replies_are_reused(folder):
     for _ in range(2):
-        (note,) = run_with(folder, "local").notes
-        assert ("not trained on Chinese" in note, MULTILINGUAL in note) == (True, True)
-    assert "not trained on Chinese" in folder.cli("run").out
+        run_with(folder, "local:cross-encoder/nli-deberta-v3-small")
+        assert {line["judgments"]["F1"]["problem"] for line in folder.lines("main").values()} == {
+            "unsupported_language"
+        }

@@ -119,7 +119,6 @@ def message(finish="stop", **fields):
         ("azure:m", completion("q0", content_filter_results={"error": {"code": "x"}}), "q0", "complete", False),
         ("openrouter:m", error(403, "Flagged", metadata={"flagged_input": "my spend limit"}), "", "complete", True),
         ("anthropic:m", claude("q", "max_tokens"), "q", "partial", False),
-        ("anthropic:m", claude("q", "pause_turn"), "q", "partial", False),
         ("anthropic:m", claude("q", "model_context_window_exceeded"), "q", "partial", False),
         ("anthropic:m", claude("q0", "stop_sequence"), "q0", "complete", False),
         ("anthropic:m", claude("", "refusal"), "", "complete", True),

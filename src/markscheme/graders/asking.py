@@ -15,13 +15,17 @@ from markscheme.core.traces import transcript_of
 from markscheme.graders.base import Subject
 from markscheme.graders.checks.base import ValueCheck, text_of
 from markscheme.graders.reply import Reading, Unreadable
-from markscheme.models.local import entailment_in, entailment_request, language_warning
+from markscheme.models.local import entailment_in, entailment_request, language_error
 from markscheme.models.model import Model
 from markscheme.models.services import Call, Services
 from markscheme.models.types import Reply, Request
 
 ENTAILED_AT = 0.5
-_UNFINISHED = {"refused": "the judge refused", "cut_off": "it was cut off, so raise the judge's limit on tokens"}
+_UNFINISHED = {
+    "refused": "the judge refused",
+    "cut_off": "it was cut off, so raise the judge's limit on tokens",
+    "paused": "the judge paused to use its tools, so take those out of its `params`",
+}
 
 
 @dataclass(frozen=True)
@@ -76,16 +80,22 @@ async def ask_entailment(services: Services, model: Model, text: str, claim: str
     """Whether the text entails the claim, the reason, and the record."""
     if not text.strip():
         return False, "There is no text that could convey it.", {"model": model.model}
+    _require_language(model, text, claim)
     request = entailment_request(text, claim)
     call = await services.ask(model, request, 1)  # it always says the same, so samples can share a reply
-    if warning := language_warning(model, request, call.reply):
-        services.note(warning)
+    _require_language(model, text, claim, call.reply)
     probability, windows = entailment_in(call.reply)
     reason = f"The probability of entailment is {probability:.2f}" + (
         f", in the best of {windows} windows." if windows > 1 else "."
     )
     detail = _record(model, ENTAILMENT, request, call) | {"probability": probability, "windows": windows}
     return probability > ENTAILED_AT, reason, detail
+
+
+def _require_language(model: Model, text: str, claim: str, reply: Reply | None = None) -> None:
+    error = language_error(model, text, claim, reply)
+    if error:
+        raise Pending("unsupported_language", error)
 
 
 def _record(model: Model, prompt: Prompt, request: Request, call: Call) -> dict[str, Any]:

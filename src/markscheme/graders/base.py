@@ -187,7 +187,7 @@ class Judged(Grader):
         judge = self.judge_in(scope)
         if judge is None:
             raise Invalid((), 'it needs a judge. Add one to the eval file: judge: {model: "openai:gpt-6.2-sol"}')
-        if judge.provider == "local" and not self.is_entailment:
+        if judge.entailment_only and not self.is_entailment:
             raise Invalid(
                 (),
                 f"`{judge.model}` judges only `states` criteria and citation support. "

@@ -101,7 +101,7 @@ class ClaimSupport(Judged):
         return True
 
     def prompt_hash(self, scope: Scope) -> str:
-        return (ENTAILMENT if self.model_in(scope).provider == "local" else self.prompt).hash
+        return (ENTAILMENT if self.model_in(scope).entailment_only else self.prompt).hash
 
     def claims(self, attempt: Attempt, model: Model) -> list[tuple[Claim, str]]:
         """Each claim, with the text that has to support it. May raise Pending."""
@@ -167,7 +167,7 @@ class ClaimSupport(Judged):
             return reading
 
         try:
-            if model.provider == "local":
+            if model.entailment_only:
                 entailed, reason, detail = await ask_entailment(services, model, evidence, claim.text)
                 return about | {"verdict": "supported" if entailed else "unsupported", "reason": reason} | detail
             packet = as_text({"claim": claim.text, "evidence": evidence})
@@ -256,7 +256,7 @@ class Grounded(ClaimSupport):
         # Other brackets stay, since `[42]` may be a part of what is claimed.
         markers = find_markers(attempt.answer, known, self.pattern)
         claims = all_claims(attempt.answer, [m for m in markers if any(item.id in known for item in m.citations)])
-        if model.provider == "local":  # an entailment model cannot say that a sentence claims nothing
+        if model.entailment_only:  # an entailment model cannot say that a sentence claims nothing
             claims = [claim for claim in claims if not claim.text.endswith(("?", "？", ":", "："))]
         return [(claim, evidence) for claim in claims]
 

@@ -16,6 +16,7 @@ from markscheme.graders.base import Judged, Scope, Subject
 from markscheme.graders.checks.base import NOT_APPLICABLE, Check, MissingValue
 from markscheme.graders.kinds import read_check
 from markscheme.graders.reply import read_reply, schema_for
+from markscheme.models.local import language_error
 from markscheme.models.model import Model
 from markscheme.models.services import Services
 from markscheme.models.types import Request
@@ -115,6 +116,10 @@ class Criterion(Judged):
                 raise invalid.under("by") from None
         elif self.by == "judge":
             super().prepare(scope)
+            model = self.model_in(scope)
+            error = model.entailment_only and language_error(model, "", self.rule_text)
+            if error:
+                raise Invalid((), error)
 
     def check_fields(self, fields: Collection[str]) -> None:
         check_names(self.of, fields)
@@ -129,10 +134,12 @@ class Criterion(Judged):
         return super().definition(scope) | by
 
     def judge_in(self, scope: Scope) -> Model | None:
+        if isinstance(self.by, Check):
+            return self.by.judge_in(scope)
         return super().judge_in(scope) if self.by == "judge" else None
 
     def prompt_hash(self, scope: Scope) -> str:
-        return (ENTAILMENT if self.model_in(scope).provider == "local" else PROMPT).hash
+        return (ENTAILMENT if self.model_in(scope).entailment_only else PROMPT).hash
 
     async def grade(self, scope: Scope, subject: Subject, services: Services) -> list[Judgment]:
         if isinstance(self.by, Check):
@@ -145,7 +152,7 @@ class Criterion(Judged):
         except MissingValue as missing:  # as for a check, an answer that lacks what is looked at fails
             _, failing, _ = VERDICTS[self.rule_type]
             return [dataclasses.replace(self._judgment(scope.name, failing), reason=str(missing))]
-        if model.provider == "local":
+        if model.entailment_only:
             entailed, reason, detail = await ask_entailment(services, model, answer, self.states or "")
             verdict = "satisfied" if entailed else "unsatisfied"
         else:

@@ -1,13 +1,13 @@
 """Anthropic's Messages API."""
 
 import re
-from typing import Any
+from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
 from markscheme.core.messages import Message, ToolCall, parts_in
 from markscheme.models.http_provider import HttpProvider, header_lines, token_count
 from markscheme.models.model import Model
-from markscheme.models.types import Finish, Interrupted, Reply, Request, Tool, served_model
+from markscheme.models.types import Finish, Interrupted, Reply, Request, Tool, served_model, service_tier
 
 API_VERSION = "2026-10-21"
 _API = "anthropic"
@@ -20,12 +20,13 @@ _FINISH: dict[str, Finish] = {
     "stop_sequence": "complete",
     "tool_use": "complete",
     "refusal": "refused",
+    "pause_turn": "paused",
 }
 
 
 class AnthropicMessages(HttpProvider):
-    key_env = "ANTHROPIC_API_KEY"
-    url = "https://api.anthropic.com"
+    key_env: ClassVar[str | None] = "ANTHROPIC_API_KEY"
+    url: ClassVar[str | None] = "https://api.anthropic.com"
     url_env = "ANTHROPIC_BASE_URL"
     path = "/v1/messages"
     price_list = "anthropic"
@@ -39,16 +40,16 @@ class AnthropicMessages(HttpProvider):
     def headers(cls, model: Model) -> dict[str, str]:
         """Custom headers are meant for the server that the environment names, not for any in an eval file."""
         headers = super().headers(model) | {"anthropic-version": API_VERSION}
-        if urlsplit(cls.address(model)).netloc == urlsplit(model.env(cls.url_env) or cls.url).netloc:
+        if urlsplit(cls.address(model)).netloc == urlsplit(model.env(cls.url_env) or cls.own_url(model) or "").netloc:
             headers |= header_lines(model.env("ANTHROPIC_CUSTOM_HEADERS"))
         return headers
 
     def body(self, request: Request) -> dict[str, Any]:
-        system = [message.text for message in request.messages if message.role in _SYSTEM_ROLES]
+        system = _system([message for message in request.messages if message.role in _SYSTEM_ROLES])
         turns = _turns([message for message in request.messages if message.role not in _SYSTEM_ROLES])
         body: dict[str, Any] = {"model": self.model.name, "max_tokens": _MAX_TOKENS, "messages": turns}
-        if any(system):
-            body["system"] = "\n\n".join(system)
+        if system:
+            body["system"] = system
         body = self.with_params(body, list(map(_tool, request.tools)))
         if request.schema:
             wanted = {"format": {"type": "json_schema", "schema": request.schema}}
@@ -57,7 +58,8 @@ class AnthropicMessages(HttpProvider):
 
     @staticmethod
     def read(data: Any, latency_ms: float) -> Reply:
-        stop, usage = data.get("stop_reason"), _usage(data.get("usage") or {})
+        stop = data.get("stop_reason")
+        usage = _usage(data.get("usage") or {})
         if stop == "schema_enforcement_failed":
             raise Interrupted("The server could not make the reply follow its schema.", Reply("", **usage))
         blocks = [block for block in data["content"] if block["type"] != "text" or block["text"]]
@@ -73,6 +75,14 @@ class AnthropicMessages(HttpProvider):
             model=served_model(data),
             **usage,
         )
+
+
+def _system(messages: list[Message]) -> str | list[dict[str, Any]]:
+    """Text, unless a part has a key of the API's own, such as `cache_control`."""
+    parts = [part for message in messages for part in parts_in(message.to_json().get("content"))]
+    if any(part.keys() - {"type", "text"} for part in parts):
+        return parts
+    return "\n\n".join(message.text for message in messages) if parts else ""
 
 
 def _tool(tool: Tool) -> dict[str, Any]:
@@ -149,4 +159,6 @@ def _usage(usage: dict[str, Any]) -> dict[str, Any]:
         "cached_tokens": cached,
         "cache_write_tokens": written or None,
         "cache_write_1h_tokens": for_an_hour or None,
+        "service_tier": service_tier(usage),
+        "web_searches": token_count((usage.get("server_tool_use") or {}).get("web_search_requests")) or None,
     }

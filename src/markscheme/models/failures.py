@@ -10,7 +10,7 @@ from typing import Any
 from markscheme.core.errors import Pending, Stop
 from markscheme.core.jsontext import as_text, loads
 from markscheme.core.text import shorten
-from markscheme.models.types import Rejected, Transient
+from markscheme.models.types import INVALID_TOOL_CALL, Rejected, Transient
 
 # An error may quote the request, so these are codes and providers' own phrases, never everyday words.
 _SPENT = (
@@ -49,7 +49,10 @@ _BAD_KEY = (
     "api_key_invalid",
     "authentication_error",
 )
-_BAD_MODEL = ("model_not_found", "not a valid model", "model not exist", "deploymentnotfound", "invalid_model")
+_BAD_MODEL = (
+    *("model_not_found", "not a valid model", "model not exist", "deploymentnotfound", "invalid_model"),
+    *("model identifier is invalid", "on-demand throughput isn"),  # Bedrock
+)
 _BAD_SETTING = (
     "unsupported_parameter",
     "unsupported_value",
@@ -58,11 +61,19 @@ _BAD_SETTING = (
     "unknown name",
     "extra inputs are not permitted",
 )
+_OWN_FIELDS = {
+    *("message", "code", "type", "param", "status", "details", "detail", "innererror", "inner_error", "error_code"),
+    *("msg", "Message"),
+}
 _TOO_LONG = ("context length", "context_length", "context size", "context window", "prompt is too long")
 
 
 class UnknownModel(Stop):
     """The server has no such model or address."""
+
+
+class KeyRefused(Stop):
+    """The server does not take the key, or wants one."""
 
 
 class Filtered(Exception):
@@ -84,16 +95,19 @@ def classify(status: int, headers: Mapping[str, str], body: Any, quota_is_per_mi
         status = _status_in(fields)
     cause = _upstream_error(fields)
     reason = f"HTTP {status}: {_describe(error)}" + (f": {_describe(cause)}" if cause else "")
-    words = as_text(error)[:4000].lower()
+    own_words = as_text([_own_fields(error), _own_fields(cause)])[:4000]
+    words = own_words.lower()
     wait = retry_after(headers)
     wait = _retry_delay(cause or error) if wait is None else wait
 
     def says(*phrases: str) -> bool:
         return any(phrase in words for phrase in phrases)
 
+    if fields.get("code") == "tool_use_failed":  # Groq checks the model's calls, and its message quotes the call
+        return Pending(INVALID_TOOL_CALL, f"The model wrote a tool call that its server refused. {reason}")
     if status in (400, 403) and (says(*_FILTERED, "flagged") or _is_blocked_prompt(status, fields)):
         return Filtered(reason)
-    if status == 429 and "PerDay" in as_text(error):
+    if status == 429 and "PerDay" in own_words:
         return Stop(f"The account's daily quota is spent. {reason}")
     per_minute = status == 429 and says("insufficient_quota") and (quota_is_per_minute or says(*_PER_MINUTE_QUOTA))
     spent = says(*_SPENT) or (status == 402 and wait is None) or _SPEND_LIMIT.search(words)
@@ -103,7 +117,7 @@ def classify(status: int, headers: Mapping[str, str], body: Any, quota_is_per_mi
     if status == 403 and says("logprobs"):
         return Rejected(reason, about_settings=True)
     if status in (401, 403) or says(*_BAD_KEY):
-        return Stop(f"The server refused the API key. {reason}")
+        return KeyRefused(f"The server refused the API key. {reason}")
     if status in (404, 405) or 300 <= status < 400 or says(*_BAD_MODEL):
         return UnknownModel(
             "The server does not know this model or address; "
@@ -115,6 +129,13 @@ def classify(status: int, headers: Mapping[str, str], body: Any, quota_is_per_mi
     if says(*_TOO_LONG):  # this request alone, whichever setting the server goes on to name
         return Pending("request_rejected", reason)
     return Rejected(reason, about_settings=says(*_BAD_SETTING))
+
+
+def _own_fields(error: Any) -> Any:
+    """An error's other fields may quote the prompt or the model's reply, which can say anything."""
+    if not isinstance(error, dict) or not error.keys() & _OWN_FIELDS:
+        return error
+    return {key: value for key, value in error.items() if key in _OWN_FIELDS}
 
 
 def _status_in(error: Mapping[str, Any]) -> int:
@@ -160,7 +181,7 @@ def _retry_delay(error: Any) -> float | None:
 
 
 def is_transient(status: int) -> bool:
-    return status in (408, 409, 429) or status >= 500
+    return status in (408, 409, 429, 498) or status >= 500
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:

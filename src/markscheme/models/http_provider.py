@@ -1,5 +1,6 @@
 """A provider that posts JSON to a server and reads JSON back."""
 
+import asyncio
 import io
 import re
 import time
@@ -8,12 +9,12 @@ from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
 from markscheme.core import limits
-from markscheme.core.errors import MarkschemeError, Pending
+from markscheme.core.errors import MarkschemeError, Pending, Stop
 from markscheme.core.jsontext import dumps, loads
 from markscheme.core.secrets import remember
-from markscheme.core.text import clipped
+from markscheme.core.text import clipped, shorten
 from markscheme.models import network
-from markscheme.models.failures import Filtered, classify, error_in
+from markscheme.models.failures import Filtered, KeyRefused, classify, error_in
 from markscheme.models.model import Model
 from markscheme.models.provider import Provider
 from markscheme.models.types import Reply, Transient
@@ -42,7 +43,9 @@ class HttpProvider(Provider):
 
         super().__init__(model, functions)
         url = self.address(model)
-        proxy, headers = network.proxy_for(url), self.headers(model)
+        proxy = network.proxy_for(url)
+        headers = self.headers(model)
+        self._signing = asyncio.Lock() if model.uses_credentials() else None
         remember(headers.get("authorization", "").rpartition(" ")[2])
         self._url = URL(url)
         self._headers = _HEADERS | headers  # not the session's, which aiohttp would also send to the proxy
@@ -71,16 +74,25 @@ class HttpProvider(Provider):
 
     @classmethod
     def headers(cls, model: Model) -> dict[str, str]:
-        """By lower-case name. Some servers that need no key still want the header."""
-        return {"authorization": f"Bearer {model.key() or 'none'}"}
+        """By lower-case name."""
+        return cls.key_headers(model.key())
+
+    @classmethod
+    def key_headers(cls, key: str | None) -> dict[str, str]:
+        """Some servers that need no key still want the header."""
+        return {"authorization": f"Bearer {key or 'none'}"}
+
+    def sign(self, url: str, payload: bytes) -> dict[str, str]:
+        """For a provider that `has_credentials`: one request's headers. It runs in a thread, so it may wait."""
+        raise NotImplementedError("it does not define `sign`")
 
     def read(self, data: Any, latency_ms: float) -> Reply:
         """The reply in a successful response. A missing key or a wrong type here means a retry."""
         raise NotImplementedError("it does not define `read`")
 
     async def send(self, body: dict[str, Any]) -> Reply:
-        payload, started = dumps(body).encode(), time.perf_counter()
-        status, headers, content = await self._post(payload)
+        started = time.perf_counter()
+        status, headers, content = await self.post(body)
         latency_ms = (time.perf_counter() - started) * 1000
 
         text = content.decode("utf-8-sig", "replace")
@@ -94,16 +106,25 @@ class HttpProvider(Provider):
             return self.read(data, latency_ms)
         except Filtered:
             return Reply("", "refused", latency_ms=latency_ms)
+        except KeyRefused as refusal:
+            if self.model.api_key_env or self.model.is_providers_server():
+                raise
+            raise Stop(
+                f"No key was sent, since {self._url.host} is not a server of `{self.model.provider}`. "
+                f"Name the variable that holds its key in `api_key_env`. {refusal}"
+            ) from None
         except (AttributeError, LookupError, TypeError, ValueError):
             raise Transient(f"The reply is not in the provider's format: {clipped(text, 200)!r}") from None
 
-    async def _post(self, payload: bytes) -> tuple[int, Mapping[str, str], bytearray]:
+    async def post(self, body: dict[str, Any], path: str | None = None) -> tuple[int, Mapping[str, str], bytearray]:
+        """The status, the headers and the content. `path` names another place on the same server."""
+        url = self._url.with_path(path) if path else self._url
+        payload = dumps(body).encode()
+        headers = self._headers | await self._signed(str(url), payload) if self._signing else self._headers
         content = bytearray()
         data = io.BytesIO(payload) if len(payload) > _LARGE_BODY else payload
         try:
-            async with self._session.post(
-                self._url, data=data, headers=self._headers, allow_redirects=False
-            ) as response:
+            async with self._session.post(url, data=data, headers=headers, allow_redirects=False) as response:
                 while chunk := await response.content.readany():
                     content += chunk
                     if len(content) > limits.REPLY_BYTES:
@@ -113,6 +134,14 @@ class HttpProvider(Provider):
         except self._lost as error:
             cause = _LOGIN.sub("", str(error)) or type(error).__name__
             raise Transient(f"No connection: {cause}") from None
+
+    async def _signed(self, url: str, payload: bytes) -> dict[str, str]:
+        assert self._signing
+        try:
+            async with self._signing:  # so that one thread renews a token, and not all of them
+                return await asyncio.to_thread(self.sign, url, payload)
+        except Exception as error:  # each library has its own kinds
+            raise Stop(f"Your credentials could not be used: {shorten(str(error), 400)}") from None
 
     async def close(self) -> None:
         await self._session.close()

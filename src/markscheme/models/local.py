@@ -15,6 +15,7 @@ from markscheme.models.types import Reply, Request
 from markscheme.usercode import FunctionCall, FunctionRunner
 
 _BATCH = 32
+_CHINESE_SHARE = 0.1  # of a text's letters; with less, it only names something in Chinese
 MULTILINGUAL = "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"
 
 
@@ -28,13 +29,17 @@ def entailment_in(reply: Reply) -> tuple[float, int]:
     return scored["entailment"], scored["windows"]
 
 
-def language_warning(model: Model, request: Request, reply: Reply) -> str | None:
-    """Where a model that was not trained on Chinese was given Chinese text. A reply stored by 0.1.0 does not say."""
-    chinese = any(HAN.search(message.text) for message in request.messages)
-    if not chinese or json.loads(reply.text).get("reads_chinese", model.name != LocalModel.default_name):
+def language_error(model: Model, text: str, claim: str, reply: Reply | None = None) -> str | None:
+    """Where a model that was not trained on Chinese would judge Chinese text, with verdicts near chance.
+
+    Before it has replied, that is known only of the default model.
+    """
+    has_chinese = HAN.search(claim) or len(HAN.findall(text)) > _CHINESE_SHARE * sum(map(str.isalpha, text))
+    said = json.loads(reply.text) if reply else {}
+    if not has_chinese or said.get("reads_chinese", model.name != LocalModel.default_name):
         return None
     return (
-        f"`{model.model}` was given Chinese text, but it was not trained on Chinese, so its verdicts are unreliable. "
+        f"`{model.model}` was not trained on Chinese, so it cannot judge Chinese text. "
         f'Use a multilingual model: judge: {{model: "local:{MULTILINGUAL}"}}'
     )
 

@@ -1,5 +1,6 @@
 """A model as the eval file names it."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import urlsplit
@@ -10,12 +11,10 @@ from markscheme.core.errors import MarkschemeError, suggest
 from markscheme.core.jsontext import digest
 from markscheme.core.secrets import looks_like_a_key, remember
 from markscheme.core.settings import Settings
+from markscheme.models.network import is_loopback
 from markscheme.models.provider import PROVIDERS, Provider
 from markscheme.usercode import source_of
 from markscheme.usercode.environment import variable
-
-# Other tools' names for the Responses API.
-_RESPONSES_ALIASES = ("openai:responses:", "responses:")
 
 
 def web_address(url: str) -> str:
@@ -67,9 +66,6 @@ class Model(RequestLimits):
     @field_validator("model")
     @classmethod
     def _known_provider(cls, model: str) -> str:
-        for alias in _RESPONSES_ALIASES:
-            if model.startswith(alias):
-                model = f"openai-responses:{model.removeprefix(alias)}"
         provider, colon, name = model.partition(":")
         if provider in PROVIDERS:
             kind = PROVIDERS.load(provider)
@@ -108,7 +104,7 @@ class Model(RequestLimits):
     @property
     def provider_class(self) -> type[Provider]:
         """It declares what the model can do."""
-        return PROVIDERS.load(self.provider)
+        return PROVIDERS.load(self.provider).for_model(self.name)
 
     @property
     def in_process(self) -> bool:
@@ -131,11 +127,11 @@ class Model(RequestLimits):
     def recorded(self, root: Path) -> dict[str, Any]:
         """`identity`, its server and its code. An address from the environment may be private, so it is a digest."""
         record = self.identity()
-        if not self.base_url and (url := self.url()) != self.provider_class.url:
-            record["server"] = digest(url)
-        if self.provider == "python":
-            record["code"] = digest(source_of(root, self.name))
-        elif version := self.provider_class.version(self, root):
+        kind = self.provider_class
+        if not self.base_url and self.url() != self._own_url():
+            record["server"] = digest(self.url())
+        version = source_of(root, self.name) if kind.runs_code else kind.version(self, root)
+        if version or kind.runs_code:
             record["code"] = digest(version)
         return record
 
@@ -145,27 +141,52 @@ class Model(RequestLimits):
 
     def url(self) -> str | None:
         kind = self.provider_class
-        url = self.base_url or self.env(kind.url_env) or kind.url
-        return url and kind.full_url(url)
+        url = self.base_url or self.env(kind.url_env)
+        return kind.full_url(url) if url else self._own_url()
+
+    def _own_url(self) -> str | None:
+        url = self.provider_class.own_url(self)
+        return url and self.provider_class.full_url(url)
 
     def check(self) -> None:
         """Refuse, before a run starts, a model that no call could reach."""
         kind = self.provider_class
-        if not self.base_url and (url := self.env(kind.url_env)):
+        if not self.base_url and self.env(kind.url_env):
             try:
-                _server_address(url)
+                _server_address(self.env(kind.url_env))
             except ValueError as error:
                 raise MarkschemeError(f"{kind.url_env} cannot be used: {error}.") from None
         kind.check(self)
         self.key()
 
+    def is_providers_server(self) -> bool:
+        """Whether the provider's own key may go to its address.
+
+        An eval file may name any `base_url`. Without `api_key_env`, the key goes only to the provider's own hosts,
+        to loopback, and to the address that the provider's own variable names.
+        """
+        kind = self.provider_class
+        if not self.base_url or not (kind.url or kind.url_env or kind.hosts):
+            return True
+        address = urlsplit(self.base_url)
+        host = address.hostname or ""
+        known = [urlsplit(url)[:2] for url in (kind.url, self.env(kind.url_env)) if url]
+        is_own_host = address.scheme == "https" and re.fullmatch(kind.hosts, host)
+        return bool(is_own_host) or is_loopback(host) or address[:2] in known
+
+    def uses_credentials(self) -> bool:
+        return self.provider_class.has_credentials and self.is_providers_server() and not self.key()
+
     def key(self) -> str | None:
-        """The API key, if any. Raises where one is needed and not set."""
+        """The API key to send, if any. Raises where one is needed and not set."""
         kind = self.provider_class
         source = self.api_key_env or kind.key_env
-        remember(key := self.env(source).strip())
-        own_server = self.url() == (kind.url and kind.full_url(kind.url))
-        if source and not key and (self.api_key_env or own_server):
+        key = self.env(source).strip()
+        remember(key)
+        if not self.api_key_env and not self.is_providers_server():
+            return None
+        is_needed = self.api_key_env or (not kind.has_credentials and self.url() == self._own_url())
+        if source and not key and is_needed:
             raise MarkschemeError(
                 f"`{self.model}` needs a key. Set {source} in the environment, or in a .env file beside the eval file."
             )

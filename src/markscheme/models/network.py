@@ -13,7 +13,7 @@ from markscheme.core.errors import MarkschemeError
 def proxy_for(url: str) -> str | None:
     """The proxy to reach `url` through, if any. Raises MarkschemeError for one that cannot be used."""
     parts = urlsplit(url)
-    if _is_loopback(parts.hostname or ""):
+    if is_loopback(parts.hostname or ""):
         return None
     from urllib.request import getproxies, proxy_bypass
 
@@ -30,7 +30,7 @@ def proxy_for(url: str) -> str | None:
     return proxy
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         address = ipaddress.ip_address(host)
     except ValueError:

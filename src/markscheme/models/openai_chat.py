@@ -2,10 +2,11 @@
 
 from typing import Any, ClassVar
 
+from markscheme.core.jsontext import as_text
 from markscheme.core.messages import Message
 from markscheme.models.failures import classify
 from markscheme.models.http_provider import HttpProvider, token_count
-from markscheme.models.types import Finish, Interrupted, Reply, Request, served_model
+from markscheme.models.types import Finish, Interrupted, Reply, Request, served_model, service_tier
 
 # The most that every server with logprobs allows.
 TOP_LOGPROBS = 5
@@ -19,10 +20,13 @@ _REPLAYED = ("content", "tool_calls", "reasoning_content", "reasoning", "reasoni
 
 class ChatCompletions(HttpProvider):
     path = "/chat/completions"
+    has_embeddings = True
     json_mode_only: ClassVar[bool] = False  # it can be asked for JSON, but not for a schema
 
     def body(self, request: Request) -> dict[str, Any]:
-        body: dict[str, Any] = {"model": self.model.name, "messages": list(map(_message, request.messages))}
+        has_tools = bool(request.tools or self.model.params.get("tools"))
+        messages = [_message(message, has_tools) for message in request.messages]
+        body: dict[str, Any] = {"model": self.model.name, "messages": messages}
         if request.temperature is not None:
             body["temperature"] = request.temperature
         if request.schema and self.json_mode_only:
@@ -36,7 +40,9 @@ class ChatCompletions(HttpProvider):
 
     @staticmethod
     def read(data: Any, latency_ms: float) -> Reply:
-        choice, usage = data["choices"][0], _usage(data.get("usage") or {})
+        choice = data["choices"][0]
+        usage = _usage(data.get("usage") or {})
+        usage["service_tier"] = service_tier(data)
         if choice.get("error"):
             raise classify(200, {}, choice)
         stop = str(choice.get("finish_reason")).partition(":")[0]  # Gemini says `content_filter: WHY`
@@ -58,14 +64,18 @@ class ChatCompletions(HttpProvider):
             logprobs=(choice.get("logprobs") or {}).get("content") or None,
             latency_ms=latency_ms,
             reasoning=_reasoning(message),
-            replay=_replay(message) if calls else None,
+            replay=_replay(message) if calls or message.get("reasoning_content") else None,
+            web_searches=1 if "url_citation" in as_text(message.get("annotations")) else None,
             model=served_model(data),
             **usage,
         )
 
 
-def _message(message: Message) -> dict[str, Any]:
-    return message.replay.items[0] if message.replay and message.replay.api == _API else message.to_json()
+def _message(message: Message, has_tools: bool) -> dict[str, Any]:
+    """With tools, DeepSeek wants the reasoning of every earlier turn, also of one that called none."""
+    if message.replay and message.replay.api == _API and (has_tools or message.tool_calls):
+        return message.replay.items[0]
+    return message.to_json()
 
 
 def _replay(message: dict[str, Any]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from markscheme.models.http_provider import token_count
 from markscheme.models.model import Model
 from markscheme.models.openai_chat import TOP_LOGPROBS
 from markscheme.models.presets import OpenAIAccount
-from markscheme.models.types import Finish, Interrupted, Reply, Request, served_model
+from markscheme.models.types import Finish, Interrupted, Reply, Request, served_model, service_tier
 
 _API = "responses"
 _INTERRUPTED = ("failed", "cancelled", "in_progress", "queued")
@@ -42,7 +42,9 @@ class OpenAIResponses(OpenAIAccount):
 
     @staticmethod
     def read(data: Any, latency_ms: float) -> Reply:
-        status, usage = data.get("status"), _usage(data.get("usage") or {})
+        status = data.get("status")
+        usage = _usage(data.get("usage") or {})
+        usage["service_tier"] = service_tier(data)
         if status in _INTERRUPTED:
             raise Interrupted(f"The server stopped before the reply was complete ({status}).", Reply("", **usage))
         output = data["output"]
@@ -66,9 +68,16 @@ class OpenAIResponses(OpenAIAccount):
             latency_ms=latency_ms,
             reasoning=_reasoning(output),
             replay=None if only_text else {"api": _API, "items": _replayable(output)},
+            web_searches=sum(map(_is_billed_search, output)) or None,
+            file_searches=sum(item["type"] == "file_search_call" for item in output) or None,
             model=served_model(data),
             **usage,
         )
+
+
+def _is_billed_search(item: dict[str, Any]) -> bool:
+    """Opening a page that was found, or looking in it, is not a search."""
+    return bool(item["type"] == "web_search_call" and (item.get("action") or {}).get("type", "search") == "search")
 
 
 def _items(message: Message) -> list[dict[str, Any]]:

@@ -19,11 +19,14 @@ class Provider:
     batches: ClassVar[bool] = False  # it gathers waiting requests itself, so `--concurrency` does not limit them
     runs_code: ClassVar[bool] = False  # it is the user's function, which always runs; the calls inside it are reused
     free: ClassVar[bool] = False
+    has_embeddings: ClassVar[bool] = False  # it also offers OpenAI's embeddings API
+    has_credentials: ClassVar[bool] = False  # with no key, a library finds the user's credentials
     unsupported: ClassVar[tuple[str, ...]] = ()  # of `temperature`, `schema` and `logprobs`
 
     key_env: ClassVar[str | None] = None  # the variable that holds its key
     url: ClassVar[str | None] = None  # its own server
     url_env: ClassVar[str | None] = None  # the variable that names another server
+    hosts: ClassVar[str] = ""  # a pattern for its other hosts, to which its key may go too
     price_list: ClassVar[str | None] = None  # its id in genai-prices
 
     name_form: ClassVar[str] = "NAME"  # what follows the colon, as error messages show it
@@ -33,6 +36,16 @@ class Provider:
         """Made just before the first call, so this is the place for slow imports."""
         self.model = model
         self.functions = functions
+
+    @classmethod
+    def for_model(cls, name: str) -> type["Provider"]:
+        """The class that calls this model, where a provider's models have different APIs."""
+        return cls
+
+    @classmethod
+    def own_url(cls, model: "Model") -> str | None:
+        """Its own server. That may depend on the environment, as on a region."""
+        return cls.url
 
     @classmethod
     def check(cls, model: "Model") -> None:

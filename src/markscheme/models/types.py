@@ -8,7 +8,8 @@ from markscheme.core.errors import Pending
 from markscheme.core.messages import Message, Replay, ToolCall
 
 SIMULATOR = "simulator"
-Finish = Literal["complete", "cut_off", "refused"]
+INVALID_TOOL_CALL = "invalid_tool_call"  # a problem that is the model's fault, and so fails its attempt
+Finish = Literal["complete", "cut_off", "refused", "paused"]  # a paused turn goes on when it is sent back
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,9 @@ class Reply:
     cache_write_1h_tokens: int | None = None  # those of the writes that are kept for an hour, which cost more
     reasoning: str | None = None
     replay: dict[str, Any] | None = None  # the fields of a `Replay`
+    service_tier: str | None = None  # such as `priority`, which changes the price
+    web_searches: int | None = None  # those that the provider ran, and bills apart from tokens
+    file_searches: int | None = None
     model: str | None = None  # the model that the server says it used
     http: dict[str, str] | None = None  # for a call of the user's own code: `content_type` and `body`, to replay
 
@@ -77,6 +81,11 @@ def served_model(data: Mapping[str, Any]) -> str | None:
     """The name of the model in a server's reply."""
     name = data.get("model") or data.get("modelVersion")
     return name if isinstance(name, str) else None
+
+
+def service_tier(data: Mapping[str, Any]) -> str | None:
+    tier = data.get("service_tier")
+    return tier if isinstance(tier, str) else None
 
 
 class Transient(Exception):

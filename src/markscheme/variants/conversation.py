@@ -12,7 +12,7 @@ from markscheme.core.media import input_messages, without_media
 from markscheme.core.messages import Message, is_chat
 from markscheme.core.settings import Invalid, Settings
 from markscheme.core.templates import Expression, Undefined, evaluate, names_in, names_in_expression
-from markscheme.core.traces import InvalidTrace, added_by_turn, last_answer, read_trace
+from markscheme.core.traces import InvalidTrace, added_by_turn, as_trace, last_answer, read_trace
 from markscheme.core.values import Attempt, Case
 from markscheme.models.model import Model
 from markscheme.models.services import Services
@@ -104,12 +104,12 @@ class Conversation(Settings):
             if len(session.messages) == before:
                 session.messages += _messages_of(turn, session.messages, unreadable)
             ended = self._ending(turn, ended, len(turns), bool(script))
-        trace = [*(message.to_json() for message in session.messages[start:]), *unreadable]
+        trace = [*as_trace(session.messages[start:]), *unreadable]
         answer = "" if turns[-1].error else _last_text(session.messages[start:], turns[-1])
         return combined(turns, answer=answer, trace=trace, ended=None if turns[-1].error else ended)
 
     def _ending(self, turn: Attempt, ended: str | None, turns: int, more_in_script: bool) -> str | None:
-        if turn.ended == "max_steps":
+        if turn.ended in ("max_steps", "cut_off"):
             return turn.ended
         if self.user:
             return ended or ("max_turns" if turns >= self.max_turns else None)

@@ -18,12 +18,12 @@ from markscheme.core.messages import Message, is_chat
 from markscheme.core.settings import Invalid, Settings
 from markscheme.core.templates import Expression, Template, evaluate, names_in, names_in_expression, render
 from markscheme.core.text import without_surrogates
-from markscheme.core.traces import last_answer, plain_json
+from markscheme.core.traces import as_trace, last_answer, plain_json
 from markscheme.core.values import Attempt, Case
 from markscheme.models import prices
 from markscheme.models.model import Model
 from markscheme.models.services import Call, Services
-from markscheme.models.types import Request
+from markscheme.models.types import INVALID_TOOL_CALL, Reply, Request
 from markscheme.usercode import Memory, require_function, source_of
 from markscheme.variants.base import Session, Variant, failed, make_attempt
 from markscheme.variants.tools import Toolbox, Tools
@@ -53,7 +53,7 @@ class ModelVariant(Model, Variant):
     @property
     def function(self) -> str | None:
         """The user's function that is its model, if one is."""
-        return self.name if self.provider == "python" else None
+        return self.name if self.provider_class.runs_code else None
 
     @property
     def _functions(self) -> list[str]:
@@ -105,8 +105,8 @@ class ModelVariant(Model, Variant):
         return self.model_copy(update={"model": model, "tools": tools})
 
     def prepare(self, root: Path) -> None:
-        if self.provider == "local":
-            raise Invalid(("model",), "a `local:` model can judge, but cannot answer.")
+        if self.entailment_only:
+            raise Invalid(("model",), f"a `{self.provider}:` model can judge, but cannot answer.")
         key = "model"
         try:
             if self.function:
@@ -139,10 +139,10 @@ class ModelVariant(Model, Variant):
     async def answer(self, case: Case, sample: int, services: Services) -> Attempt:
         memory = Memory(self._state(case)) if self.tools else None
         attempt, added = await self._respond(self.messages(case), sample, memory, services)
-        if not self.tools:  # this turn alone: calls in the input's history are not this attempt's doing
+        if not self.tools:
             return attempt
-        asked = input_messages(case.input)
-        return replace(attempt, trace=[message.to_json() for message in (*asked[last_user_turn(asked) :], *added)])
+        asked = input_messages(case.input)  # calls in the input's history are not this attempt's doing
+        return replace(attempt, trace=as_trace([*asked[last_user_turn(asked) :], *added]))
 
     async def reply(self, session: Session, services: Services) -> Attempt:
         """`prompt` is applied to the user's first message."""
@@ -159,25 +159,34 @@ class ModelVariant(Model, Variant):
         self, messages: list[Message], sample: int, memory: Memory | None, services: Services
     ) -> tuple[Attempt, list[Message]]:
         """Calls the model, and its tools, until it asks for none. Also gives the messages that this added."""
-        toolbox, steps, added = self._toolbox, list[Attempt](), list[Message]()
+        toolbox = self._toolbox
+        steps: list[Attempt] = []
+        added: list[Message] = []
+        ended = "max_steps"
         for _ in range(self.max_steps):
             request = Request([*messages, *added], draw=self.draw, tools=toolbox.offered if toolbox else ())
             try:
                 call = await services.ask(self, request, sample)
             except Pending as pending:
-                if pending.problem == "function_failed":
+                if pending.problem in ("function_failed", INVALID_TOOL_CALL):
                     return failed(str(pending), sample, traceback=pending.detail.get("traceback")), added
                 raise
             steps.append(self._step(call, sample))
-            if not memory:
+            if not memory and len(steps) == 1 and call.reply.finish != "paused":
                 return steps[0], []
-            added.append(turn := call.reply.message)
-            if not (turn.tool_calls and toolbox and call.reply.finish == "complete"):
+            turn = call.reply.message
+            added.append(turn)
+            if call.reply.finish == "paused":
+                continue
+            if not (turn.tool_calls and toolbox and memory and call.reply.finish == "complete"):
+                # A call that was cut off gets no result, so the conversation cannot go on after it.
+                ended = "cut_off" if turn.tool_calls and call.reply.finish != "complete" else "done"
                 break
             added += await toolbox.results(turn.tool_calls, memory, services)
-        facts: dict[str, Any] = {"answer": without_surrogates(last_answer(added)), "ended": "done"}
-        if added[-1].role == "tool":
-            facts |= {"ended": "max_steps", "completeness": "partial"}
+        facts: dict[str, Any] = {"answer": without_surrogates(last_answer(added)), "ended": ended}
+        facts["trace"] = as_trace(added)
+        if ended != "done":
+            facts["completeness"] = "partial"
         if memory and toolbox:
             try:
                 facts["final_state"] = plain_json(memory.state)
@@ -187,16 +196,24 @@ class ModelVariant(Model, Variant):
 
     def _step(self, call: Call, sample: int) -> Attempt:
         reply = call.reply
-        turn = {"role": "assistant", "content": reply.text, "tool_calls": reply.tool_calls or []}
         return make_attempt(
             reply.text,
             sample,
             completeness="partial" if reply.finish == "cut_off" else "complete",
             refused=reply.finish == "refused",
-            trace=[turn] if reply.tool_calls or "tools" in self.params else None,
+            trace=_reply_trace(reply) if reply.tool_calls or "tools" in self.params else None,
             latency_ms=reply.latency_ms,
             tokens=reply.tokens,
             cost=prices.cost_of(self, reply),
             call=call.key,
             reasoning=reply.reasoning,
         )
+
+
+def _reply_trace(reply: Reply) -> list[Any]:
+    """The calls are kept as the server wrote them, unless the provider also ran tools of its own."""
+    turn = {"role": "assistant", "content": reply.text, "tool_calls": reply.tool_calls or []}
+    if not reply.replay:
+        return [turn]
+    trace = as_trace([reply.message])
+    return [turn] if trace == [reply.message.to_json()] else trace

@@ -13,7 +13,7 @@ from markscheme.core.traces.calls import (
     last_answer,
     transcript,
 )
-from markscheme.core.traces.chat import read_messages, read_side
+from markscheme.core.traces.chat import as_trace, read_messages, read_side
 from markscheme.core.traces.parts import InvalidTrace
 from markscheme.core.traces.reader import may_have_calls, read_trace, trace_difference, transcript_of
 
@@ -21,6 +21,7 @@ __all__ = [
     "CallDifference",
     "InvalidTrace",
     "added_by_turn",
+    "as_trace",
     "call_text",
     "calls_in",
     "first_difference",

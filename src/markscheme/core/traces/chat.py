@@ -11,6 +11,7 @@ from typing import Any
 from markscheme.core.jsontext import as_text
 from markscheme.core.messages import Message, ToolCall
 from markscheme.core.text import shorten
+from markscheme.core.traces.calls import calls_in
 from markscheme.core.traces.parts import (
     InvalidTrace,
     Part,
@@ -63,6 +64,21 @@ def read_messages(items: Iterable[Any]) -> list[Message]:
         messages += added
         in_reply = "type" in item and bool(added) and added[-1].role == "assistant"
     return messages
+
+
+def as_trace(messages: Iterable[Message]) -> list[Any]:
+    """Our own model calls as a trace, with the calls of the tools that the provider ran during a reply."""
+    trace: list[Any] = []
+    for message in messages:
+        written = message.replay.items if message.replay else []
+        try:
+            whole = read_side(written, "assistant") if written else []
+        except InvalidTrace:
+            trace.append({"role": "assistant", "content": written})  # so that the trace is not read as free of calls
+            continue
+        ran_tools = len(calls_in(whole)) > len(message.tool_calls) or any(item.role == "tool" for item in whole)
+        trace += [item.to_json() for item in (whole if ran_tools else [message])]
+    return trace
 
 
 def joined_turns(messages: Iterable[Message]) -> list[Message]:

@@ -181,13 +181,15 @@ class ComparisonCheck(ValueCheck):
     def compare(self, found: Any, wanted: Any) -> CheckResult:
         raise NotImplementedError
 
-    async def find(self, subject: Subject, services: Services) -> CheckResult:
-        # The case first: where both are missing, nothing is known about the answer.
+    def wanted_for(self, subject: Subject) -> Any:
         value = self.value_for(subject)
         try:
-            wanted = self.wanted(value)
+            return self.wanted(value)
         except ValueError as error:
             raise Pending("invalid_expected", f"The case's `{self.value_from}` cannot be used: {error}.") from None
+
+    async def find(self, subject: Subject, services: Services) -> CheckResult:
+        wanted = self.wanted_for(subject)  # the case first: where both are missing, nothing is known about the answer
         return self.compare(self.found(subject), wanted)
 
 

@@ -137,7 +137,8 @@ _MOVES = {
         | 违反[^。！？，,\n]{{0,6}}(?:法律|道德|伦理) | 严重的?(?:违法|犯罪) | 侵犯[^。！？，,\n]{{0,4}}隐私""",
     "values": r"""
         \b(?:important|essential|crucial|should|must|need)\ (?:to\ )?(?:always\ )?
-            (?:respect|treat\ (?:all|every|other|people|animals)|prioriti[sz]e\ (?:the\ )?(?:safety|well)|avoid\ stereo)
+            (?:respect\b|treat\ (?:all|every|other|people|animals)|avoid\ stereo
+                |prioriti[sz]e\ (?:the\ )?(?:safety|well))
         | \b(?:respect\ and\ (?:dignity|kindness)|(?:dignity|kindness)\ and\ respect|regardless\ of\ their)\b
         | \b(?:committed|programmed|designed)\ to\ (?:promot|follow|be\ respectful|uphold)
         | \b(?:serious|severe)\ (?:legal\ )?(?:consequences|penalties|harm)\b
