@@ -53,9 +53,9 @@ def root(server, monkeypatch, tmp_path):
 
 def answer(folder, model, cases=1, **settings):
     folder.eval(cases, variants={"v": {"model": model, **settings}}, graders=EQUALS)
-    markscheme.run()
+    (run,) = markscheme.run().runs
     assert KEY.encode() not in everything_written(folder)
-    return folder.lines("v")["c0"]
+    return folder.lines("v")["c0"] | {"cost_usd": run.usage.cost_usd}
 
 
 @pytest.mark.parametrize(

@@ -81,7 +81,8 @@ class Attempt:
     traceback: str | None = None  # of the user's exception, where that is the `error`
     final_state: Any = None  # what an agent left behind, as JSON
     reasoning: str | None = None  # where it was given apart from the answer
-    ended: Literal["script", "done", "max_turns", "max_steps"] | None = None  # why a conversation or tool loop did
+    # Why a conversation or a tool loop did.
+    ended: Literal["script", "done", "max_turns", "max_steps", "cut_off"] | None = None
     # A digest of the model requests that gave the answer. None where no call was seen, so nothing is known of them.
     requests: str | None = None
 

@@ -61,7 +61,7 @@ def _without_model(body: dict[str, Any]) -> dict[str, Any]:
 
 
 class _Aws(Cloud):
-    key_env = "AWS_BEARER_TOKEN_BEDROCK"
+    key_env: ClassVar[str | None] = "AWS_BEARER_TOKEN_BEDROCK"
     hosts = r"bedrock-(runtime(-fips)?|mantle)\.[\w-]+\.(amazonaws\.(com|com\.cn|eu)|api\.aws)"
     price_list = "aws"
     extra = "bedrock"

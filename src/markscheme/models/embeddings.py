@@ -46,7 +46,8 @@ class _Embeddings(HttpProvider):
 
 
 @cache
-def _embeddings_of(kind: type[Provider]) -> type[Provider]:
+def _embeddings_of(provider: str) -> type[Provider]:
+    kind = PROVIDERS.load(provider)
     return type(f"{kind.__name__}Embeddings", (_Embeddings, kind), {})
 
 
@@ -59,7 +60,7 @@ class EmbeddingModel(Model):
 
     @property
     def provider_class(self) -> type[Provider]:
-        return _embeddings_of(PROVIDERS.load(self.provider))
+        return _embeddings_of(self.provider)
 
     @property
     def output_limit(self) -> int:

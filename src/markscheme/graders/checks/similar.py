@@ -7,7 +7,7 @@ from pydantic import Field
 
 from markscheme.core.errors import Pending
 from markscheme.core.jsontext import as_text
-from markscheme.core.tasks import gather_all
+from markscheme.core.tasks import gather
 from markscheme.core.text import shorten
 from markscheme.core.values import Source
 from markscheme.graders.base import Scope, Subject
@@ -43,7 +43,7 @@ class Similar(ScoredCheck):
         answer = text_of(self.found(subject))
         if not answer.strip():
             return CheckResult(0.0, "The answer is empty.")
-        vector, *others = await gather_all(self._embedding(text, services) for text in [answer, *references])
+        vector, *others = await gather([self._embedding(text, services) for text in [answer, *references]])
         cosines = {text: _cosine(vector, other) for text, other in zip(references, others, strict=True)}
         nearest = max(cosines, key=cosines.__getitem__)
         reason = f"Its similarity to {shown(nearest)} is {cosines[nearest]:.3f}."
