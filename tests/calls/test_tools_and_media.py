@@ -193,7 +193,7 @@ def test_the_responses_api_answers_and_judges(folder, server):
 
     server.reply = reply
     variant = server.model("m", "openai-responses", system="S", params={"max_output_tokens": 50})
-    folder.eval(1, variants={"v": variant}, judge=server.model("judge", "openai:responses"), graders=CRITERION | EQUALS)
+    folder.eval(1, variants={"v": variant}, judge=server.model("judge", "openai-responses"), graders=CRITERION | EQUALS)
     (run,) = markscheme.run().runs
     assert (run.cases["pass"], run.usage.input_tokens, run.usage.output_tokens) == (1, 200, 20)
     asked, _, judged = server.received
