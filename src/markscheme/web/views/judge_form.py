@@ -92,7 +92,7 @@ def models_in(config: Config) -> dict[str, Model]:
     }
     found: dict[str, Model] = {}
     for place, model in named.items():
-        if isinstance(model, Model) and model.provider != "local":
+        if isinstance(model, Model) and not model.entailment_only:
             bare = Model.read({key: value for key, value in model.written().items() if key in Model.model_fields})
             if bare not in found.values():
                 found[place] = bare
