@@ -60,7 +60,7 @@ async def judge_prompt_async(
         error = not_found("grader", grader, graders)
         raise error if found else NotFound(f"{error} For a case's own grader, add --case.")
     if found is None:
-        if (judge := graders[grader].judge) and judge.provider == "local":
+        if (judge := graders[grader].judge) and judge.entailment_only:
             raise MarkschemeError(f"`{judge.model}` takes no prompt. To see the text that it is given, add --case ID.")
         return prompt_of(graders[grader])
     attempt = stored_attempt(workspace, found.id, run) if answer is None else make_attempt(answer, 1)
@@ -92,7 +92,7 @@ def prompt_of(named: NamedGrader) -> JudgePrompt:
     grader = named.grader
     if named.judge is None:
         raise MarkschemeError(f"No model judges `{named.scope.name}`, so it has no prompt.")
-    if named.judge.provider == "local":
+    if named.judge.entailment_only:
         return JudgePrompt(judge_prompt=None, system_prompt="", reference_keys=[])
     rubric = grader.judge_for(named.scope) if isinstance(grader, Rubric) else None
     return JudgePrompt(
