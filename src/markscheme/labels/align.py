@@ -222,7 +222,7 @@ async def align_grader(
     """`model` writes the proposal; the default is the grader's judge. Nothing is saved."""
     assert rule.named.judge, "Rule refuses a grader with no judge"
     writer = rule.named.judge if model is None else named_model(config, model, "--model")
-    if writer.provider == "local":
+    if writer.entailment_only:
         raise MarkschemeError(f"`{writer.model}` cannot write a proposal. Name a language model: --model MODEL")
     aligner = _Aligner(labels.db, config, rule, _labelled(labels, config, rule.name))
     async with asking_models(labels.db, config.root, options, [rule.named.judge, writer], "align") as context:
