@@ -43,6 +43,11 @@ def paired_p(differences: Floats, clusters: Ints | None = None) -> float:
     return min(1.0, 2 * tail)
 
 
+def one_sided_p(differences: Floats, clusters: Ints | None = None) -> float:
+    """The same test, that the differences are above zero. Where they add up to zero or less, it gives 1."""
+    return paired_p(differences, clusters) / 2 if differences.sum() > 1e-12 else 1.0
+
+
 def stratified_p(strata: Sequence[Stratum]) -> float:
     """One-sided permutation test, case by case, that the candidate's values are lower.
 
