@@ -24,7 +24,7 @@ from markscheme.models import prices
 from markscheme.models.model import Model
 from markscheme.models.services import Call, Services
 from markscheme.models.types import INVALID_TOOL_CALL, Reply, Request
-from markscheme.usercode import Memory, require_function, source_of
+from markscheme.usercode import FunctionCall, FunctionName, Memory, require_function, source_of
 from markscheme.variants.base import Session, Variant, failed, make_attempt
 from markscheme.variants.tools import Toolbox, Tools
 from markscheme.variants.turns import combined, last_user_turn
@@ -45,6 +45,9 @@ class ModelVariant(Model, Variant):
         [], description="`{role, content}` messages before the user's, such as examples."
     )
     prompt: Template | None = Field(None, description="The user message: a template. The default is the input.")
+    prompt_function: FunctionName | None = Field(
+        None, description="`module:function`. It takes the input, and returns the text or messages to use in its place."
+    )
     tools: Tools = Field({}, description="By name: `{python}`, or `{description, parameters, returns}`.")
     max_steps: int = Field(20, ge=1, le=limits.TURNS, description="Model calls allowed for one message of the user.")
     state_from: Expression | None = Field(None, description="The tools' `state`. Each attempt gets its own copy.")
@@ -57,7 +60,7 @@ class ModelVariant(Model, Variant):
 
     @property
     def _functions(self) -> list[str]:
-        return list(filter(None, [self.function, *(tool.python for tool in self.tools.values())]))
+        return list(filter(None, [self.function, self.prompt_function, *(tool.python for tool in self.tools.values())]))
 
     @property
     def answers_are_kept(self) -> bool:
@@ -65,7 +68,7 @@ class ModelVariant(Model, Variant):
 
     @property
     def calls_depend_on_answer(self) -> bool:
-        return bool(self.tools)
+        return bool(self.tools or self.prompt_function)
 
     @cached_property
     def draw(self) -> int:
@@ -101,8 +104,9 @@ class ModelVariant(Model, Variant):
             name: tool.model_copy(update={"python": tool.python and in_worker(tool.python)})
             for name, tool in self.tools.items()
         }
+        prompt = self.prompt_function and in_worker(self.prompt_function)
         model = f"python:{in_worker(self.function)}" if self.function else self.model
-        return self.model_copy(update={"model": model, "tools": tools})
+        return self.model_copy(update={"model": model, "tools": tools, "prompt_function": prompt})
 
     def prepare(self, root: Path) -> None:
         if self.entailment_only:
@@ -111,6 +115,9 @@ class ModelVariant(Model, Variant):
         try:
             if self.function:
                 require_function(root, self.function)
+            key = "prompt_function"
+            if self.prompt_function:
+                require_function(root, self.prompt_function)
             key = "tools"
             self._toolbox = Toolbox(self.tools, root) if self.tools else None
         except MarkschemeError as error:
@@ -121,6 +128,8 @@ class ModelVariant(Model, Variant):
         self._state(case)
 
     def check_turn(self, session: Session) -> None:
+        if self.prompt_function:
+            raise ValueError("`prompt_function` cannot be used in a conversation")
         self.check_case(session.case)
 
     def messages(self, case: Case, question: Any = None) -> list[Message]:
@@ -138,10 +147,17 @@ class ModelVariant(Model, Variant):
 
     async def answer(self, case: Case, sample: int, services: Services) -> Attempt:
         memory = Memory(self._state(case)) if self.tools else None
-        attempt, added = await self._respond(self.messages(case), sample, memory, services)
+        question = case.input
+        if self.prompt_function:
+            made = await services.invoke(FunctionCall(self.prompt_function, (copy.deepcopy(question),), self.timeout))
+            question = made.value
+            if made.error or not (isinstance(question, str) or is_chat(question)):
+                error = made.error or f"`{self.prompt_function}` returned neither text nor a list of messages."
+                return failed(error, sample, traceback=made.traceback)
+        attempt, added = await self._respond(self.messages(case, question), sample, memory, services)
         if not self.tools:
             return attempt
-        asked = input_messages(case.input)  # calls in the input's history are not this attempt's doing
+        asked = input_messages(question)  # calls in the input's history are not this attempt's doing
         return replace(attempt, trace=as_trace([*asked[last_user_turn(asked) :], *added]))
 
     async def reply(self, session: Session, services: Services) -> Attempt:
