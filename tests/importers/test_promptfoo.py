@@ -162,12 +162,12 @@ def test_a_chat_in_yaml_may_begin_with_comments(folder):
 def test_no_code_is_run_and_what_is_not_converted_is_listed_and_stays_pending(folder):
     folder.write("old/make.py", "open('ran', 'w')")
     config = """
-prompts: ["{{q}}", "file://make.py:prompt"]
+prompts: ["{{q}}", "file://make.rb:prompt"]
 providers: [echo, "bedrock:some-model"]
 extensions: ["file://make.py:hook"]
 tests:
   - file://make.py:tests
-  - {vars: {q: a}, assert: [{type: similar, value: a}]}
+  - {vars: {q: a}, assert: [{type: bleu, value: a}]}
   - {vars: {q: "file://make.py"}, assert: [{type: equals, value: a}]}
   - {vars: {q: a}, assert: [{type: javascript, value: "require('fs').existsSync(output)"}]}
   - {vars: {q: a}, assert: [{type: contains, value: a}]}
@@ -233,6 +233,7 @@ def test_any_text_is_written_so_that_it_reads_back(folder, text):
         ("tests: [{vars: 5}]", "should be a mapping"),
         ("tests: [{assert: [contains]}]", "should be a mapping"),
         ("tests: [{vars: {" + ", ".join(f"v{n}: [a, b, c, d]" for n in range(12)) + "}}]", "which is the limit"),
+        (json.dumps({"tests": [], "scenarios": [{"config": [{}] * 500, "tests": [{}] * 500}]}), "which is the limit"),
     ],
 )
 def test_a_config_that_cannot_be_read_is_refused_and_nothing_is_written(folder, config, said):

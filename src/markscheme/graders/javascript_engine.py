@@ -54,7 +54,11 @@ class Transformed(Attempt):
 
 
 def output_of(attempt: Attempt) -> Any:
-    return attempt.value if isinstance(attempt, Transformed) else attempt.answer
+    """A provider that was imported from promptfoo keeps an answer that is an object in its final state."""
+    if isinstance(attempt, Transformed):
+        return attempt.value
+    state = attempt.final_state if isinstance(attempt.final_state, dict) else {}
+    return state.get("structured_output", attempt.answer)
 
 
 def check_code(code: str) -> None:

@@ -12,11 +12,11 @@ from markscheme.core.settings import Invalid
 from markscheme.graders import read_grader
 from markscheme.graders.javascript_engine import check_code
 from markscheme.importers.promptfoo.cases import TestCase
-from markscheme.importers.promptfoo.javascript import python_pattern, script_body
+from markscheme.importers.promptfoo.code import CodeFiles
 from markscheme.importers.promptfoo.providers import id_and_settings, model_settings
-from markscheme.importers.promptfoo.python_code import PythonModule
 from markscheme.importers.promptfoo.source import (
     CannotConvert,
+    CodeFile,
     Node,
     Source,
     file_and_function,
@@ -33,12 +33,21 @@ _RUBRICS = ("llm-rubric", "model-graded-closedqa", "g-eval", "factuality", "mode
 _NOT_IN_CONTEXT = re.compile(
     r"context(?:\.get\(|\[|\.)['\"]?(prompt|provider|providerResponse|logProbs|metadata|trace)\b"
 )
+_NEEDS_NODE = re.compile(r"\b(require|import|fetch)\s*\(|^\s*import\s|\bprocess\.", re.MULTILINE)
+_DEFAULT_EMBEDDINGS = "openai:text-embedding-3-large"  # promptfoo's
+_CHANGED_MEANING = {
+    "is-refusal": "`is-refusal` now uses markscheme's rules for a refusal, which may flag other answers.",
+    "factuality": "`factuality` is now one rubric: nothing in the answer disagrees with the reference.",
+}
+_TOKEN = re.compile(r"\\.|\[\^\]|\[(?:\\.|[^\]\\])*\]|.", re.DOTALL)
+_IN_PYTHON = {"$": r"\Z", "[^]": r"[\s\S]"}
+_ASCII_ONLY = (r"\w", r"\W", r"\d", r"\D", r"\b", r"\B")
 
 
 @dataclass
 class Assertions:
     source: Source
-    module: PythonModule
+    code: CodeFiles
     total: int = 0
     converted: int = 0
     judged: bool = False  # some grader needs the eval's judge
@@ -82,20 +91,28 @@ class Assertions:
 
     def _single(self, node: Node, test: TestCase, as_score: bool) -> Grader:
         written = str(node.value.get("type"))
-        kind, threshold = written.removeprefix("not-"), node.value.get("threshold")
+        kind = written.removeprefix("not-")
+        threshold = node.value.get("threshold")
         negate = {"negate": True} if kind != written else {}
         config = node.value.get("config") or None
+        function: str | CodeFile | None = self._for_node(node) if kind == "javascript" else None
         if kind == "python":
-            value = self.module.check(
-                self._python(node, test), threshold=threshold, negate=bool(negate), as_score=as_score, config=config
+            function = self._python(node, test)
+        if function:
+            value = self.code.check(
+                function, threshold=threshold, negate=bool(negate), as_score=as_score, config=config
             )
             return {"check": "python", "value": value}
         if kind == "javascript":
             given = {key: value for key, value in (("pass_at", threshold), ("config", config)) if value is not None}
             return {"check": "javascript", "value": self.script(node.child("value"), test), **given, **negate}
-        if kind not in (*_RUBRICS, *_CHECKS):
+        if kind not in (*_RUBRICS, *_CHECKS, "similar", "similar:cosine"):
             raise CannotConvert("markscheme has no such check. A rubric or a `python` check can take its place.")
         value = filled(self.source.loaded(node.child("value")), test.variables)
+        if kind.startswith("similar"):
+            return self._similar(node, test, value, bool(negate)) | negate
+        if kind.removeprefix("model-graded-") in _CHANGED_MEANING:
+            self.source.remark(node, _CHANGED_MEANING[kind.removeprefix("model-graded-")])
         if kind in _RUBRICS:
             rubric = _rubric(kind, value, threshold) | self._judge(node, test)
             return {"combine": [rubric], **negate} if negate else rubric
@@ -103,24 +120,49 @@ class Assertions:
         # Our `refusal` passes an answer that does not refuse.
         return check | ({"negate": True} if bool(negate) != (kind == "is-refusal") else {})
 
+    def _similar(self, node: Node, test: TestCase, value: Any, negate: bool) -> Grader:
+        if negate and isinstance(value, list):
+            raise CannotConvert("It has a list, of which any one may differ. Write one assertion for each item.")
+        given = node.value.get("provider") or test.options.get("provider")
+        given = given.get("embedding", given) if isinstance(given, dict) else given
+        id, written = id_and_settings(node.holding(given))
+        if ":embedding" in id:
+            model = model_settings(self.source, id, written.child("config"), embeddings=True)
+        else:
+            model = {"model": _DEFAULT_EMBEDDINGS}
+            self.source.remark(node, f"`similar` names no model of embeddings, so it uses {_DEFAULT_EMBEDDINGS}.")
+        threshold = node.value.get("threshold")
+        pass_at = 0.75 if threshold is None else threshold
+        return {"check": "similar", "value": _required(value), "pass_at": pass_at, "model": model}
+
     def _judge(self, node: Node, test: TestCase) -> Grader:
         if node.value.get("rubricPrompt") or test.options.get("rubricPrompt"):
             raise CannotConvert("It has a `rubricPrompt`. Write that as a rubric's `judge_prompt`.")
         given = node.value.get("provider") or test.options.get("provider")
-        if not (given := given.get("text", given) if isinstance(given, dict) else given):
+        if isinstance(given, dict) and given.keys() & {"text", "embedding"}:
+            given = given.get("text")
+        if not given:
             self.judged = True
             return {}
         id, written = id_and_settings(node.holding(given))
         return {"judge": model_settings(self.source, id, written.child("config"))}
 
-    def _python(self, node: Node, test: TestCase) -> Any:
+    def _python(self, node: Node, test: TestCase) -> str | CodeFile:
         value = str(node.value.get("value"))
         if not is_file(value):
-            return self.module.inline(_with_known_context(filled(value, test.variables)))
-        path, function = file_and_function(value)
-        file = self.source.files(node, path)[0]
-        _with_known_context(self.source.text(file))
-        return file, function or "get_assert"
+            return self.code.inline(_with_known_context(filled(value, test.variables)))
+        code = self.source.code_file(node, value)
+        _with_known_context(self.source.text(code.path))
+        return code
+
+    def _for_node(self, node: Node) -> CodeFile | None:
+        """The file of a `javascript` assertion that the embedded engine cannot run."""
+        value = str(node.value.get("value"))
+        if not (is_file(value) and is_code(value)):
+            return None
+        code = self.source.code_file(node, value)
+        text = _with_known_context(self.source.text(code.path))
+        return code if not code.path.suffix.endswith("js") or _NEEDS_NODE.search(text) else None
 
     def script(self, node: Node, test: TestCase | None = None) -> str:
         """An assertion's value, which is filled in with the test's vars, or a transform."""
@@ -129,10 +171,10 @@ class Assertions:
             path, function = file_and_function(code)
             if not path.endswith("js"):
                 raise CannotConvert(f"{path} is not JavaScript. Do its work in a `python` check.")
-            code = script_body(self.source.text(self.source.files(node, path)[0]), function)
+            code = _script_body(self.source.text(self.source.files(node, path)[0]), function)
         else:
             code = filled(str(self.source.loaded(node)), test.variables) if test else code
-        if re.search(r"\b(require|import|fetch)\s*\(|^\s*import\s|\bprocess\.", code, re.MULTILINE):
+        if _NEEDS_NODE.search(code):
             raise CannotConvert("It uses modules, the network or the process. Rewrite it as a `python` check.")
         try:
             if importlib.util.find_spec("quickjs"):
@@ -192,7 +234,7 @@ _CHECKS: dict[str, Callable[[Any, Any], Grader]] = {
     "icontains-all": _contains(match="all", ignore_case=True),
     "icontains-any": _contains(match="any", ignore_case=True),
     "starts-with": lambda value, _: {"check": "regex", "value": "^" + re.escape(as_text(_required(value)))},
-    "regex": lambda value, _: {"check": "regex", "value": python_pattern(as_text(_required(value)))},
+    "regex": lambda value, _: {"check": "regex", "value": _python_pattern(as_text(_required(value)))},
     "is-json": _json(),
     "contains-json": _json(embedded=True),
     "is-refusal": lambda *_: {"check": "refusal"},
@@ -217,3 +259,20 @@ def _rubric(kind: str, value: Any, threshold: float | None) -> Grader:
 def _stars(share: float) -> float:
     """promptfoo scores from 0 to 1, and our rubrics from 1 to 5."""
     return round(1 + 4 * share, 4)
+
+
+def _python_pattern(pattern: str) -> str:
+    """In JavaScript `$` does not match before a final line break, and `\\w`, `\\d` and `\\b` know only ASCII."""
+    tokens = _TOKEN.findall(re.sub(r"\\k<(\w+)>", r"(?P=\1)", pattern))
+    is_ascii = any(sign in token for token in tokens for sign in _ASCII_ONLY)
+    spaces = {r"\s": r"(?u:\s)", r"\S": r"(?u:\S)"} if is_ascii else {}
+    return "(?a)" * is_ascii + "".join((_IN_PYTHON | spaces).get(token, token) for token in tokens)
+
+
+def _script_body(module: str, function: str) -> str:
+    """Statements that define a module's exports, and return what one of them gives."""
+    module = re.sub(r"(?m)^export default ", "module.exports = ", module)
+    module = re.sub(r"(?m)^export (?=(async )?function|const|let)", "", module)
+    called = f"(module.exports.{function} ?? {function})" if function else "module.exports"
+    start = "const module = {exports: {}}, exports = module.exports;"
+    return f"{start}\n{module.strip()}\n;return {called}(output, context);"

@@ -42,16 +42,49 @@ class TestCase:
 
 def read_tests(source: Source, config: Node) -> Iterator[TestCase]:
     default = next(source.each(config.child("defaultTest")), config.child("defaultTest"))
-    layers = [[default, test] for test in _tests(source, config.child("tests"))]
+    # The nodes that some tests share, and those tests.
+    groups: list[tuple[list[Node], list[Node]]] = [([], list(_tests(source, config.child("tests"))))]
     for scenario in source.each(config.child("scenarios")):
         tests = list(_tests(source, scenario.child("tests"))) or [scenario.holding({})]
-        layers += [[default, shared, test] for shared in _tests(source, scenario.child("config")) for test in tests]
+        groups += [([node], tests) for node in _tests(source, scenario.child("config"))]
+    if not config.child("tests").value and len(groups) == 1:
+        groups = [([], [config.holding({})])]
+    _refuse_too_many(source, default, groups)
     count = 0
-    for nodes in layers or ([] if config.child("tests").value else [[default, config.holding({})]]):
-        for test in _expanded(source, nodes):
-            if (count := count + 1) > limits.IMPORTED_CASES:
-                raise _too_many(nodes[-1])
-            yield test
+    for shared, tests in groups:
+        for test in tests:
+            for expanded in _expanded(source, [default, *shared, test]):
+                count += 1
+                if count > limits.IMPORTED_CASES:  # a pattern of files gives more values than were counted
+                    raise _too_many(test)
+                yield expanded
+
+
+def _refuse_too_many(source: Source, default: Node, groups: list[tuple[list[Node], list[Node]]]) -> None:
+    """Counts the cases without making them."""
+    known: dict[int, dict[str, int]] = {}
+
+    def choices(node: Node) -> dict[str, int]:
+        if id(node) not in known:
+            variables = _variables(source, [node]).items()
+            known[id(node)] = {name: len(item.value) if _expands(item.value) else 1 for name, item in variables}
+        return known[id(node)]
+
+    count = 0
+    for shared, tests in groups:
+        for test in tests:
+            nodes = [default, *shared, test]
+            sizes = {name: size for node in nodes for name, size in choices(node).items()}
+            cases = math.prod(sizes.values())
+            if cases > 1 and any(mapping(node.child("options")).get("disableVarExpansion") for node in nodes):
+                cases = 1
+            count += cases
+            if count > limits.IMPORTED_CASES:
+                raise _too_many(test)
+
+
+def _expands(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], str)
 
 
 def _too_many(node: Node) -> MarkschemeError:
@@ -116,7 +149,7 @@ def _variables(source: Source, nodes: list[Node]) -> dict[str, Node]:
 
 def _values(source: Source, node: Node, expand: bool) -> list[Any]:
     value = node.value
-    if expand and isinstance(value, list) and value and isinstance(value[0], str):
+    if expand and _expands(value):
         return [item for child in node.items() for item in _values(source, child, expand=False)]
     if is_file(value) and not is_code(value):
         return [source.loaded(node.holding(f"file://{glob.escape(str(file))}")) for file in source.files(node, value)]
@@ -165,4 +198,5 @@ def _cell_assertion(cell: str) -> dict[str, Any]:
     kind = _CELL_ALIASES.get(found[1], found[1]) if found else ""
     if not found or not _CELL_TYPES.fullmatch(kind.removeprefix("not-")):
         return {"type": "equals", "value": cell}
-    return {"type": kind, "value": (found[3] or "").strip() or None, "threshold": found[2] and float(found[2])}
+    threshold = float(found[2]) if found[2] else 0.8 if kind.endswith("similar") else None
+    return {"type": kind, "value": (found[3] or "").strip() or None, "threshold": threshold}

@@ -14,8 +14,8 @@ from markscheme.core.plan import BUILT_IN
 from markscheme.core.templates import names_in
 from markscheme.importers.promptfoo.assertions import Assertions, Grader
 from markscheme.importers.promptfoo.cases import TestCase, read_tests
+from markscheme.importers.promptfoo.code import CodeFiles
 from markscheme.importers.promptfoo.prompts import Prompt, read_prompts
-from markscheme.importers.promptfoo.python_code import MODULE, PythonModule
 from markscheme.importers.promptfoo.source import DATA_SUFFIXES, CannotConvert, Node, Remark, Source, mapping
 from markscheme.importers.promptfoo.variants import Variants, slug, unique
 from markscheme.spec.files import shown_path
@@ -49,19 +49,22 @@ class Conversion:
 def convert(file: Path, out: Path) -> Conversion:
     if file.suffix not in DATA_SUFFIXES:
         raise MarkschemeError(f"{shown_path(file)}: only a YAML or JSON config is read, since importing runs no code.")
-    source, module = Source(file.parent), PythonModule(out)
+    source = Source(file.parent)
+    code = CodeFiles(out)
     config = source.read(file)
     if not isinstance(config.value, dict) or not config.value.keys() & {"prompts", "providers", "targets", "tests"}:
         raise MarkschemeError(
             f"{shown_path(file)} is not a promptfoo config: it has no `prompts`, `providers` or `tests`."
         )
-    prompts, tests = read_prompts(source, config.child("prompts")), list(read_tests(source, config))
+    prompts = read_prompts(source, config.child("prompts"))
+    tests = list(read_tests(source, config))
     only = _only_variable(config, prompts, tests)
-    variants = Variants(source, module, lambda name: "input" if name == only else _member(name))
+    variants = Variants(source, code, lambda name: "input" if name == only else f"input.{name}", _has_code(tests))
     variants.add(config.child("targets" if "targets" in config.value else "providers"), prompts)
     for name in sorted(variants.names_read.difference(*(test.variables for test in tests))):
         source.remark(config, f"A prompt or provider reads the var `{name}`, which no test gives. It is empty.")
-    assertions, cases = Assertions(source, module), dict[str, dict[str, Any]]()
+    assertions = Assertions(source, code)
+    cases: dict[str, dict[str, Any]] = {}
     for number, test in enumerate(tests, 1):
         description = str(mapping(test.node).get("description") or "")
         name = slug(description) or f"test-{number}"
@@ -72,7 +75,11 @@ def convert(file: Path, out: Path) -> Conversion:
         cases[id]["graders"] = _graders(assertions, test, variants.transforms)
 
     settings = _settings(source, config, variants, assertions, list(cases.values()))
-    files = _prompt_files(variants.settings) | ({f"{MODULE}.py": code} if (code := module.text()) else {})
+    files = _prompt_files(variants.settings) | code.texts()
+    if code.in_node:
+        has_types = any(path.suffix.endswith("ts") for path in code.in_node)
+        node = "Node 22.18 or newer, or the suite's own `tsx` package" if has_types else "Node"
+        source.remark(config, f"Its files of code are called where they are, and need {node}.")
     as_lines = settings["cases"].endswith(".jsonl")
     heading = "".join(f"# {line}\n" for line in str(config.value.get("description") or "").splitlines())
     files = {
@@ -84,8 +91,11 @@ def convert(file: Path, out: Path) -> Conversion:
     return Conversion(files, list(variants.settings), *counts, assertions.scripted, list(source.remarks))
 
 
-def _member(name: str) -> str:
-    return f"input.{name}"
+def _has_code(tests: list[TestCase]) -> bool:
+    """Whether an assertion or a transform is code."""
+    assertions = {id(node.value): node.value for test in tests for node in test.assertions}
+    written = as_text([*assertions.values(), *(test.options for test in tests if test.options)])
+    return any(word in written for word in ("javascript", "python", "transform", "postprocess"))
 
 
 def _only_variable(config: Node, prompts: list[Prompt], tests: list[TestCase]) -> str | None:
@@ -94,7 +104,8 @@ def _only_variable(config: Node, prompts: list[Prompt], tests: list[TestCase]) -
     names |= {name for prompt in prompts for _, text in prompt.messages for name in names_in(text)}
     written = as_text([config.value.get("providers"), config.value.get("targets")])
     written += as_text([[test.options, [node.value for node in test.assertions]] for test in tests])
-    if len(names) != 1 or any(sign in written for sign in ("context", "file://", ".py", '"body"', '"url"')):
+    signs = ("context", "file://", ".py", '.js"', '.ts"', '"body"', '"url"')
+    if len(names) != 1 or any(sign in written for sign in signs) or any(prompt.code for prompt in prompts):
         return None
     (name,) = names
     return name if all(isinstance(test.variables.get(name), str) for test in tests) else None

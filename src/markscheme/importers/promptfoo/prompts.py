@@ -7,11 +7,11 @@ from typing import Any
 
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.messages import is_chat
-from markscheme.importers.promptfoo.source import FILE, CannotConvert, Node, Source, is_code, is_file
+from markscheme.importers.promptfoo.source import FILE, CannotConvert, CodeFile, Node, Source, is_code, is_file
 from markscheme.importers.promptfoo.templates import as_jinja
 from markscheme.spec.yaml_file import parse_yaml
 
-_BARE_PATH = re.compile(r"[\w./*\\-]+\.(txt|md|j2|json|jsonl|ya?ml|csv|py|js|cjs|mjs|ts)(:\w+)?")
+_BARE_PATH = re.compile(r"[\w./*\\-]+\.(txt|md|j2|json|jsonl|ya?ml|csv|py|js|cjs|mjs|[cm]?ts)(:[\w.]+)?")
 _LOOKS_LIKE_A_CHAT = re.compile(r"(?:\s*(?:#.*|---)\n)*+\s*(\[\s*\{\s*[\"%]|-\s+(role|content):)")
 
 
@@ -20,6 +20,7 @@ class Prompt:
     label: str
     messages: list[tuple[str, str]]  # each role and template; the last is the user's
     config: dict[str, Any]
+    code: CodeFile | None = None  # a function that makes the prompt, in place of `messages`
 
 
 def read_prompts(source: Source, node: Node) -> list[Prompt]:
@@ -31,7 +32,13 @@ def read_prompts(source: Source, node: Node) -> list[Prompt]:
     for entry in entries:
         written = entry.value if isinstance(entry.value, dict) else {"raw": entry.value}
         try:
-            texts = list(_texts(source, entry, str(written.get("raw") or written.get("id"))))
+            raw = str(written.get("raw") or written.get("id"))
+            if _is_path(raw) and is_code(raw):
+                code = source.code_file(entry, raw)
+                label = str(written.get("label") or code.function or code.path.stem)
+                prompts.append(Prompt(label, [], written.get("config") or {}, code))
+                continue
+            texts = list(_texts(source, entry, raw))
             for number, (name, text) in enumerate(texts, 1):
                 label = str(written.get("label") or name or f"prompt{len(prompts) + 1}")
                 label += (
@@ -45,12 +52,16 @@ def read_prompts(source: Source, node: Node) -> list[Prompt]:
     return prompts
 
 
+def _is_path(raw: str) -> bool:
+    return is_file(raw) or bool(_BARE_PATH.fullmatch(raw))
+
+
 def _texts(source: Source, node: Node, raw: str) -> Iterator[tuple[str, str]]:
     """Each prompt's file name, if it has one, and its text."""
-    if not is_file(raw) and not _BARE_PATH.fullmatch(raw):
+    if not _is_path(raw):
         yield "", raw
         return
-    if is_code(raw) or raw.endswith((".csv", ".jsonl")):
+    if raw.endswith((".csv", ".jsonl")):
         raise CannotConvert(f"{raw.removeprefix(FILE)} is not a template. Write one, or use a `python` variant.")
     for file in source.files(node, raw):
         text = source.text(file)

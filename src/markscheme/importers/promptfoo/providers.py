@@ -9,6 +9,7 @@ from markscheme.core.secrets import could_be_secret
 from markscheme.core.settings import REQUEST_SETTINGS
 from markscheme.importers.promptfoo.source import CannotConvert, Node, Source, mapping
 from markscheme.importers.promptfoo.templates import as_jinja
+from markscheme.models.model import Model
 from markscheme.models.provider import PROVIDERS
 from markscheme.variants.http import map_strings
 
@@ -19,8 +20,9 @@ _RENAMED = {
     "alibaba": "qwen",
     "dashscope": "qwen",
 }
-_CHAT_APIS = ("chat", "messages", "responses")
-_OTHER_APIS = ("completion", "embedding", "embeddings", "assistant", "image", "realtime", "moderation", "live")
+_CHAT_APIS = ("chat", "messages", "responses", "converse")
+_EMBEDDING_APIS = ("embedding", "embeddings")
+_OTHER_APIS = ("completion", *_EMBEDDING_APIS, "assistant", "image", "realtime", "moderation", "live")
 _PARAMS = (
     *REQUEST_SETTINGS, "top_k", "presence_penalty", "frequency_penalty", "response_format", "tools", "tool_choice",
     "thinking", "reasoning", "max_output_tokens", "stop_sequences", "verbosity",
@@ -31,6 +33,11 @@ _VARIABLE = re.compile(r"\{\{\s*env\.(\w+)\s*\}\}|\$\{(\w+)\}")
 _SECRET_NAME = re.compile("auth|key|token|secret|cookie|passw|signature", re.IGNORECASE)
 _PLAIN_HEADERS = ("content-type", "accept", "user-agent")
 _PATH = re.compile(r"(?:json|data)((?:\??\.[A-Za-z_]\w*|\[\d+\])*);?")
+_PARSER = """\
+const text = output; let json; try { json = JSON.parse(text); } catch {}
+const data = json, code = (CODE);
+const found = typeof code === 'function' ? code(json, text) : code;
+return found?.output || found;"""
 
 
 def id_and_settings(node: Node) -> tuple[str, Node]:
@@ -42,21 +49,23 @@ def id_and_settings(node: Node) -> tuple[str, Node]:
     return str(node.value.get("id")), node
 
 
-def model_settings(source: Source, id: str, config: Node) -> dict[str, Any]:
+def model_settings(source: Source, id: str, config: Node, embeddings: bool = False) -> dict[str, Any]:
     vendor, _, name = id.partition(":")
     api, colon, rest = name.partition(":")
     provider = "openai-responses" if (vendor, api) == ("openai", "responses") else _RENAMED.get(vendor, vendor)
-    name = rest if colon and api in _CHAT_APIS else name
+    name = rest if colon and api in (_EMBEDDING_APIS if embeddings else _CHAT_APIS) else name
     if (
         provider not in PROVIDERS.built_in
-        or provider in ("local", "python")
+        or PROVIDERS.load(provider).in_process
+        or (provider == "bedrock" and not re.search("anthropic|openai", name))
         or not name
-        or (colon and api in _OTHER_APIS)
+        or (colon and api in _OTHER_APIS and not embeddings)
     ):
         raise CannotConvert(
             f"markscheme has no provider like `{id.partition('?')[0]}`. Call it from a `python` variant."
         )
-    given, settings = mapping(config), dict[str, Any](model=f"{provider}:{name}")
+    given = mapping(config)
+    settings: dict[str, Any] = {"model": f"{provider}:{name}"}
     if url := given.get("apiBaseUrl") or (
         given.get("apiHost") and f"https://{given['apiHost']}" + "/v1" * (vendor == "openai")
     ):
@@ -71,10 +80,12 @@ def model_settings(source: Source, id: str, config: Node) -> dict[str, Any]:
     elif given.get("apiKey"):
         variable = PROVIDERS.load(provider).key_env or "a variable named by `api_key_env`"
         source.remark(config.child("apiKey"), f"The key was not copied. Set {variable} in the environment or in .env.")
+    if url and "api_key_env" not in settings and not Model.read(settings).is_providers_server():
+        source.remark(config, "No key is sent to this address unless you name its variable in `api_key_env`.")
     params = {key: source.loaded(config.child(key)) for key in given if key in _PARAMS} | (
         given.get("passthrough") or {}
     )
-    if provider == "openai" and not _REASONS_FIRST.match(name):
+    if provider == "openai" and not embeddings and not _REASONS_FIRST.match(name):
         params.setdefault("temperature", 0)  # promptfoo's default
     source.remark_on_others(config, {*_PARAMS, *_CONNECTION}, "provider's setting")
     return settings | ({"params": params} if params else {})
@@ -83,7 +94,10 @@ def model_settings(source: Source, id: str, config: Node) -> dict[str, Any]:
 def http_settings(
     source: Source, id: str, config: Node, fill: Callable[[str], str]
 ) -> tuple[dict[str, Any], str | None]:
-    """`fill` converts a template. Also gives any JavaScript that finds the answer in the reply's text."""
+    """`fill` converts a template. Also gives JavaScript that finds the answer in the reply's text.
+
+    The settings have `answer` only where an expression of ours finds the same answer, as text.
+    """
     given = mapping(config)
     url = str(given.get("url") or id)
     if "request" in given or "transformRequest" in given or "://" not in url:
@@ -109,14 +123,15 @@ def http_settings(
         {"url", "method", "headers", "body", "queryParams", "transformResponse", "responseParser"},
         "provider's setting",
     )
-    code = str(given.get("transformResponse") or given.get("responseParser") or "text").strip()
-    if path := _PATH.fullmatch(code):
-        return settings | {"answer": "body" + path[1].replace("?.", ".") if path[1] else "text"}, None
+    code = str(given.get("transformResponse") or given.get("responseParser") or "").strip()
     if code.startswith("file://"):
         raise CannotConvert("Its `transformResponse` is in a file. Add an `http` variant with an `answer` expression.")
-    parse = "const text = output; let json; try { json = JSON.parse(text); } catch {}"
-    found = f"const found = ({code.rstrip(';')});\nreturn typeof found === 'function' ? found(json, text) : found;"
-    return settings | {"answer": "text"}, None if code == "text" else f"{parse}\n{found}"
+    path = _PATH.fullmatch(code)
+    if code in ("", "text"):
+        settings["answer"] = "text"
+    elif path and path[1]:
+        settings["answer"] = "body" + path[1].replace("?.", ".")
+    return settings, None if code == "text" else _PARSER.replace("CODE", code.rstrip(";") or "{output: json || text}")
 
 
 def _header(source: Source, node: Node) -> str:

@@ -15,7 +15,7 @@ from markscheme.spec.yaml_file import Document, read_yaml
 
 FILE = "file://"
 DATA_SUFFIXES = (".yaml", ".yml", ".json")
-CODE_SUFFIXES = (".py", ".js", ".cjs", ".mjs", ".ts", ".rb", ".go")
+CODE_SUFFIXES = (".py", ".js", ".cjs", ".mjs", ".ts", ".mts", ".cts", ".rb", ".go")
 
 
 class CannotConvert(Exception):
@@ -26,6 +26,16 @@ class CannotConvert(Exception):
 class Remark:
     where: str  # `file:line`
     message: str
+
+
+@dataclass(frozen=True)
+class CodeFile:
+    path: Path
+    function: str  # empty where none is named
+
+    @property
+    def is_python(self) -> bool:
+        return self.path.suffix == ".py"
 
 
 @dataclass(frozen=True)
@@ -121,6 +131,13 @@ class Source:
             if found := sorted(folder / item for item in names if (folder / item).is_file()):
                 return found
         raise CannotConvert(f"There is no file {name.removeprefix(FILE)}. Restore it and import again.")
+
+    def code_file(self, node: Node, name: str) -> CodeFile:
+        """Of `file://checks.py:has_total`."""
+        path, function = file_and_function(name)
+        if path.endswith((".rb", ".go")):
+            raise CannotConvert(f"{path} is not Python, JavaScript or TypeScript. Call it from a `command`.")
+        return CodeFile(self.files(node, path)[0], function)
 
     def text(self, file: Path) -> str:
         if file.name.startswith(".env"):

@@ -7,21 +7,23 @@ from typing import Any
 
 from markscheme.core.settings import Invalid
 from markscheme.core.templates import names_in
+from markscheme.importers.promptfoo.code import MODULE, CodeFiles
 from markscheme.importers.promptfoo.prompts import Prompt
 from markscheme.importers.promptfoo.providers import http_settings, id_and_settings, model_settings
-from markscheme.importers.promptfoo.python_code import PythonModule
-from markscheme.importers.promptfoo.source import CannotConvert, Node, Source, file_and_function, mapping
+from markscheme.importers.promptfoo.source import CannotConvert, Node, Source, file_and_function, is_code, mapping
 from markscheme.importers.promptfoo.templates import reading
 from markscheme.variants import read_variant
 
 _VENDOR = re.compile(r"^.*/|^\w+:(?:(?:chat|messages|responses):)?")
+_CODE_SUFFIX = re.compile(r"\.(py|[cm]?[jt]s)$")
 
 
 @dataclass
 class Variants:
     source: Source
-    module: PythonModule
+    code: CodeFiles
     expression: Callable[[str], str]  # for a var, in a template
+    code_reads_answers: bool  # so it matters whether an answer is an object or that object's text
     settings: dict[str, dict[str, Any]] = field(default_factory=dict)
     transforms: list[str] = field(default_factory=list)  # JavaScript for every answer, before any assertion
     names_read: set[str] = field(default_factory=set)
@@ -37,30 +39,45 @@ class Variants:
                     node, "This provider was left out, since its `prompts` name none that was converted."
                 )
             label = mapping(written).get("label") or ("service" if "://" in id and not id.startswith("file") else id)
-            label = slug(_VENDOR.sub("", file_and_function(str(label))[0]).removesuffix(".py")) or "variant"
+            label = slug(_CODE_SUFFIX.sub("", _VENDOR.sub("", file_and_function(str(label))[0]))) or "variant"
             for prompt in chosen:
                 parts = [label] * (len(nodes) > 1 or len(prompts) == 1) + [slug(prompt.label)] * (len(prompts) > 1)
                 try:
-                    self.settings[unique("-".join(parts), self.settings)] = self._variant(id, written, prompt)
+                    self.settings[unique("-".join(parts), self.settings)] = self._variant(
+                        id, written, prompt, len(nodes)
+                    )
                 except (CannotConvert, Invalid) as error:
                     self.source.remark(node, f"This provider was left out. {error}")
             self.source.remark_on_others(written, {"id", "label", "config", "prompts", "transform"}, "provider's key")
 
-    def _variant(self, id: str, written: Node, prompt: Prompt) -> dict[str, Any]:
+    def _variant(self, id: str, written: Node, prompt: Prompt, providers: int) -> dict[str, Any]:
         config = written.child("config").holding(mapping(written.child("config")) | prompt.config)
         messages = [(role, reading(text, self.expression)) for role, text in prompt.messages]
         transforms = [mapping(written).get("transform")]
-        path, function = file_and_function(id.removeprefix("python:"))
         settings: dict[str, Any]
-        if path.endswith(".py"):
-            file = self.source.files(written, path)[0]
-            settings = {"python": self.module.provider(file, function or "call_api", prompt.messages, config)}
+        if is_code(id) and not id.startswith("http"):
+            code = self.source.code_file(written, id.removeprefix("python:"))
+            settings = self.code.provider(code, prompt, config)
+            if not code.is_python and "python" in settings:
+                self.source.remark(written, "Python makes this provider's prompt, so its model calls are not counted.")
         elif id.startswith(("http", "webhook")):
+            if prompt.code:
+                raise CannotConvert("Code makes its prompt. Call the service from a `python` variant.")
             http, parser = http_settings(self.source, id, config, lambda text: self._with_prompt(text, messages))
-            settings, transforms = {"http": http}, [parser, *transforms]
+            # A path such as `json.reply` is an expression of ours, which gives text even where the value is an object.
+            is_plain = "answer" in http
+            if not is_plain or (self.code_reads_answers and providers == 1):
+                http["answer"] = "text"
+                transforms.insert(0, parser)
+            elif self.code_reads_answers and parser:
+                self.source.remark(config, "If this provider's answer is an object, code now gets its JSON text.")
+            settings = {"http": http}
         else:
-            model = {"model": self.module.echo()} if id == "echo" else model_settings(self.source, id, config)
-            settings = model | _prompt_settings(messages)
+            settings = {"model": self.code.echo()} if id == "echo" else model_settings(self.source, id, config)
+            if prompt.code:
+                settings["prompt_function"] = f"{MODULE}:{self.code.prompt(prompt, id)}"
+            else:
+                settings |= _prompt_settings(messages)
         read_variant(settings)
         if self.settings and list(filter(None, transforms)) != self.transforms:
             raise CannotConvert("Its answers are transformed differently from the first provider's. Import it alone.")

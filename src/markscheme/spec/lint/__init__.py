@@ -57,6 +57,12 @@ def lint_suite(suite: Suite) -> list[Finding]:
             outcomes.add(digest([case.expected, case.graders]) if expects else None)
     if (short := suite.reader.short_rows).first and short.message:
         findings.append(Finding(short.first.where, None, None, "short-row", short.message, ShortRows.FIX))
+    # With no `variants` at all, its criteria are still being written.
+    if not config.variants and "variants" in config.document.value:
+        message = "The eval has no variant, so there is nothing to run."
+        findings.append(
+            Finding(config.document.where(("variants",)), None, None, "no-variant", message, "Add one to `variants`.")
+        )
     if len(suite.ids) > 1 and len(outcomes) == 1 and None not in outcomes:
         message = f"All {len(suite.ids):,} cases expect the same outcome, so one fixed answer would pass them all."
         fix = "Add cases where the right answer is a different one."
