@@ -44,6 +44,7 @@ class Label(Settings):
     reason: str = ""
     overrule: bool = False  # it was given to decide a dispute
     at: Annotated[str, AfterValidator(_in_utc)] | None = None
+    run: str = ""  # in which it was given, as are `variant` and `sample`; none of them limits where it applies
     variant: str = ""
     sample: int = Field(1, ge=1)
     revision: str | None = None  # of the grader; None stands for any wording
@@ -99,11 +100,11 @@ class Label(Settings):
         return all(case.fields.get(name) == value for name, value in self.fields.items())
 
     def is_about(self, case: Case, attempt: Attempt) -> bool:
-        """Whether this is the answer that was labelled: the same text, evidence, actions and final state."""
+        """Whether this is the labelled answer: the same text, actions, final state and, for a grader, evidence."""
         if self.other_answer is not None or self.answer != attempt.answer or not self.is_about_case(case):
             return False
         is_complete = self.trace is not None  # a line written by hand may hold only a part
-        if (is_complete or self.evidence) and (self.evidence or []) != (attempt.evidence or []):
+        if self.grader and (is_complete or self.evidence) and (self.evidence or []) != (attempt.evidence or []):
             return False
         final_state = self.attempt.get("final_state")
         if (is_complete or final_state is not None) and final_state != attempt.final_state:

@@ -127,6 +127,7 @@ class Question:
             label=word,
             reviewer=_stored_text(reviewer),
             reason=_stored_text(reason),
+            run=self.run.id,
             variant=self.run.variant,
             revision=self.version.revision if self.version else None,
             choices=grader.labels(self.name) if self.version else None,

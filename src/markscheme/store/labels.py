@@ -205,7 +205,7 @@ def adopt_judgments(db: Database, run: Run, answered: Iterable[tuple[Case, Attem
         for judgment in by_people:
             if "role" in judgment.detail or last[judgment.grader] is judgment:
                 grader = None if judgment.grader == WHOLE_ANSWER else graders.behind(case, judgment).grader
-                given.append(label_from(judgment, case, attempt, run.variant, grader))
+                given.append(label_from(judgment, case, attempt, run.id, run.variant, grader))
     if given and file_digest(db, run.eval):
         given = [label for label in given if not label.in_file]
     cases = {label.case for label in given}
@@ -217,7 +217,9 @@ def adopt_judgments(db: Database, run: Run, answered: Iterable[tuple[Case, Attem
             save_labels(db, connection, run.eval, new)
 
 
-def label_from(judgment: Judgment, case: Case, attempt: Attempt, variant: str, grader: Grader | None) -> Label:
+def label_from(
+    judgment: Judgment, case: Case, attempt: Attempt, run: str, variant: str, grader: Grader | None
+) -> Label:
     """`grader` is None for a judgment of the whole answer."""
     name = judgment.grader
     return Label.of(
@@ -229,6 +231,7 @@ def label_from(judgment: Judgment, case: Case, attempt: Attempt, variant: str, g
         reason=judgment.reason,
         overrule=judgment.detail.get("role") == "overrule",
         at=judgment.detail.get("at"),
+        run=run,
         variant=variant,
         revision=judgment.revision or None,
         choices=grader.labels(name) if grader else None,

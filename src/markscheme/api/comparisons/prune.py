@@ -13,9 +13,8 @@ from markscheme.core.results import Value
 from markscheme.explain.probes import probe_eval
 from markscheme.store import runs
 from markscheme.store.database import Database
-from markscheme.store.labels import labelled_positions, list_draws
+from markscheme.store.labels import all_labels, list_draws
 from markscheme.store.pruning import delete_runs, unused_calls
-from markscheme.store.records import read_records
 
 _DEFAULT_DAYS = 30
 
@@ -76,18 +75,7 @@ def _protected(db: Database, every: Sequence[Run]) -> Iterator[str]:
     for name in {run.eval for run in every}:
         yield from [pinned.id] if (pinned := runs.pinned(db, name)) else []
         yield from (id for draw in list_draws(db, name) for id in draw.runs)
-    # The first run of each labelled answer has the judge's verdict that the label was given beside.
-    labelled: set[tuple[str, str, str]] = set()
-    for run in reversed(every):
-        answers = {
-            (run.eval, record.case.id, graded.attempt.answer)
-            for record in read_records(db, run, labelled_positions(db, run), brief=True)
-            for graded in record.attempts
-            if any(judgment.source == "human" for judgment in graded.history)
-        }
-        if answers - labelled:
-            yield run.id
-        labelled |= answers
+    yield from (label.run for label in all_labels(db, None))
 
 
 def _with_baselines_and_sources(every: Sequence[Run], kept: set[str]) -> set[str]:

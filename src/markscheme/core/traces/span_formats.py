@@ -73,6 +73,8 @@ class Span:
     end: float
     failed: bool
     convention: str = ""  # tells apart two instrumentors that record one call
+    kinds: set[str] = field(default_factory=set)  # what the conventions call it
+    attributes: dict[str, Any] = field(default_factory=dict)
     raw_input: Any = None  # as the span holds them, whatever kind of span it is
     raw_output: Any = None
     is_model: bool = False
@@ -137,6 +139,8 @@ def read_span(data: Any) -> Span:
     span.raw_output = structured(first(values, *_OUTPUT))
 
     kinds = {snake_case(str(values[key]).strip('"')) for key in _KIND_KEYS if key in values}
+    span.kinds = kinds
+    span.attributes = values
     if kinds & _TOOL_KINDS:
         _read_tool(span, values)
     elif any(map(_MODEL_KINDS.fullmatch, kinds)):

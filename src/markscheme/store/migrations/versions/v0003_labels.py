@@ -18,7 +18,7 @@ revision = "0003"
 down_revision = "0002"
 
 _REVIEWS = """
-SELECT r.eval, r.variant, c.body AS case_body, g.body AS grader_body,
+SELECT j.run, r.eval, r.variant, c.body AS case_body, g.body AS grader_body,
        a.answer, a.completeness, a.refused, a.error, a.evidence, a.trace, a.details,
        j.sample, j.grader, j.verdict, j.score, j.reason, j.revision, j.reviewer, j.subject, j.detail
 FROM judgments j
@@ -104,7 +104,7 @@ def _label(connection: sa.Connection, review: sa.Row[Any], detail: dict[str, Any
     else:  # a run from a baseline file has its cases' own graders only in the cases
         definition = case.graders.get(review.grader) or case.graders[review.grader.rpartition(".")[0]]
     grader = GraderVersion(review.grader, review.revision, definition, shared=True).grader
-    label = label_from(judgment, case, attempt, review.variant, grader)
+    label = label_from(judgment, case, attempt, review.run, review.variant, grader)
     return label.model_copy(update={"trace": attempt.trace})  # none was recorded, so it is about any
 
 
