@@ -1,5 +1,6 @@
 """The tables as they are now. A change here needs a migration, and a new HEAD."""
 
+import json
 from typing import Any
 
 from sqlalchemy import (
@@ -14,11 +15,41 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    TypeDecorator,
 )
+
+from markscheme.core.jsontext import dumps
+from markscheme.core.secrets import redact, redact_value
 
 HEAD = "0003"
 metadata = MetaData()
 _Serial = BigInteger().with_variant(Integer, "sqlite")
+
+
+class _Redacted(TypeDecorator[str]):
+    """The one point at which known keys are taken out of what is stored. Only our own words and ids are `Text`."""
+
+    impl = Text
+    cache_ok = True
+
+    def __init__(self, is_json: bool = False, only_keys: bool = False) -> None:
+        super().__init__()
+        self.is_json = is_json
+        self.only_keys = only_keys
+
+    def process_bind_param(self, value: str | None, dialect: Any) -> str | None:
+        if not value:
+            return value
+        redacted = redact(value, self.only_keys)
+        if redacted == value or not (self.is_json and value.startswith(("{", "["))):
+            return redacted
+        return dumps(redact_value(json.loads(value), self.only_keys))
+
+
+_Written = _Redacted(only_keys=True)  # names, and text that the user wrote
+_WrittenJson = _Redacted(is_json=True, only_keys=True)
+_Output = _Redacted()  # what a model, a service or the user's code gave
+_OutputJson = _Redacted(is_json=True)
 
 
 def _required(name: str, kind: Any = Text, *rest: Any) -> Column[Any]:
@@ -31,7 +62,7 @@ revisions = Table(
     metadata,
     Column("id", Text, primary_key=True),
     _required("kind"),
-    _required("body"),
+    _required("body", _WrittenJson),
 )
 
 # Immutable.
@@ -40,7 +71,7 @@ suite_cases = Table(
     metadata,
     Column("suite", Text, primary_key=True),
     Column("position", Integer, primary_key=True, autoincrement=False),
-    _required("case_id"),
+    _required("case_id", _Written),
     _required("revision"),
     Index("suite_cases_by_id", "suite", "case_id", unique=True),
 )
@@ -49,18 +80,18 @@ runs = Table(
     "runs",
     metadata,
     Column("id", Text, primary_key=True),
-    _required("eval"),
-    _required("variant"),
+    _required("eval", _Written),
+    _required("variant", _Written),
     _required("suite", Text, ForeignKey("revisions.id")),
     _required("created_at"),
     _required("status"),
     _required("total", Integer),
-    _required("plan"),
-    _required("usage"),
-    _required("notes"),
+    _required("plan", _WrittenJson),
+    _required("usage", _WrittenJson),
+    _required("notes", _WrittenJson),
     Column("baseline", Text),
     Column("rejudged_from", Text),
-    Column("command", Text),
+    Column("command", _Written),
     _required("updates", Integer),  # counts changes of status, so that what is cached from it can be dated
     Column("selection", Text),  # the suite positions that it covers, or null for all
     Index("runs_by_eval", "eval", "created_at"),
@@ -72,19 +103,19 @@ attempts = Table(
     Column("run", Text, primary_key=True),
     Column("position", Integer, primary_key=True, autoincrement=False),
     Column("sample", Integer, primary_key=True, autoincrement=False),  # past the plan's n, it is a resample
-    _required("answer"),
+    _required("answer", _Output),
     _required("completeness"),
     _required("refused", Boolean),
     Column("latency_ms", Double),
     Column("tokens", BigInteger),
     Column("cost", Double),
-    Column("error", Text),
+    Column("error", _Output),
     Column("problem", Text),
     Column("call", Text),
-    Column("evidence", Text),
-    Column("trace", Text),
+    Column("evidence", _OutputJson),
+    Column("trace", _OutputJson),
     # A JSON object of the fields that have no column, and of an answer that a text column cannot hold exactly.
-    Column("details", Text),
+    Column("details", _OutputJson),
 )
 
 # Append-only.
@@ -95,18 +126,18 @@ judgments = Table(
     _required("run"),
     _required("position", Integer),
     _required("sample", Integer),
-    _required("grader"),
+    _required("grader", _Written),
     Column("verdict", Text),
     Column("outcome", Text),
     Column("score", Double),
-    _required("reason"),
+    _required("reason", _Output),
     Column("problem", Text),
     _required("red_line", Boolean),
     _required("source"),
     _required("revision"),
     Column("method", Text),
-    Column("reviewer", Text),
-    Column("detail", Text),
+    Column("reviewer", _Written),
+    Column("detail", _OutputJson),
     Index("judgments_by_case", "run", "position"),
 )
 
@@ -114,19 +145,19 @@ judgments = Table(
 labels = Table(
     "labels",
     metadata,
-    Column("eval", Text, primary_key=True),
+    Column("eval", _Written, primary_key=True),
     Column("id", Text, primary_key=True),
-    _required("case_id"),
-    Column("answer", Text),  # null for a pair
+    _required("case_id", _Written),
+    Column("answer", Text),  # a digest; null for a pair
     _required("place"),  # `store`, `file` for a line of the labels file, or `removed` once it no longer counts
     _required("changed_at"),
-    _required("body"),
+    _required("body", _WrittenJson),
     Index("labels_by_case", "eval", "case_id"),
     Index("labels_by_change", "eval", "changed_at"),
 )
 
 # The digest of each eval's labels file, as it was when its lines were last copied.
-label_files = Table("label_files", metadata, Column("eval", Text, primary_key=True), _required("digest"))
+label_files = Table("label_files", metadata, Column("eval", _Written, primary_key=True), _required("digest"))
 
 # Which of two answers is better, under the digest of the question, the answers and the rule. Append-only.
 pair_judgments = Table(
@@ -135,12 +166,12 @@ pair_judgments = Table(
     Column("id", _Serial, primary_key=True),
     _required("subject"),
     Column("winner", Text),
-    _required("reason"),
+    _required("reason", _Output),
     Column("problem", Text),
     Column("position", Text),
     _required("source"),
-    _required("author"),
-    _required("detail"),
+    _required("author", _Written),
+    _required("detail", _OutputJson),
     Index("pair_judgments_by_subject", "subject"),
 )
 
@@ -151,11 +182,11 @@ calls = Table(
     Column("id", _Serial, primary_key=True),
     _required("key"),
     _required("run"),
-    _required("model"),
+    _required("model", _Written),
     _required("created_at"),
-    _required("request"),
-    Column("reply", Text),
-    Column("error", Text),
+    _required("request", _OutputJson),
+    Column("reply", _OutputJson),
+    Column("error", _Output),
     _required("reusable", Boolean),
     Column("input_tokens", BigInteger),
     Column("output_tokens", BigInteger),
@@ -172,7 +203,7 @@ reused_calls = Table("reused_calls", metadata, _required("run"), _required("call
 pins = Table(
     "pins",
     metadata,
-    Column("eval", Text, primary_key=True),
+    Column("eval", _Written, primary_key=True),
     _required("run", Text, ForeignKey("runs.id")),
 )
 
@@ -181,7 +212,7 @@ settlements = Table(
     metadata,
     Column("baseline", Text, primary_key=True),
     Column("candidate", Text, primary_key=True),
-    _required("body"),
+    _required("body", _WrittenJson),
 )
 
 # Random samples drawn for people to label blind.
@@ -189,13 +220,18 @@ draws = Table(
     "draws",
     metadata,
     Column("id", Text, primary_key=True),
-    _required("eval"),
+    _required("eval", _Written),
     _required("created_at"),
-    _required("body"),
+    _required("body", _WrittenJson),
 )
 
 align_tries = Table(
-    "align_tries", metadata, _required("eval"), _required("grader"), _required("created_at"), _required("body")
+    "align_tries",
+    metadata,
+    _required("eval", _Written),
+    _required("grader", _Written),
+    _required("created_at"),
+    _required("body", _WrittenJson),
 )
 
 # Whatever can be worked out again from the other tables. It is safe to empty.
