@@ -255,6 +255,7 @@ def test_javascript_has_limits_and_no_access_to_files(folder, code):
     ("table", "said"),
     [
         ("q,__expected,\n  \na,a,\n,,\n", "Made 1 variant and 1 case. Converted 1 of 1"),
+        ("q,__Expected\na,a\n", "Converted 1 of 1"),
         ("Q,__expected\na,a\n", "the var `q`, which no test gives"),
         ("q;__expected\na;a\n", "t.csv:1: the header has a semicolon"),
         ("My tests,\nq,__expected\na,a\n", "t.csv:2: a cell has no heading"),

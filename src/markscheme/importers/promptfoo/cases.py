@@ -180,7 +180,7 @@ def _csv_test(row: dict[str, str]) -> dict[str, Any]:
     special = {key[2:]: cell.strip() for key, cell in row.items() if key.startswith("__") and cell.strip()}
     metric = {"metric": special.pop("metric")} if "metric" in special else {}
     for key, cell in special.items():
-        if key.startswith("expected"):
+        if key.lower().startswith("expected"):
             test.setdefault("assert", []).append(_cell_assertion(cell) | metric)
         elif key.startswith("metadata:"):
             test.setdefault("metadata", {})[key[9:].removesuffix("[]")] = (
