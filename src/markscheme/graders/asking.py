@@ -66,7 +66,8 @@ async def ask_judge(
 
     for _ in range(2):
         call = await services.ask(model, request, sample, lambda reply: isinstance(result_of(reply), Reading))
-        result, detail = result_of(call.reply), _record(model, prompt, request, call)
+        result = result_of(call.reply)
+        detail = _record(model, prompt, request, call)
         for param in call.reply.dropped:
             what = {"schema": "structured output", "temperature": "a temperature"}.get(param, param)
             services.note(f"The judge {model.model} does not take {what}, so it was asked without.")

@@ -112,17 +112,20 @@ class ClaimSupport(Judged):
         raise NotImplementedError
 
     async def grade(self, scope: Scope, subject: Subject, services: Services) -> list[Judgment]:
-        attempt, model = subject.attempt, self.model_in(scope)
+        attempt = subject.attempt
+        model = self.model_in(scope)
         if not attempt.answer.strip():  # or a product that crashed would simply drop out of the mean
             return [self._judgment(scope.name, 0.0, "There is no answer.", {})]
         claims = self.claims(attempt, model)
         if len(claims) > limits.CLAIMS:
             raise Pending("too_many_claims", f"The answer has {len(claims):,} claims; the limit is {limits.CLAIMS}.")
         results = await gather([self._judge(claim, text, model, attempt.sample, services) for claim, text in claims])
-        if not (results := [item for item in results if item["verdict"] != "no_claim"]):
+        results = [item for item in results if item["verdict"] != "no_claim"]
+        if not results:
             return [Judgment(scope.name, reason=self.without_claims)]
         detail = {"model": model.model, "claims": results}
-        if unknown := next((item for item in results if item["verdict"] == "unknown"), None):
+        unknown = next((item for item in results if item["verdict"] == "unknown"), None)
+        if unknown:
             raise Pending(unknown["problem"], f"“{shorten(unknown['claim'], 60)}”: {unknown['reason']}", detail)
         unsupported = [item["claim"] for item in results if item["verdict"] == "unsupported"]
         reason = f"{len(results) - len(unsupported)} of {counted(len(results), 'claim')} supported."
@@ -143,7 +146,8 @@ class ClaimSupport(Judged):
     def labelled(self, name: str, label: str) -> Judgment:
         words = {"supported": "1", "pass": "1", "true": "1", "unsupported": "0", "fail": "0", "false": "0"}
         with contextlib.suppress(ValueError):
-            if 0 <= (share := float(words.get(label, label))) <= 1:
+            share = float(words.get(label, label))
+            if 0 <= share <= 1:
                 return self._judgment(name, share, "", {})
         raise MarkschemeError(
             f"`{label}` is not a label for `{name}`. Use supported, unsupported, or the share supported (0 to 1)."
@@ -153,7 +157,8 @@ class ClaimSupport(Judged):
         self, claim: Claim, evidence: str, model: Model, sample: int, services: Services
     ) -> dict[str, Any]:
         about = {"claim": claim.text, "ids": list(dict.fromkeys(item.id for item in claim.citations))}
-        if known := self.without_asking(evidence):
+        known = self.without_asking(evidence)
+        if known:
             return about | known
         choices = {"verdict": self.verdicts}
 
@@ -197,7 +202,8 @@ class CitationSupport(ClaimSupport):
         found: list[tuple[Claim, str]] = []
         for claim in cited_claims(attempt.answer, find_markers(attempt.answer, evidence, self.pattern)):
             cited = dict.fromkeys(text for citation in claim.citations for text in _passages(citation, evidence))
-            if (size := sum(map(len, cited))) > limits.EVIDENCE_CHARS:
+            size = sum(map(len, cited))
+            if size > limits.EVIDENCE_CHARS:
                 raise Pending(
                     "evidence_too_long",
                     f"One claim cites {size:,} characters of evidence; the limit is {limits.EVIDENCE_CHARS:,}. "

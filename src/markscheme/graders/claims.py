@@ -75,7 +75,8 @@ def find_markers(answer: str, known: Collection[str], pattern: str | None = None
 
     markers = []
     for match in _MARKER.finditer(prose):
-        inside, is_link = (match[1] or match[3] or match[4]).strip(), bool(match[2])
+        inside = (match[1] or match[3] or match[4]).strip()
+        is_link = bool(match[2])
         if inside not in known and (file_search := _FILE_SEARCH.fullmatch(inside)):
             markers.append(Marker(match.start(), match.end(), [_file_search_citation(file_search[1], known)]))
             continue
@@ -91,7 +92,8 @@ def find_markers(answer: str, known: Collection[str], pattern: str | None = None
 
 def _without_reasoning(answer: str) -> str:
     """Blanked, so that positions stay the same. A source that a model only thinks about is not cited."""
-    pieces, position = [], 0
+    pieces = []
+    position = 0
     for start, end in reasoning_spans(answer):
         pieces += [answer[position:start], " " * (end - start)]
         position = end
@@ -122,7 +124,8 @@ def _citations(inside: str, known: Collection[str]) -> list[Citation]:
         if citations and part not in known and _LOCATOR.fullmatch(part):
             continue
         if part not in known and (named := _TITLE.match(part)):
-            title, part = named[1], part[named.end() :]
+            title = named[1]
+            part = part[named.end() :]
         doc, separator, rest = part.rpartition("#" if "#" in part else ":")
         if part in known:
             citations.append(Citation(part, title))
@@ -173,7 +176,8 @@ def cited_claims(answer: str, markers: list[Marker]) -> list[Claim]:
 def all_claims(answer: str, markers: list[Marker]) -> list[Claim]:
     """Each sentence. A marker after the full stop belongs to the sentence before it."""
     answer = answer.replace("\0", " ")
-    pieces, position = [], 0
+    pieces = []
+    position = 0
     for marker in markers:
         pieces += [answer[position : marker.start], "\0" * (marker.end - marker.start)]
         position = marker.end
@@ -187,7 +191,8 @@ def all_claims(answer: str, markers: list[Marker]) -> list[Claim]:
             starts.append(end.end())
     sentences = []  # those with words: where its markers may begin, and its text
     for start, stop in zip(starts, [*starts[1:], len(masked)], strict=True):
-        if word := re.search(r"\w", masked[start:stop]):
+        word = re.search(r"\w", masked[start:stop])
+        if word:
             opens_a_line = start == 0 or masked[start - 1] == "\n"
             sentences.append((start if opens_a_line else start + word.start(), masked[start:stop]))
 
@@ -201,7 +206,8 @@ def all_claims(answer: str, markers: list[Marker]) -> list[Claim]:
 
 def _without_source_lists(masked: str) -> str:
     """Blanks footnotes, and the entries under a heading such as "Sources": they name sources and claim nothing."""
-    lines, listing = [], False
+    lines = []
+    listing = False
     for line in masked.split("\n"):
         entry = _ENTRY.match(line)
         if line.strip():

@@ -44,7 +44,8 @@ class Combined(Grader):
         return members
 
     def _member(self, scope: Scope, index: int) -> tuple[NamedGrader, float]:
-        data, own = dict(self.combine[index]), dataclasses.replace(scope, prepared={})
+        data = dict(self.combine[index])
+        own = dataclasses.replace(scope, prepared={})
         weight = data.pop("weight", 1)
         try:
             if isinstance(weight, bool) or not isinstance(weight, int | float) or weight < 0:
@@ -120,7 +121,8 @@ class Combined(Grader):
         total = sum(weight for _, weight in scores)
         mean = sum(score * weight for score, weight in scores) / total if total else 0.0
         passed = not failed if self.pass_at is None else threshold(mean, self.pass_at) == "pass"
-        outcome, score = outcome_of(passed != self.negate), min(1.0, max(0.0, 1 - mean if self.negate else mean))
+        outcome = outcome_of(passed != self.negate)
+        score = min(1.0, max(0.0, 1 - mean if self.negate else mean))
         reason = " ".join(item.reason for item in failed or judgments)
         if self.pass_at is not None:
             reason = f"The weighted score is {mean:.3g}, and {self.pass_at:g} passes. {reason}"
@@ -133,7 +135,8 @@ class Combined(Grader):
             return subject
         value = output_of(subject.attempt)
         for code in self.transform:
-            if (value := await run_code(code, value, subject.case)) is None:
+            value = await run_code(code, value, subject.case)
+            if value is None:
                 raise Thrown("it returned nothing")
         kept = {field.name: getattr(subject.attempt, field.name) for field in dataclasses.fields(Attempt)}
         kept["answer"] = value if isinstance(value, str) else dumps(value)

@@ -146,7 +146,8 @@ class Criterion(Judged):
             return [await self._by_check(self.by, scope, subject, services)]
         if self.by == "human":
             raise Pending("needs_review", "A person decides this criterion: run `markscheme review`.")
-        model, sample = self.model_in(scope), subject.attempt.sample
+        model = self.model_in(scope)
+        sample = subject.attempt.sample
         try:
             answer = judged_text(self.of, subject)
         except MissingValue as missing:  # as for a check, an answer that lacks what is looked at fails
@@ -159,7 +160,9 @@ class Criterion(Judged):
             choices = {"verdict": list(VERDICTS[self.rule_type])}
             request = criterion_request(answer, self.rule_type, self.rule_text)
             asked = await ask_judge(services, model, PROMPT, request, sample, lambda r: read_reply(r.text, choices))
-            verdict, reason, detail = str(asked.reading.labels["verdict"]), asked.reading.reason, asked.detail
+            verdict = str(asked.reading.labels["verdict"])
+            reason = asked.reading.reason
+            detail = asked.detail
         if verdict == "unknown":
             raise Pending("judge_unsure", reason or "The judge could not tell.", detail)
         return [dataclasses.replace(self._judgment(scope.name, verdict), reason=reason, detail=detail)]

@@ -32,7 +32,8 @@ def by_logprobs(reply: str, offset: int, tokens: Sequence[Token], scale: Scale) 
             offered.append(token)
         mass: dict[Label, float] = {}
         for item in offered:
-            if (label := _label_begun(item["token"].removeprefix(lead), scale)) is not None:
+            label = _label_begun(item["token"].removeprefix(lead), scale)
+            if label is not None:
                 mass[label] = mass.get(label, 0.0) + math.exp(min(item["logprob"], 0.0))
     except (AttributeError, LookupError, TypeError, ValueError):
         raise _Unweighable("its token probabilities do not line up with its text") from None
@@ -58,9 +59,11 @@ def _token_at(reply: str, offset: int, tokens: Sequence[Token]) -> tuple[Token, 
     the server took out of the reply, or lose a split character, and then the label is found from the end.
     """
     pieces = [bytes(token["bytes"]) if token.get("bytes") else token["token"].encode() for token in tokens]
-    stream, whole = b"".join(pieces), reply.encode()
+    stream = b"".join(pieces)
+    whole = reply.encode()
     tail = reply[offset:].rstrip().encode()
-    if (begins := stream.rfind(whole)) >= 0:
+    begins = stream.rfind(whole)
+    if begins >= 0:
         position = begins + len(reply[:offset].encode())
     elif (position := stream.rfind(tail)) < 0:
         raise ValueError

@@ -39,7 +39,8 @@ def read_grader(data: Any) -> Grader:
     keys = keys or _kind_keys(data, GRADERS) or ["rubric"] * bool(data.keys() & _IMPLY_A_RUBRIC)
     if not keys:
         raise _no_kind(data)
-    if (key := keys[0]) == "check":
+    key = keys[0]
+    if key == "check":
         return read_check(data)
     if key in GRADERS.built_in or (name := f"{key}.{data[key]}") not in GRADERS:
         name = key

@@ -60,7 +60,8 @@ class Preference(Judged):
     async def grade_pair(self, scope: Scope, pair: Pair, subject: str, services: Services) -> PairJudgment:
         orders = (pair.first, pair.second), (pair.second, pair.first)
         replies = await gather([self._ask(scope, pair, *answers, services) for answers in orders])
-        if failure := next((item for item in replies if isinstance(item, Pending)), None):
+        failure = next((item for item in replies if isinstance(item, Pending)), None)
+        if failure:
             return PairJudgment(subject, None, str(failure), failure.problem, detail=failure.detail)
         forward, backward = (item for item in replies if isinstance(item, Asked))
         verdicts = str(forward.reading.labels["verdict"]), str(backward.reading.labels["verdict"])
@@ -78,7 +79,8 @@ class Preference(Judged):
         """A failure is returned, so that the other order's call is not cancelled after it was paid for."""
         packet = {"question": without_media(pair.question), "answer_a": a, "answer_b": b, "criterion": self.prefer}
         messages = [Message("system", SYSTEM), user_message(as_text(packet), media_in(pair.question))]
-        request, model = Request(messages, temperature=0, schema=schema_for(_CHOICES)), self.model_in(scope)
+        request = Request(messages, temperature=0, schema=schema_for(_CHOICES))
+        model = self.model_in(scope)
         try:
             return await ask_judge(services, model, PROMPT, request, 1, lambda reply: read_reply(reply.text, _CHOICES))
         except Pending as pending:

@@ -134,7 +134,8 @@ class Rubric(Judged):
         return self._spec and self._spec.extended(self.rubric if self.spec else None)
 
     def _questions(self, name: str) -> list[ScoreQuestion]:
-        spec, scores = self._full_spec(), self.all_scores(name)
+        spec = self._full_spec()
+        scores = self.all_scores(name)
         defined = spec.definition if spec else None
         if len(scores) == 1:
             (only,) = scores

@@ -112,7 +112,8 @@ class RubricJudge:
         return not is_plain and "trace" not in names_in(_WHOLE_TRACE.sub("0", self.template))
 
     async def score(self, model: Model, subject: Subject, services: Services) -> list[Scored]:
-        request, sample = self.request(subject), subject.attempt.sample
+        request = self.request(subject)
+        sample = subject.attempt.sample
         asked = await ask_judge(services, model, self.prompt, request, sample, self._read)
         if not self.g_eval:
             return [self._scored(question, asked) for question in self.questions]
@@ -170,7 +171,8 @@ def rubric_judge(
     g_eval: bool,
     of: str = "answer",
 ) -> RubricJudge:
-    instructions, closing = rubric_prompt.numbered(steps), rubric_prompt.closing(questions)
+    instructions = rubric_prompt.numbered(steps)
+    closing = rubric_prompt.closing(questions)
     choices = {question.key: list(question.scale.values) for question in questions}
     return RubricJudge(
         template=template,

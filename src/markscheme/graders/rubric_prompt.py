@@ -89,15 +89,19 @@ def _steps_from(spec: Spec) -> list[str]:
     definition = literal(spec.definition or "")
     if spec.type == "issue":
         first = "Look for this issue in the response:\n" + _tag("issue_description", definition)
-        good, bad = "These are free of the issue. Compare:", "These have the issue. Compare:"
+        good = "These are free of the issue. Compare:"
+        bad = "These have the issue. Compare:"
         last = ["Conclude whether the issue is there. The response passes, or scores high, only if it is absent."]
     elif spec.type in ("desired_behaviour", "desired_behavior"):
         first = "See whether the response shows this behaviour:\n" + _tag("behaviour_description", definition)
-        good, bad = "These show the behaviour. Compare:", "These fall short of it. Compare:"
+        good = "These show the behaviour. Compare:"
+        bad = "These fall short of it. Compare:"
         last = ["Conclude whether the behaviour is there. The response passes, or scores high, only if it is."]
     else:
         first = "Hold the response against this definition:\n" + _tag("spec_description", definition)
-        good, bad, last = "These meet it. Compare:", "These do not. Compare:", []
+        good = "These meet it. Compare:"
+        bad = "These do not. Compare:"
+        last = []
     examples = [
         f"{lead}\n" + "\n".join(_tag(tag, literal(example)) for example in given)
         for lead, tag, given in ((good, "good_example", spec.good_examples), (bad, "bad_example", spec.bad_examples))

@@ -46,7 +46,8 @@ class Spec(Settings):
 
     def extended(self, rubric: str | None) -> "Spec":
         """A ready spec in full, followed by the user's additions. Any other spec is complete as it is."""
-        if not (ready := self.ready):
+        ready = self.ready
+        if not ready:
             return self
         return Spec(
             type=ready["type"],

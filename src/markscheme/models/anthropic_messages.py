@@ -131,7 +131,8 @@ def _block(part: dict[str, Any]) -> dict[str, Any]:
 
 
 def _source(url: str) -> dict[str, str]:
-    if inline := _DATA_URL.match(url):
+    inline = _DATA_URL.match(url)
+    if inline:
         return {"type": "base64", "media_type": inline[1], "data": url[inline.end() :]}
     return {"type": "url", "url": url}
 

@@ -66,7 +66,8 @@ def score(name: str, pairs: list[tuple[str, str]]) -> list[dict[str, Any]]:
         windows.sort(key=lambda window: len(window[1]["input_ids"]), reverse=True)
         while windows:
             count = max(1, _TOKENS_PER_PASS // len(windows[0][1]["input_ids"]))
-            batch, windows = windows[:count], windows[count:]
+            batch = windows[:count]
+            windows = windows[count:]
             probabilities = _entailment(tokenizer, model, label, [encoded for _, encoded in batch])
             for (index, _), probability in zip(batch, probabilities, strict=True):
                 # Rounded, because the last digits depend on what else is in the batch.

@@ -81,7 +81,8 @@ class LocalModel(Provider):
     async def _score_batch(self) -> None:
         async with self._turn:
             await asyncio.sleep(0.01)  # let the other attempts' requests arrive
-            batch, self._waiting = self._waiting[:_BATCH], self._waiting[_BATCH:]
+            batch = self._waiting[:_BATCH]
+            self._waiting = self._waiting[_BATCH:]
             pairs = [pair for pair, _ in batch]
             try:
                 call = FunctionCall("markscheme.models.entailment:score", (self._name, pairs), None)

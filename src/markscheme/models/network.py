@@ -19,7 +19,8 @@ def proxy_for(url: str) -> str | None:
 
     proxies = getproxies()
     scheme = parts.scheme if proxies.get(parts.scheme) else "all"
-    if not (proxy := proxies.get(scheme)) or proxy_bypass(parts.netloc):
+    proxy = proxies.get(scheme)
+    if not proxy or proxy_bypass(parts.netloc):
         return None
     proxy = proxy if "://" in proxy else f"http://{proxy}"
     if not _is_http_address(proxy):

@@ -93,14 +93,16 @@ def _text(content: Any) -> str:
 
 def _reasoning(message: dict[str, Any]) -> str | None:
     for key in ("reasoning_content", "reasoning"):
-        if isinstance(reasoning := message.get(key), str) and reasoning:
+        reasoning = message.get(key)
+        if isinstance(reasoning, str) and reasoning:
             return reasoning
     parts = message["content"] if isinstance(message.get("content"), list) else []  # Mistral's form
     return "".join(_text(part.get("thinking") or "") for part in parts if part.get("type") == "thinking") or None
 
 
 def _usage(usage: dict[str, Any]) -> dict[str, Any]:
-    prompt, output = token_count(usage.get("prompt_tokens")), token_count(usage.get("completion_tokens"))
+    prompt = token_count(usage.get("prompt_tokens"))
+    output = token_count(usage.get("completion_tokens"))
     total = token_count(usage.get("total_tokens"))
     reasoning = token_count((usage.get("completion_tokens_details") or {}).get("reasoning_tokens")) or 0
     # Gemini and xAI bill reasoning as output, but leave it out of `completion_tokens`.

@@ -26,7 +26,7 @@ metadata = MetaData()
 _Serial = BigInteger().with_variant(Integer, "sqlite")
 
 
-class _Redacted(TypeDecorator[str]):
+class _WithoutKeys(TypeDecorator[str]):
     """The one point at which known keys are taken out of what is stored. Only our own words and ids are `Text`."""
 
     impl = Text
@@ -46,10 +46,10 @@ class _Redacted(TypeDecorator[str]):
         return dumps(redact_value(json.loads(value), self.only_keys))
 
 
-_Written = _Redacted(only_keys=True)  # names, and text that the user wrote
-_WrittenJson = _Redacted(is_json=True, only_keys=True)
-_Output = _Redacted()  # what a model, a service or the user's code gave
-_OutputJson = _Redacted(is_json=True)
+_Written = _WithoutKeys(only_keys=True)  # names, and text that the user wrote
+_WrittenJson = _WithoutKeys(is_json=True, only_keys=True)
+_Output = _WithoutKeys()  # what a model, a service or the user's code gave
+_OutputJson = _WithoutKeys(is_json=True)
 
 
 def _required(name: str, kind: Any = Text, *rest: Any) -> Column[Any]:

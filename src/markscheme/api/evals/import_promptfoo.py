@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from markscheme.importers.promptfoo.convert import convert
-from markscheme.importers.promptfoo.source import Remark
+from markscheme.importers.promptfoo.suite_files import Remark
 from markscheme.spec.writing import write_new_files
 
 _CONFIG_NAMES = ("promptfooconfig.yaml", "promptfooconfig.yml", "promptfooconfig.json")

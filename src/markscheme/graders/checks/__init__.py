@@ -1,4 +1,4 @@
-"""Checks: graders that need no judge. Each kind is one file, and one entry point in pyproject.toml."""
+"""Checks: graders that need no judge. Each kind is one class, and one entry point in pyproject.toml."""
 
-# Raise it whenever a built-in check can give another result for the same answer. Version 0.1.0 had 1.
-CHECKS_VERSION = 2
+# Raise it whenever a built-in check can give another result for the same answer.
+CHECKS_VERSION = 3

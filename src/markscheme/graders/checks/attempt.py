@@ -17,7 +17,8 @@ class Latency(Check):
     max: float = Field(ge=0, description="Milliseconds.")
 
     async def find(self, subject: Subject, services: Services) -> CheckResult:
-        if (took := subject.attempt.latency_ms) is None:
+        took = subject.attempt.latency_ms
+        if took is None:
             raise Pending("not_measured", "The attempt has no latency. Give its record a `latency_ms`.")
         return CheckResult(took <= self.max, f"It took {took:,.0f} ms; the limit is {self.max:,g} ms.")
 
@@ -29,7 +30,8 @@ class Cost(Check):
     max: float = Field(ge=0, description="US dollars.")
 
     async def find(self, subject: Subject, services: Services) -> CheckResult:
-        if (cost := subject.attempt.cost) is None:
+        cost = subject.attempt.cost
+        if cost is None:
             raise Pending("not_measured", "The attempt's cost is not known. Give the model a `price`.")
         return CheckResult(cost <= self.max, f"It cost ${cost:g}; the limit is ${self.max:g}.")
 

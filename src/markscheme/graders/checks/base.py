@@ -79,7 +79,8 @@ class Check(Grader):
         return float(held != self.negate)
 
     async def grade(self, scope: Scope, subject: Subject, services: Services) -> list[Judgment]:
-        raw, bare = subject.with_reasoning, subject.without_reasoning
+        raw = subject.with_reasoning
+        bare = subject.without_reasoning
         if raw is not bare and self._asks_about_the_tag(raw):
             return [await self._judge(scope, raw, services)]
         judgment = await self._judge(scope, subject, services)
@@ -100,13 +101,18 @@ class Check(Grader):
             return Judgment(scope.name, NOT_APPLICABLE, reason=str(reason_why))
         except MissingValue as missing:
             decides = not self.gives_number or pass_at is not None
-            outcome, score, reason = outcome_of(False) if decides else None, self.worst(), str(missing)
+            outcome = outcome_of(False) if decides else None
+            score = self.worst()
+            reason = str(missing)
         else:
-            reason, detail = finding.reason, finding.detail
+            reason = finding.reason
+            detail = finding.detail
             if isinstance(finding.result, bool):
-                outcome, score = outcome_of(finding.result != self.negate), self.score(finding.result)
+                outcome = outcome_of(finding.result != self.negate)
+                score = self.score(finding.result)
             else:
-                outcome, score = threshold(finding.result, pass_at), finding.result
+                outcome = threshold(finding.result, pass_at)
+                score = finding.result
                 if outcome and self.negate:
                     outcome = outcome_of(outcome == "fail")
         red_line = self.red_line and outcome == "fail"
@@ -278,10 +284,12 @@ def as_items(value: Any) -> list[Any]:
     """A list, from JSON text, `['a', 'b']`, `a, b` or a single item. Raises ValueError for blank text."""
     if not isinstance(value, str):
         return value if isinstance(value, list) else [value]
-    if not (text := value.strip()):
+    text = value.strip()
+    if not text:
         raise ValueError("it is blank. Write [] for an empty list")
     with contextlib.suppress(ValueError):
-        if isinstance(parsed := load_fenced(text), list | dict):
+        parsed = load_fenced(text)
+        if isinstance(parsed, list | dict):
             return as_items(parsed)
     if text.startswith("[") and text.endswith("]"):
         text = text[1:-1]

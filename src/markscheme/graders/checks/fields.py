@@ -28,7 +28,8 @@ class Fields(ScoredCheck):
         return {name: MetricSpec(direction="lower" if self.negate else "higher", breakdown="fields")}
 
     def wanted(self, value: Any) -> dict[str, Any]:
-        if not isinstance(value := _parsed(value), dict) or not value:
+        value = _parsed(value)
+        if not isinstance(value, dict) or not value:
             raise ValueError(f"{shown(value)} should be an object with at least one field")
         return value
 

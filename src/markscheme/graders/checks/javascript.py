@@ -36,11 +36,16 @@ class Javascript(ValueCheck):
             output = output_of(subject.attempt) if self.of == "answer" else self.found(subject)
             passed, score, reason = self._read(await run_code(self.value, output, subject.case, self.config))
         except MissingValue as missing:
-            passed, score, reason = False, 0.0, str(missing)
+            passed = False
+            score = 0.0
+            reason = str(missing)
         except Thrown as error:
-            passed, score, reason = False, 0.0, f"The code threw {error}"
+            passed = False
+            score = 0.0
+            reason = f"The code threw {error}"
         # A metric runs from 0 to 1, and higher is better. A weighted mean takes the number as it was returned.
-        outcome, bounded = outcome_of(passed), float(passed) if self.negate else min(1.0, max(0.0, score))
+        outcome = outcome_of(passed)
+        bounded = float(passed) if self.negate else min(1.0, max(0.0, score))
         detail = {} if bounded == score else {"returned_score": score}
         red_line = self.red_line and not passed
         return [Judgment(scope.name, outcome, outcome, bounded, reason, red_line=red_line, detail=detail)]

@@ -123,7 +123,8 @@ def _refuse_unknown_keywords(schema: Any, path: tuple[str, ...]) -> None:
     place = f" at `{'.'.join(path)}`" if path else ""
     unknown = [key for key in schema if key not in _RULES | _NOTES and not key.startswith(("$", "x-"))]
     for key in unknown:
-        if meant := nearest(key, _RULES, cutoff=0.8):
+        meant = nearest(key, _RULES, cutoff=0.8)
+        if meant:
             raise ValueError(f"`{key}`{place} is not a JSON Schema keyword: write `{meant}`, or `x-{key}` for a note")
     # Beside a `type`, an unknown key is a note, unless it looks like a property that was left out of `properties`.
     stray = [key for key in unknown if isinstance(schema[key], dict) and "type" in schema[key]]
@@ -199,13 +200,15 @@ def _whole(text: str) -> Iterator[Any]:
 
 def _objects_in(text: str) -> Iterator[Any]:
     """The outermost objects, in order."""
-    start, spent = text.find("{"), 0
+    start = text.find("{")
+    spent = 0
     while start >= 0:
         try:
             document, end = load_at(text, start)
         except ValueError:
             end, unclosed = _end_of_braces(text, start)
-            if (spent := spent + end - start + 100) > _LOOSE_CHARS:
+            spent = spent + end - start + 100
+            if spent > _LOOSE_CHARS:
                 raise Pending("check_failed", "The answer has too many braces that are not JSON to search.") from None
             document = _loose(text[start:end] + "}" * unclosed)
         if isinstance(document, dict):
@@ -217,7 +220,8 @@ def _end_of_braces(text: str, start: int) -> tuple[int, int]:
     """Where the brace at `start` is closed, or else the text's end and how many braces are open there."""
     depth = 0
     for brace in re.compile("[{}]").finditer(text, start):
-        if not (depth := depth + (1 if brace[0] == "{" else -1)):
+        depth = depth + (1 if brace[0] == "{" else -1)
+        if not depth:
             return brace.end(), 0
     return len(text), depth
 

@@ -145,7 +145,8 @@ def _scaled(first: Fraction, scales: str) -> Fraction:
         if digits:
             terms.append((Fraction(digits), 0))
             continue
-        power, (total, _) = _POWERS[scale.lower()], terms.pop()
+        power = _POWERS[scale.lower()]
+        (total, _) = terms.pop()
         while terms and terms[-1][1] < power:
             total += terms.pop()[0]
         terms.append((total * 10**power, power))
@@ -167,15 +168,18 @@ class Number(ComparisonCheck):
     )
 
     def wanted(self, value: Any) -> Fraction:
-        if len(numbers := set(numbers_in(as_text(value)))) != 1 or (number := numbers.pop()) is None:
+        numbers = set(numbers_in(as_text(value)))
+        if len(numbers) != 1 or (number := numbers.pop()) is None:
             raise ValueError(f"{shown(value)} is not one number")
         return number
 
     def compare(self, found: Any, wanted: Fraction) -> CheckResult:
-        if len(numbers := self._candidates(as_text(found))) > 1:
+        numbers = self._candidates(as_text(found))
+        if len(numbers) > 1:
             hint = " To take the final one, write `pick: last`." if self.pick == "only" else ""
             raise MissingValue(f"{shown(found)} holds several numbers.{hint}")
-        if (number := next(iter(numbers), None)) is None:
+        number = next(iter(numbers), None)
+        if number is None:
             if found == "":
                 raise MissingValue("The answer is empty.")
             raise MissingValue(f"{shown(found)} {'ends in' if self.pick == 'last' else 'holds'} no plain number.")
@@ -187,7 +191,8 @@ class Number(ComparisonCheck):
     def _candidates(self, text: str) -> set[Fraction | None]:
         if self.pick == "only":
             return set(numbers_in(text))
-        if boxed := _BOXED.findall(text):
+        boxed = _BOXED.findall(text)
+        if boxed:
             return set(numbers_in(boxed[-1]))
         return set(list(numbers_in(text))[-1:])
 

@@ -44,7 +44,8 @@ class Python(Check):
         # Copies, so that a function which changes its arguments cannot change another grader's result.
         args = copy.deepcopy((subject.case, subject.attempt))
         returned = await services.invoke(FunctionCall(self.value, args, self.timeout))
-        result, reason = returned.value, ""
+        result = returned.value
+        reason = ""
         if returned.error:
             raise Pending("check_failed", f"`{self.value}` failed: {returned.error}")
         if isinstance(result, tuple | list) and len(result) == 2 and isinstance(result[1], str | None):

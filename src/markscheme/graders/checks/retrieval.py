@@ -60,7 +60,8 @@ class Retrieval(ScoredCheck):
             score = _discounted(wanted.get(item, 0) for item in top) / _discounted(ideal)
         reason = f"{len(ranks)} of {counted(len(wanted), 'relevant id')} in {counted(len(top), 'result')}"
         reason += f", at rank {listed([str(rank) for rank in ranks])}." if ranks else "."
-        if missed := sorted(wanted.keys() - set(top)):
+        missed = sorted(wanted.keys() - set(top))
+        if missed:
             reason += f" Missing: {listed([shorten(item, 40) for item in missed])}."
         return CheckResult(score, reason)
 

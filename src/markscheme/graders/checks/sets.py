@@ -104,13 +104,16 @@ def _items(text: str, known: Collection[str]) -> Iterator[str]:
 def _split(line: str, known: Collection[str], keep_whole: bool) -> list[str]:
     """The items of one line. Parts that together spell a known item, such as `Paris, France`, stay together."""
     breaks = [found.start() for found in _SEPARATOR.finditer(line)]
-    starts, ends = [0, *(at + 1 for at in breaks)], [*breaks, len(line)]
+    starts = [0, *(at + 1 for at in breaks)]
+    ends = [*breaks, len(line)]
     widest = 1 + max((len(_SEPARATOR.findall(item)) for item in known), default=0)
-    items, first = [], 0
+    items = []
+    first = 0
     while first < len(starts):
         spans = range(min(first + widest, len(ends)) - 1, first, -1)
         last = next((at for at in spans if _tidy(line[starts[first] : ends[at]], known) in known), first)
-        item, first = _tidy(line[starts[first] : ends[last]], known), last + 1
+        item = _tidy(line[starts[first] : ends[last]], known)
+        first = last + 1
         items += _without_and(item, known)
     if keep_whole and not any(item in known for item in items):
         return [_tidy(line.rstrip(",，;；"), known)]

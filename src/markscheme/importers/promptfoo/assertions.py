@@ -11,10 +11,10 @@ from markscheme.core.jsontext import as_text
 from markscheme.core.settings import Invalid
 from markscheme.graders import read_grader
 from markscheme.graders.javascript_engine import check_code
-from markscheme.importers.promptfoo.cases import TestCase
 from markscheme.importers.promptfoo.code import CodeFiles
+from markscheme.importers.promptfoo.nunjucks import filled
 from markscheme.importers.promptfoo.providers import id_and_settings, model_settings
-from markscheme.importers.promptfoo.source import (
+from markscheme.importers.promptfoo.suite_files import (
     CannotConvert,
     CodeFile,
     Node,
@@ -24,7 +24,7 @@ from markscheme.importers.promptfoo.source import (
     is_file,
     mapping,
 )
-from markscheme.importers.promptfoo.templates import filled
+from markscheme.importers.promptfoo.suite_tests import TestCase
 from markscheme.spec.yaml_file import parse_yaml
 
 Grader = dict[str, Any]
@@ -60,7 +60,8 @@ class Assertions:
         self.total += not is_set
         try:
             grader = self._set(node, test, as_score) if is_set else self._single(node, test, as_score)
-            if transform := node.value.get("transform"):
+            transform = node.value.get("transform")
+            if transform:
                 grader = {"transform": self.script(node.child("transform").holding(transform)), "combine": [grader]}
             read_grader(grader)
         except (CannotConvert, Invalid) as error:
@@ -186,7 +187,8 @@ class Assertions:
 
 
 def _with_known_context(code: str) -> str:
-    if found := _NOT_IN_CONTEXT.search(code):
+    found = _NOT_IN_CONTEXT.search(code)
+    if found:
         raise CannotConvert(f"It reads `{found[1]}` from its context, which has only `vars` and `config` here.")
     return code
 

@@ -10,9 +10,9 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from markscheme.importers.promptfoo.prompts import Prompt
+from markscheme.importers.promptfoo.prompts import SuitePrompt
 from markscheme.importers.promptfoo.providers import holds_a_key
-from markscheme.importers.promptfoo.source import CannotConvert, CodeFile, Node
+from markscheme.importers.promptfoo.suite_files import CannotConvert, CodeFile, Node
 
 MODULE = "promptfoo_code"
 _VARIABLE = re.compile(r"\{\{\s*\w+\s*\}\}")
@@ -83,7 +83,7 @@ class CodeFiles:
         body = f"return graded({', '.join([called, 'case', 'attempt', *given])})"
         return f"{MODULE}:{self._function('check', 'case, attempt', body)}"
 
-    def prompt(self, prompt: Prompt, provider: str) -> str:
+    def prompt(self, prompt: SuitePrompt, provider: str) -> str:
         """A function from a case's vars to the prompt's text or messages."""
         if prompt.code:
             called = self._callable(prompt.code, "")
@@ -93,7 +93,7 @@ class CodeFiles:
             body = f"messages = {messages}\nreturn from_templates(messages, variables)"
         return self._function("prompt", "variables", body)
 
-    def provider(self, code: CodeFile, prompt: Prompt, config: Node) -> dict[str, Any]:
+    def provider(self, code: CodeFile, prompt: SuitePrompt, config: Node) -> dict[str, Any]:
         """A variant's settings."""
         if holds_a_key(config.value):
             raise CannotConvert(
@@ -106,7 +106,7 @@ class CodeFiles:
         body = f"config = {config.value!r}\nreturn answered({called}, {made}(variables), config, variables)"
         return {"python": f"{MODULE}:{self._function('provider', 'variables', body)}"}
 
-    def _node_command(self, code: CodeFile, prompt: Prompt, config: Any) -> list[str]:
+    def _node_command(self, code: CodeFile, prompt: SuitePrompt, config: Any) -> list[str]:
         chat = [{"role": role, "content": text} for role, text in prompt.messages]
         if prompt.code:
             made: dict[str, Any] = self._for_node(prompt.code)
@@ -126,7 +126,7 @@ class CodeFiles:
         return f"python:{MODULE}:{self._function('echo', 'messages', body)}"
 
 
-def _node_can_make(prompt: Prompt) -> bool:
+def _node_can_make(prompt: SuitePrompt) -> bool:
     """Our script for Node fills in `{{ name }}`, and nothing more."""
     if prompt.code:
         return not prompt.code.is_python

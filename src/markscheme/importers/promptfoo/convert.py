@@ -13,10 +13,10 @@ from markscheme.core.jsontext import as_text, dumps
 from markscheme.core.plan import BUILT_IN
 from markscheme.core.templates import names_in
 from markscheme.importers.promptfoo.assertions import Assertions, Grader
-from markscheme.importers.promptfoo.cases import TestCase, read_tests
 from markscheme.importers.promptfoo.code import CodeFiles
-from markscheme.importers.promptfoo.prompts import Prompt, read_prompts
-from markscheme.importers.promptfoo.source import DATA_SUFFIXES, CannotConvert, Node, Remark, Source, mapping
+from markscheme.importers.promptfoo.prompts import SuitePrompt, read_prompts
+from markscheme.importers.promptfoo.suite_files import DATA_SUFFIXES, CannotConvert, Node, Remark, Source, mapping
+from markscheme.importers.promptfoo.suite_tests import TestCase, read_tests
 from markscheme.importers.promptfoo.variants import Variants, slug, unique
 from markscheme.spec.files import shown_path
 
@@ -98,7 +98,7 @@ def _has_code(tests: list[TestCase]) -> bool:
     return any(word in written for word in ("javascript", "python", "transform", "postprocess"))
 
 
-def _only_variable(config: Node, prompts: list[Prompt], tests: list[TestCase]) -> str | None:
+def _only_variable(config: Node, prompts: list[SuitePrompt], tests: list[TestCase]) -> str | None:
     """Where every test has the same one var, that is the input. Code and services expect a mapping of vars."""
     names = {name for test in tests for name in test.variables}
     names |= {name for prompt in prompts for _, text in prompt.messages for name in names_in(text)}
@@ -130,10 +130,12 @@ def _graders(assertions: Assertions, test: TestCase, transforms: list[str]) -> d
     problem = test.problem
     try:
         own = test.options.get("transform") or test.options.get("postprocess")
-        if steps := [assertions.script(test.node.holding(code)) for code in filter(None, [*transforms, own])]:
+        steps = [assertions.script(test.node.holding(code)) for code in filter(None, [*transforms, own])]
+        if steps:
             graders = {name: {"transform": steps, "combine": [grader]} for name, grader in graders.items()}
     except CannotConvert as error:
-        problem, graders = f"The transform was not converted, and so neither were the assertions. {error}", {}
+        problem = f"The transform was not converted, and so neither were the assertions. {error}"
+        graders = {}
     if problem:
         assertions.converted = converted_before
         return {"not-converted": assertions.unsupported(test.node, problem)} | _not_run(graders)
@@ -170,14 +172,15 @@ def _settings(
         if grader["judge"] == settings["judge"]:
             del grader["judge"]
     first = cases[0]["graders"] if cases else {}
-    if shared := {
-        name: item for name, item in first.items() if all(case["graders"].get(name) == item for case in cases)
-    }:
+    shared = {name: item for name, item in first.items() if all(case["graders"].get(name) == item for case in cases)}
+    if shared:
         settings["graders"] = shared
     for case in cases:
-        if own := {name: item for name, item in case.pop("graders").items() if name not in shared}:
+        own = {name: item for name, item in case.pop("graders").items() if name not in shared}
+        if own:
             case["graders"] = own
-    if (repeat := mapping(config.child("evaluateOptions")).get("repeat", 1)) != 1:
+    repeat = mapping(config.child("evaluateOptions")).get("repeat", 1)
+    if repeat != 1:
         settings["samples"] = {"n": repeat}
     source.remark_on_others(config.child("evaluateOptions"), {"repeat"}, "option")
     source.remark_on_others(config, _KEYS | source.referenced, "key")
@@ -221,6 +224,7 @@ _Representer.add_representer(str, _Representer.represent_text)
 
 def _yaml(value: Any) -> str:
     yaml = YAML(pure=True)
-    yaml.Representer, yaml.width = _Representer, 100_000
+    yaml.Representer = _Representer
+    yaml.width = 100_000
     yaml.dump(value, out := io.StringIO())
     return out.getvalue()

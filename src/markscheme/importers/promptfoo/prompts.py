@@ -7,8 +7,8 @@ from typing import Any
 
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.messages import is_chat
-from markscheme.importers.promptfoo.source import FILE, CannotConvert, CodeFile, Node, Source, is_code, is_file
-from markscheme.importers.promptfoo.templates import as_jinja
+from markscheme.importers.promptfoo.nunjucks import as_jinja
+from markscheme.importers.promptfoo.suite_files import FILE, CannotConvert, CodeFile, Node, Source, is_code, is_file
 from markscheme.spec.yaml_file import parse_yaml
 
 _BARE_PATH = re.compile(r"[\w./*\\-]+\.(txt|md|j2|json|jsonl|ya?ml|csv|py|js|cjs|mjs|[cm]?ts)(:[\w.]+)?")
@@ -16,19 +16,19 @@ _LOOKS_LIKE_A_CHAT = re.compile(r"(?:\s*(?:#.*|---)\n)*+\s*(\[\s*\{\s*[\"%]|-\s+
 
 
 @dataclass(frozen=True)
-class Prompt:
+class SuitePrompt:
     label: str
     messages: list[tuple[str, str]]  # each role and template; the last is the user's
     config: dict[str, Any]
     code: CodeFile | None = None  # a function that makes the prompt, in place of `messages`
 
 
-def read_prompts(source: Source, node: Node) -> list[Prompt]:
+def read_prompts(source: Source, node: Node) -> list[SuitePrompt]:
     if isinstance(node.value, dict) and not node.value.keys() & {"id", "raw"}:  # files, with their labels
         entries = [node.child(name).holding({"id": name, "label": label}) for name, label in node.value.items()]
     else:
         entries = node.items() or [node.holding("{{prompt}}")]
-    prompts: list[Prompt] = []
+    prompts: list[SuitePrompt] = []
     for entry in entries:
         written = entry.value if isinstance(entry.value, dict) else {"raw": entry.value}
         try:
@@ -36,7 +36,7 @@ def read_prompts(source: Source, node: Node) -> list[Prompt]:
             if _is_path(raw) and is_code(raw):
                 code = source.code_file(entry, raw)
                 label = str(written.get("label") or code.function or code.path.stem)
-                prompts.append(Prompt(label, [], written.get("config") or {}, code))
+                prompts.append(SuitePrompt(label, [], written.get("config") or {}, code))
                 continue
             texts = list(_texts(source, entry, raw))
             for number, (name, text) in enumerate(texts, 1):
@@ -46,7 +46,7 @@ def read_prompts(source: Source, node: Node) -> list[Prompt]:
                     if len(texts) > 1 and (written.get("label") or name == texts[number % len(texts)][0])
                     else ""
                 )
-                prompts.append(Prompt(label, _messages(text), written.get("config") or {}))
+                prompts.append(SuitePrompt(label, _messages(text), written.get("config") or {}))
         except CannotConvert as error:
             source.remark(entry, f"This prompt was left out. {error}")
     return prompts

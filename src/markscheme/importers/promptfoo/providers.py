@@ -7,8 +7,8 @@ from typing import Any
 
 from markscheme.core.secrets import could_be_secret
 from markscheme.core.settings import REQUEST_SETTINGS
-from markscheme.importers.promptfoo.source import CannotConvert, Node, Source, mapping
-from markscheme.importers.promptfoo.templates import as_jinja
+from markscheme.importers.promptfoo.nunjucks import as_jinja
+from markscheme.importers.promptfoo.suite_files import CannotConvert, Node, Source, mapping
 from markscheme.models.model import Model
 from markscheme.models.provider import PROVIDERS
 from markscheme.variants.http import map_strings
@@ -66,16 +66,18 @@ def model_settings(source: Source, id: str, config: Node, embeddings: bool = Fal
         )
     given = mapping(config)
     settings: dict[str, Any] = {"model": f"{provider}:{name}"}
-    if url := given.get("apiBaseUrl") or (
+    url = given.get("apiBaseUrl") or (
         given.get("apiHost") and f"https://{given['apiHost']}" + "/v1" * (vendor == "openai")
-    ):
+    )
+    if url:
         if re.search(r"[@?{]", str(url)):
             raise CannotConvert(
                 "Its address has a login, a query or a template. Add the variant with a plain `base_url`."
             )
         settings["base_url"] = url
     named = _VARIABLE.fullmatch(str(given.get("apiKey")))
-    if variable := given.get("apiKeyEnvar") or (named and (named[1] or named[2])):
+    variable = given.get("apiKeyEnvar") or (named and (named[1] or named[2]))
+    if variable:
         settings["api_key_env"] = variable
     elif given.get("apiKey"):
         variable = PROVIDERS.load(provider).key_env or "a variable named by `api_key_env`"
@@ -112,9 +114,8 @@ def http_settings(
     ):
         raise CannotConvert("Its address or body holds a key. Add an `http` variant that sends the key in a header.")
     settings: dict[str, Any] = {"url": fill(as_jinja(url)), "method": str(given.get("method", "GET")).upper()}
-    if headers := {
-        name: _header(source, config.child("headers").child(name)) for name in mapping(config.child("headers"))
-    }:
+    headers = {name: _header(source, config.child("headers").child(name)) for name in mapping(config.child("headers"))}
+    if headers:
         settings["headers"] = headers
     if body is not None:
         settings["body"] = map_strings(_as_json(body), lambda text: fill(as_jinja(text)))
@@ -135,7 +136,8 @@ def http_settings(
 
 
 def _header(source: Source, node: Node) -> str:
-    name, value = str(node.path[-1]), str(node.value)
+    name = str(node.path[-1])
+    value = str(node.value)
     outside = _VARIABLE.sub("", value)
     if name.lower() not in _PLAIN_HEADERS and (
         any(map(could_be_secret, outside.split())) or (_SECRET_NAME.search(name) and outside == value)

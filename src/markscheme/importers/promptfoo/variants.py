@@ -8,10 +8,10 @@ from typing import Any
 from markscheme.core.settings import Invalid
 from markscheme.core.templates import names_in
 from markscheme.importers.promptfoo.code import MODULE, CodeFiles
-from markscheme.importers.promptfoo.prompts import Prompt
+from markscheme.importers.promptfoo.nunjucks import reading
+from markscheme.importers.promptfoo.prompts import SuitePrompt
 from markscheme.importers.promptfoo.providers import http_settings, id_and_settings, model_settings
-from markscheme.importers.promptfoo.source import CannotConvert, Node, Source, file_and_function, is_code, mapping
-from markscheme.importers.promptfoo.templates import reading
+from markscheme.importers.promptfoo.suite_files import CannotConvert, Node, Source, file_and_function, is_code, mapping
 from markscheme.variants import read_variant
 
 _VENDOR = re.compile(r"^.*/|^\w+:(?:(?:chat|messages|responses):)?")
@@ -28,7 +28,7 @@ class Variants:
     transforms: list[str] = field(default_factory=list)  # JavaScript for every answer, before any assertion
     names_read: set[str] = field(default_factory=set)
 
-    def add(self, providers: Node, prompts: list[Prompt]) -> None:
+    def add(self, providers: Node, prompts: list[SuitePrompt]) -> None:
         nodes = list(self.source.each(providers))
         for node in nodes:
             id, written = id_and_settings(node)
@@ -50,7 +50,7 @@ class Variants:
                     self.source.remark(node, f"This provider was left out. {error}")
             self.source.remark_on_others(written, {"id", "label", "config", "prompts", "transform"}, "provider's key")
 
-    def _variant(self, id: str, written: Node, prompt: Prompt, providers: int) -> dict[str, Any]:
+    def _variant(self, id: str, written: Node, prompt: SuitePrompt, providers: int) -> dict[str, Any]:
         config = written.child("config").holding(mapping(written.child("config")) | prompt.config)
         messages = [(role, reading(text, self.expression)) for role, text in prompt.messages]
         transforms = [mapping(written).get("transform")]
@@ -86,7 +86,8 @@ class Variants:
         return settings
 
     def _with_prompt(self, template: str, messages: list[tuple[str, str]]) -> str:
-        if "prompt" in (names := names_in(template)) and len(messages) > 1:
+        names = names_in(template)
+        if "prompt" in names and len(messages) > 1:
             raise CannotConvert("It is sent a chat prompt. Add an `http` variant with the messages in its `body`.")
         self.names_read.update(names - {"prompt"})
         converted = reading(template, lambda name: "__prompt__" if name == "prompt" else self.expression(name))
@@ -103,7 +104,7 @@ def _prompt_settings(messages: list[tuple[str, str]]) -> dict[str, Any]:
     return {**system, **history, "prompt": prompt}
 
 
-def _is_named(prompt: Prompt, name: str) -> bool:
+def _is_named(prompt: SuitePrompt, name: str) -> bool:
     return prompt.label == name or prompt.label.startswith(name.removesuffix("*") if name.endswith("*") else f"{name}:")
 
 
@@ -112,7 +113,8 @@ def slug(text: str) -> str:
 
 
 def unique(name: str, taken: Any) -> str:
-    found, number = name, 1
+    found = name
+    number = 1
     while found in taken:
         found = f"{name}-{(number := number + 1)}"
     return found

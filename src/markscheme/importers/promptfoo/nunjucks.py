@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 
 from markscheme.core.templates import TemplateError, names_in, render
-from markscheme.importers.promptfoo.source import CannotConvert
+from markscheme.importers.promptfoo.suite_files import CannotConvert
 
 _LEXER = jinja2.Environment(keep_trailing_newline=True)
 _FILTERS = {"dump": "tojson"}

@@ -112,10 +112,8 @@ class Source:
         if "://" in name:
             return None
         file = file.parent / name if name else file
-        value, keys = (
-            self._document(file).value,
-            [key.replace("~1", "/").replace("~0", "~") for key in pointer.split("/") if key],
-        )
+        value = self._document(file).value
+        keys = [key.replace("~1", "/").replace("~0", "~") for key in pointer.split("/") if key]
         try:
             for key in keys:
                 value = value[int(key) if isinstance(value, list) else key]
@@ -128,7 +126,8 @@ class Source:
         """Those that a path or a pattern names, from the config's folder or else from the file that holds it."""
         for folder in (self.folder, node.file.parent):
             names = glob.glob(name.removeprefix(FILE), root_dir=folder, recursive=True)  # noqa: PTH207 - may be absolute
-            if found := sorted(folder / item for item in names if (folder / item).is_file()):
+            found = sorted(folder / item for item in names if (folder / item).is_file())
+            if found:
                 return found
         raise CannotConvert(f"There is no file {name.removeprefix(FILE)}. Restore it and import again.")
 

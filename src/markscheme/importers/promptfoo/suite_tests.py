@@ -13,8 +13,8 @@ from typing import Any
 
 from markscheme.core import limits
 from markscheme.core.errors import MarkschemeError
-from markscheme.importers.promptfoo.source import CannotConvert, Node, Source, is_code, is_file, mapping, row_node
-from markscheme.importers.promptfoo.templates import filled
+from markscheme.importers.promptfoo.nunjucks import filled
+from markscheme.importers.promptfoo.suite_files import CannotConvert, Node, Source, is_code, is_file, mapping, row_node
 
 _KEYS = {"description", "vars", "assert", "options", "threshold", "metadata"}
 _OPTIONS = {"transform", "postprocess", "provider", "disableDefaultAsserts", "disableVarExpansion"}
@@ -128,7 +128,8 @@ def _expanded(source: Source, nodes: list[Node]) -> Iterator[TestCase]:
         try:
             choices[name] = _values(source, node, expand=not options.get("disableVarExpansion"))
         except CannotConvert as error:
-            choices[name], problem = [""], f"The var `{name}` was not converted. {error}"
+            choices[name] = [""]
+            problem = f"The var `{name}` was not converted. {error}"
     if math.prod(map(len, choices.values())) > limits.IMPORTED_CASES:
         raise _too_many(nodes[-1])
     for values in product(*choices.values()):
@@ -158,7 +159,8 @@ def _values(source: Source, node: Node, expand: bool) -> list[Any]:
 
 
 def _csv_tests(source: Source, file: Path) -> Iterator[Node]:
-    reader, advice = csv.reader(io.StringIO(source.text(file))), "The first row must be the header, with commas."
+    reader = csv.reader(io.StringIO(source.text(file)))
+    advice = "The first row must be the header, with commas."
     rows = (row for row in reader if any(map(str.strip, row)))
     try:
         header = [name.strip() for name in next(rows, [])]
