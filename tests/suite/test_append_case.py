@@ -1,12 +1,19 @@
 import pytest
 from suite_kit import GRADED, JUDGE, config_of, refusal, write
 
-from markscheme.spec.append import append_case
+from markscheme.spec.append import append_cases
+from markscheme.spec.writing import changing_files
 from markscheme.spec.suite import load_suite
 
 OLD = '{ "input":"旧",   "id":"a" }'
 NEW = '{"id": "b", "input": "新\\n行"}'
 DATA = {"id": "b", "input": "新\n行"}
+
+
+def append_case(settings, data):
+    with changing_files() as changes:
+        (case,) = append_cases(changes, settings, [data])
+    return case, settings.root / settings.cases.file
 
 
 def config(folder, settings="", rest=GRADED):

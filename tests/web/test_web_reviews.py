@@ -61,3 +61,30 @@ def test_a_scale_gets_a_matrix_of_its_levels(folder, server, serve):
     grid = serve().get("/api/calibration").json[0]["grid"]
     assert grid["levels"] == ["1", "2", "3", "4", "5"]
     assert (grid["counts"][1], sum(map(sum, grid["counts"]))) == ([0, 0, 0, 1, 0], 1)
+
+
+def test_the_app_and_the_command_give_one_calibration_and_the_app_calls_no_judge(folder, server, serve):
+    run = judged(folder, server)
+    for case, word in (("c2", "fail"), ("c3", "pass"), ("c5", "fail")):
+        markscheme.review(run, case, "polite", word, reviewer="tester", reason="Read twice.")
+    app = serve()
+
+    def shown():
+        return [judge["agreement"] for judge in app.get("/api/calibration").json]
+
+    assert shown() == folder.cli("calibrate", "--json").json
+    file = folder.path / "markscheme.yaml"
+    file.write_text(file.read_text().replace('"must": "', '"must": "Above all: '))
+    server.received.clear()
+    assert ("has not been asked about 3" in app.get("/calibration").text, server.received) == (True, [])
+    asked = folder.cli("calibrate", "--json").json
+    assert (shown(), asked[0]["older_wording"]) == (asked, 3)
+
+
+def test_a_label_of_the_whole_answer_is_given_and_shown(folder, server, serve):
+    run = judged(folder, server)
+    app = serve()
+    assert (
+        app.post("/api/reviews", run=run, case="c2", label="fail", reviewer="tester", reason="Off topic.").status == 201
+    )
+    assert "Off topic." in app.get(f"/runs/{run}/case", id="c2").text

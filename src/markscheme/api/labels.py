@@ -1,4 +1,4 @@
-"""`review`, `calibrate` and `align`: people's labels, and the judges that they measure."""
+"""People's labels, and what is made from them: `review`, `calibrate`, `align`, `discover` and `generate`."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -21,6 +21,12 @@ from markscheme.labels.agreement import NO_JUDGE, Agreement, kappa_gate
 from markscheme.labels.align import align_grader, rule_to_align
 from markscheme.labels.blind_sample import draw_cases, latest_draw, queue_of_draw
 from markscheme.labels.calibration import Calibration, check_labels
+from markscheme.core import limits
+from markscheme.core.values import Case
+from markscheme.labels.discover import Discovery, apply_modes, discover_modes, reasons_for
+from markscheme.labels.drafting import writing_model
+from markscheme.labels.generate import Generated, decide_drafts, generate_drafts, read_drafts
+from markscheme.core.plan import Run
 from markscheme.labels.files import as_word, read_labels
 from markscheme.labels.judge_change import Alignment
 from markscheme.labels.review import (
@@ -235,3 +241,86 @@ async def align_async(
 
 
 align = blocking(align_async)
+
+
+async def discover_async(
+    run: str | None = None,
+    *,
+    model: str | Mapping[str, Any] | None = None,
+    apply: bool = False,
+    budget: float | None = None,
+    concurrency: int = 8,
+    project: ProjectLike = None,
+    progress: OnProgress | None = None,
+) -> Discovery:
+    """Group the reasons why answers failed into failure modes, each with its cases and a draft criterion.
+
+    The reasons are people's, or the judges' for an answer that has none. `run` limits them to one run's answers.
+    `model` does the work; the default is the eval's judge. With neither, notes are grouped by the words that they
+    share. `apply` adds the criteria, tags the cases and labels their answers, if the result is complete.
+    """
+    workspace = open_project(project)
+    if apply:
+        require_yaml(workspace.document(), "`discover --apply`")
+    version = file_version(workspace.path) if apply else ""
+    config = workspace.config()
+    writer = writing_model(config, model)
+    if apply and not (writer and config.judge):
+        example = 'judge: {model: "openai:gpt-6.2-sol"}'
+        raise MarkschemeError(f"`--apply` adds criteria, which need a judge. Add one to the eval file: {example}")
+    options = checked(Options(concurrency=concurrency, budget=budget, progress=progress))
+    runs = [named_run(workspace, run)] if run else _latest_runs(workspace)
+    found = await discover_modes(workspace.labels, config, runs, run is not None, writer, options)
+    if not apply or not found.complete or not found.modes:
+        return found
+    return apply_modes(workspace.labels, config, version, found, [mode.name for mode in found.modes])
+
+
+discover = blocking(discover_async)
+
+
+def _latest_runs(workspace: Workspace) -> list[Run]:
+    return named_runs(workspace, []) if list_runs(workspace.store, workspace.name, limit=1) else []
+
+
+async def generate_async(
+    n: int = 20,
+    *,
+    documents: Sequence[str | os.PathLike[str]] = (),
+    like: Names = (),
+    model: str | Mapping[str, Any] | None = None,
+    seed: int = 0,
+    budget: float | None = None,
+    concurrency: int = 8,
+    project: ProjectLike = None,
+    progress: OnProgress | None = None,
+) -> Generated:
+    """Have a model draft `n` cases: from the prompt, from `documents`, or as harder neighbours of the cases in `like`.
+
+    `model` writes them; the default is the eval's judge. They count only after `accept_drafts`.
+    """
+    if not 1 <= n <= limits.DRAFTS:
+        raise MarkschemeError(f"`--n` should be from 1 to {limits.DRAFTS:,}.")
+    workspace = open_project(project)
+    config = workspace.config()
+    writer = writing_model(config, model)
+    if writer is None:
+        raise MarkschemeError("`generate` needs a language model. Give --model MODEL, or add a `judge` to the eval file.")
+    options = checked(Options(concurrency=concurrency, budget=budget, progress=progress))
+    files = [Path(file).absolute() for file in ([documents] if isinstance(documents, str | os.PathLike) else documents)]
+    reasons = reasons_for(as_list(like), workspace.labels, config, _latest_runs(workspace)) if like else {}
+    return await generate_drafts(workspace.store, config, writer, n, files, reasons, seed, options)
+
+
+generate = blocking(generate_async)
+
+
+def accept_drafts(ids: Names = (), *, drop: Names = (), project: ProjectLike = None) -> list[Case]:
+    """Move these drafts of `generate` to the eval's cases, and delete those in `drop`. `all` stands for every draft."""
+    config = open_project(project).config()
+    every = [str(draft.get("id")) for draft in read_drafts(config)]
+    if not every:
+        raise MarkschemeError("No draft is waiting. Write some: markscheme generate --n 20")
+    accepted = every if as_list(ids) == ["all"] else as_list(ids)
+    dropped = [id for id in every if id not in accepted] if as_list(drop) == ["all"] else as_list(drop)
+    return decide_drafts(config, accepted, dropped, {})

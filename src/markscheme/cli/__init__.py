@@ -45,6 +45,8 @@ for command in (
     review_commands.review,
     review_commands.calibrate,
     review_commands.align,
+    review_commands.discover,
+    review_commands.generate,
     eval_commands.lint,
     eval_commands.judge_prompt,
     eval_commands.add,

@@ -92,8 +92,9 @@ def add(
     states: Rules = None,
     log: Annotated[
         Path | None,
-        typer.Option("--from", metavar="FILE", help="Start from the row with this --id in a log of answers."),
+        typer.Option("--from", metavar="FILE", help="Start from the row with this --id in a log."),
     ] = None,
+    keep_personal_data: Annotated[bool, typer.Option("--keep-personal-data", help="Mask nothing of the log.")] = False,
     eval: Eval = None,
 ) -> None:
     """Append a case to the suite, typed or taken from a logged answer."""
@@ -102,7 +103,7 @@ def add(
     given = {"id": id, "input": input if text is None else text, "expected": _structured(expected), "tags": tag}
     given |= {"must": must, "must_not": must_not, "states": states}
     with users_code():
-        case = markscheme.add({key: value for key, value in given.items() if value is not None}, log=log, project=eval)
+        case = markscheme.add({key: value for key, value in given.items() if value is not None}, log=log, keep_personal_data=keep_personal_data, project=eval)
     screen().line(f"Added the case {case.id}.")
 
 

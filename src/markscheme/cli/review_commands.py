@@ -1,4 +1,4 @@
-"""The commands that bring people's judgment in."""
+"""The commands that take people's labels, and those that make something from them."""
 
 import getpass
 import shlex
@@ -15,8 +15,12 @@ from markscheme.core.pairs import OUTCOMES
 
 if TYPE_CHECKING:
     from markscheme.labels.review import ReviewQueue
+    from markscheme.labels.discover import Discovery
+    from markscheme.labels.generate import Generated
 
 Grader = Annotated[str | None, typer.Option(metavar="NAME", help="The grader.")]
+Writer = Annotated[str | None, typer.Option("--model", metavar="MODEL", help="The default is the eval's judge.")]
+Budget = Annotated[float | None, typer.Option(metavar="USD", help="Stop before spending more than this.")]
 Labels = Annotated[Path | None, typer.Option(metavar="FILE", help="A file of {case, variant, grader, label} rows.")]
 
 
@@ -225,6 +229,138 @@ def align(
         else:
             shown.line("Nothing was saved.")
     raise typer.Exit(EXIT_CODES["inconclusive" if apply and not result.applied else "ok"])
+
+
+def discover(
+    run: Annotated[str | None, typer.Argument(metavar="RUN", help="Only this run's failures.")] = None,
+    model: Writer = None,
+    apply: Annotated[bool, typer.Option("--apply", help="Add the criteria, and tag and label their cases.")] = False,
+    budget: Budget = None,
+    concurrency: Concurrency = 8,
+    as_json: Json = False,
+    eval: Eval = None,
+    db: Db = None,
+) -> None:
+    """Group the reasons why answers failed into failure modes, and draft a criterion for each."""
+    from markscheme.core.results import EXIT_CODES
+    from markscheme.reports.progress import watching
+
+    with users_code(), watching() as watcher:
+        found = markscheme.discover(
+            run,
+            model=None if model is None else _model(model, "--model"),
+            apply=apply,
+            budget=budget,
+            concurrency=concurrency,
+            project=markscheme.Project(eval, db),
+            progress=watcher,
+        )
+    print_json(found) if as_json else _show_modes(found)
+    raise typer.Exit(EXIT_CODES["ok" if found.complete else "inconclusive"])
+
+
+def _show_modes(found: "Discovery") -> None:
+    from markscheme.core.text import counted, listed, shorten
+    from markscheme.reports.terminal import text
+
+    shown = screen()
+    for mode in found.modes:
+        shown.line(text(mode.name, "bold"), f": {counted(mode.count, 'case')} ({listed(mode.cases)})")
+        for example in mode.examples[:3]:
+            shown.line(text(f"{example.case}: “{shorten(example.quote, 200)}”", "dim"), indent=2)
+        if mode.criterion:
+            shown.line(f"must: {mode.criterion}", indent=2)
+        shown.line()
+    if found.ungrouped:
+        shown.line(text("In no mode", "bold"), f": {counted(len(found.ungrouped), 'note')}. `--json` lists them all.")
+        for example in found.ungrouped[:10]:
+            shown.line(text(f"{example.case}: “{shorten(example.quote, 200)}”", "dim"), indent=2)
+        shown.line()
+    if found.without_reason:
+        shown.line(f"Left out: {counted(found.without_reason, 'failed answer')} with no reason.")
+    for note in found.notes:
+        shown.line(note)
+    if found.model is None:
+        shown.line("Grouped by shared words. For names and criteria, add a `judge` to the eval file, or give --model.")
+    elif found.applied:
+        shown.line(f"The eval file now has {listed([mode.grader or '' for mode in found.modes], 40)}.")
+        shown.line("To measure their judge, run the eval and label some good answers too: markscheme review --draw 50")
+    elif not found.complete:
+        shown.line("The result is not complete, so nothing was saved. Run the command again, or give another --model.")
+    elif found.modes:
+        shown.line(f"Nothing was saved. To save it: {shlex.join(['markscheme', *sys.argv[1:], '--apply'])}", whole=True)
+
+
+def generate(
+    more: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    n: Annotated[int, typer.Option("--n", metavar="N", help="How many cases to draft.")] = 20,
+    documents: Annotated[
+        list[str] | None, typer.Option("--from", metavar="FILE…", help="Documents, or folders of them, to ask about.")
+    ] = None,
+    like: Annotated[list[str] | None, typer.Option(metavar="CASE…", help="Write harder neighbours of these.")] = None,
+    accept: Annotated[
+        list[str] | None, typer.Option(metavar="ID…", help="Move these drafts, or `all`, to the eval's cases.")
+    ] = None,
+    drop: Annotated[list[str] | None, typer.Option(metavar="ID…", help="Delete these drafts, or `all`.")] = None,
+    model: Writer = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="Another seed gives other drafts.")] = 0,
+    budget: Budget = None,
+    concurrency: Concurrency = 8,
+    as_json: Json = False,
+    eval: Eval = None,
+    db: Db = None,
+) -> None:
+    """Have a model draft cases, which count once you accept them."""
+    from markscheme.core.text import counted
+    from markscheme.reports.progress import watching
+
+    given = [values for values in (documents, like, accept, drop) if values]
+    if len(given) > 1 or (more and not given):
+        raise MarkschemeError("Give one of --from, --like, --accept and --drop, followed by its values.")
+    for values in given:  # an option takes one value, so the further ones arrive as arguments
+        values.extend(more or [])
+    project = markscheme.Project(eval, db)
+    if accept or drop:
+        with users_code():
+            cases = markscheme.accept_drafts(accept or (), drop=drop or (), project=project)
+        said = f"Added {counted(len(cases), 'case')} to the eval." if accept else "The drafts were deleted."
+        return print_json({"accepted": [case.id for case in cases]}) if as_json else screen().line(said)
+    with users_code(), watching() as watcher:
+        made = markscheme.generate(
+            n,
+            documents=documents or (),
+            like=like or (),
+            model=None if model is None else _model(model, "--model"),
+            seed=seed,
+            budget=budget,
+            concurrency=concurrency,
+            project=project,
+            progress=watcher,
+        )
+    return print_json(made) if as_json else _show_drafts(made, n, eval)
+
+
+def _show_drafts(made: "Generated", wanted: int, eval: Path | None) -> None:
+    from markscheme.core.jsontext import as_text
+    from markscheme.core.text import counted, shorten
+    from markscheme.reports.terminal import text
+    from markscheme.spec.files import shown_path
+
+    shown = screen()
+    for name, values in made.dimensions.items():
+        shown.line(text(f"{name}: ", "bold"), ", ".join(values))
+    shown.line()
+    for draft in made.drafts[:20]:
+        last = draft["input"][-1]["content"] if isinstance(draft["input"], list) else draft["input"]
+        shown.line(text(f"{draft['id']}  ", "dim"), shorten(as_text(last), 200))
+    shown.line()
+    for reason, count in made.dropped.items():
+        shown.line(f"Dropped {counted(count, 'case')}: {reason}.")
+    for note in made.notes:
+        shown.line(note)
+    shown.line(f"Wrote {len(made.drafts):,} of {counted(wanted, 'draft')} to {shown_path(made.file)}. No run reads them.")
+    command = shlex.join(["markscheme", "generate", *(["--eval", str(eval)] if eval else []), "--accept", "all"])
+    shown.line(f"Read them, and edit or delete lines. Then: {command}", whole=True)
 
 
 def _model(setting: str, flag: str) -> Any:

@@ -22,5 +22,6 @@ SAMPLES = 1_000  # samples of a case
 TURNS = 1_000  # turns of the user in a conversation, and model calls in one turn
 IMPORTED_VALUES = 5_000_000  # values in a promptfoo suite, once its `$ref`s are replaced
 IMPORTED_CASES = 200_000  # cases that a promptfoo suite expands to
+DRAFTS = 1_000  # cases that one `generate` drafts
 MATRIX = 200  # variants that one `matrix` stands for
 CONCURRENCY = 1_000  # calls in flight

@@ -69,6 +69,11 @@ def read_reply(reply: str, choices: Choices) -> Reading:
     return last
 
 
+def json_objects(reply: str) -> list[dict[str, Any]]:
+    """Each outermost JSON object after the model's thinking. Raises Unreadable."""
+    return [{key: value for key, value, _ in members} for members, _ in _objects(reply, _after_thinking(reply))]
+
+
 def _contradicts(prose: str, reading: Reading, choices: Choices) -> bool:
     return any(
         match[1].lower().removesuffix(".0") in {str(label) for label in allowed if label != reading.labels[key]}

@@ -131,18 +131,19 @@ class EvalLabels:
             stored.copy_file_changes(self.db, self.eval, added, deleted)
         self._note_digest(digest)
 
-    def add(self, labels: Sequence[Label], eval: str) -> list[Label]:
-        """All or none. `eval` is used where the store was opened with no eval file. Returns them as stored."""
-        if not labels:
-            return []
+    def add(self, labels: Sequence[Label], eval: str, changes: FileChanges) -> list[Label]:
+        """Commits them together with `changes`, all or none, and returns them as stored.
+
+        `eval` is used where the store was opened with no eval file.
+        """
         labels = [label.model_copy(update={"in_file": self.file is not None}) for label in labels]
         eval = self.eval or eval
         was_copied = self.file is not None and _digest_of(self.file) == stored.file_digest(self.db, eval)
+        if self.file and labels:
+            append_labels(changes, self.file, labels)
         with self.db.begin() as connection:
             stored.save_labels(self.db, connection, eval, labels)
-            if self.file:  # inside the transaction, so that a label that the file cannot take is not stored either
-                with changing_files() as changes:
-                    append_labels(changes, self.file, labels)
+            changes.commit()  # inside the transaction, so that a label that the file cannot take is not stored either
         if self.file and was_copied:  # or the whole file would be read again after each label
             self._note_digest(_digest_of(self.file))
         return labels

@@ -26,6 +26,7 @@ from markscheme.jobs.results import load_scored
 from markscheme.labels.files import EvalLabels, as_word
 from markscheme.spec.row import LABELS, Row, as_name
 from markscheme.spec.rows import read_rows
+from markscheme.spec.writing import changing_files
 from markscheme.store.database import Database, now
 from markscheme.store.labels import GraderVersion, RunGraders, labels_of_cases, list_draws
 from markscheme.store.records import read_records, record_of, records_of
@@ -320,7 +321,8 @@ def _add(labels: EvalLabels, run: Run, given: Sequence[Label]) -> list[Label]:
         if at <= latest:
             at = (datetime.fromisoformat(latest) + timedelta(microseconds=1)).isoformat(timespec="microseconds")
         dated.append(label.model_copy(update={"at": at}))
-    return labels.add(dated, run.eval)
+    with changing_files() as changes:
+        return labels.add(dated, run.eval, changes)
 
 
 def _stored_text(text: str) -> str:

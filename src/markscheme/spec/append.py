@@ -1,7 +1,8 @@
-"""Adds one case to the end of the eval's JSONL file, and leaves every other byte as it is."""
+"""Adds cases to the end of the eval's JSONL file, and leaves every other byte as it is."""
 
 import itertools
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,41 +18,47 @@ from markscheme.spec.files import codec_name
 from markscheme.spec.row import CASES, Row
 from markscheme.spec.rows import JSONL
 from markscheme.spec.suite import check_own_fields, check_variants
-from markscheme.spec.writing import changing_files
+from markscheme.spec.writing import FileChanges
 
-_NEW = "The new case"
 _LISTS = ("tags", "graders", "must", "must_not", "states")
 
 
-def append_case(config: Config, data: dict[str, Any]) -> tuple[Case, Path]:
-    """Checks the case as a run would. Nothing is written unless it passes."""
+def append_cases(changes: FileChanges, config: Config, new: Sequence[dict[str, Any]]) -> list[Case]:
+    """Checks each case as a run would. Nothing is written unless all pass."""
     source = _jsonl_source(config)
-    path, names, reader = config.root / source.file, column_names(source, CASES), CaseReader(config)
+    path = config.root / source.file
+    names = column_names(source, CASES)
+    codec = codec_name(source.encoding)
+    reader = CaseReader(config)
     places = {case.id: row.where for case, row in reader.cases()} if path.exists() else {}
-
-    given = {key: value for key, value in renamed(data, names).items() if value is not None}
-    given = {key: value for key, value in given.items() if value or key not in _LISTS}
-    unused = next(name for n in itertools.count(len(places) + 1) if (name := f"case-{n}") not in places)
-    written = {names.get(key, key): value for key, value in ({"id": unused} | given).items()}
-    try:
-        line = _line(written, codec_name(source.encoding))
-        row = Row(renamed(loads(line), names), _NEW)
-    except (TypeError, ValueError, RecursionError) as error:
-        raise MarkschemeError(f"{_NEW} cannot be written as JSON: {error}.") from None
-    if len(line) > limits.LINE_CHARS:
-        raise MarkschemeError(f"{_NEW} is over the limit of {limits.LINE_CHARS:,} characters.")
-    try:
-        case = reader.case(row.data)
-    except Invalid as invalid:
-        raise row.error(invalid) from None
-    if case.id in places:
-        raise MarkschemeError(f"The id `{case.id}` is already used at {places[case.id]}. Choose another.")
-    check_own_fields(reader, case, row)
-    check_variants(config, config.variants, case, row)
-
-    with changing_files() as changes:
-        changes.append_lines(path, [line], codec_name(source.encoding))
-    return case, path
+    cases = []
+    lines = []
+    for data in new:
+        where = "The new case" if len(new) == 1 else f"The new case `{data.get('id')}`"
+        given = {key: value for key, value in renamed(data, names).items() if value is not None}
+        given = {key: value for key, value in given.items() if value or key not in _LISTS}
+        unused = next(f"case-{n}" for n in itertools.count(len(places) + 1) if f"case-{n}" not in places)
+        written = {names.get(key, key): value for key, value in ({"id": unused} | given).items()}
+        try:
+            line = json_line(written, codec)
+            row = Row(renamed(loads(line), names), where)
+        except (TypeError, ValueError, RecursionError) as error:
+            raise MarkschemeError(f"{where} cannot be written as JSON: {error}.") from None
+        if len(line) > limits.LINE_CHARS:
+            raise MarkschemeError(f"{where} is over the limit of {limits.LINE_CHARS:,} characters.")
+        try:
+            case = reader.case(row.data)
+        except Invalid as invalid:
+            raise row.error(invalid) from None
+        if case.id in places:
+            raise MarkschemeError(f"The id `{case.id}` is already used at {places[case.id]}. Choose another.")
+        check_own_fields(reader, case, row)
+        check_variants(config, config.variants, case, row)
+        places[case.id] = "another new case"
+        cases.append(case)
+        lines.append(line)
+    changes.append_lines(path, lines, codec)
+    return cases
 
 
 def _jsonl_source(config: Config) -> DataFile:
@@ -64,7 +71,7 @@ def _jsonl_source(config: Config) -> DataFile:
     )
 
 
-def _line(data: dict[str, Any], codec: str) -> str:
+def json_line(data: dict[str, Any], codec: str) -> str:
     line = json.dumps(data, ensure_ascii=False, allow_nan=False)
     try:
         line.encode(codec)

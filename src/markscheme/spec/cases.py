@@ -15,6 +15,7 @@ from markscheme.core.settings import Invalid
 from markscheme.core.text import listed
 from markscheme.core.values import Case
 from markscheme.graders import NamedGrader, make_grader
+from markscheme.graders.base import ANSWER_NAMES, ATTEMPT_NAMES, CASE_NAMES
 from markscheme.spec.columns import how_to_map
 from markscheme.spec.config import Config
 from markscheme.spec.field_use import (
@@ -186,6 +187,12 @@ class CaseReader:
         if PROMPTFOO_FIELD.fullmatch(key):  # it has a message of its own
             return None
         return _CRITERIA_NAMES.get(without_note(key)) or nearest(key, CASES.keys, cutoff=0.8)
+
+
+def is_free_field_name(name: str) -> bool:
+    """Whether a case may have a field of this name, and would hide none of the names that graders read."""
+    is_taken = name in (*ANSWER_NAMES, *ATTEMPT_NAMES, *CASE_NAMES, *_CRITERIA_NAMES) or PROMPTFOO_FIELD.fullmatch(name)
+    return not is_taken and not nearest(name, CASES.keys, cutoff=0.8) and without_note(name) not in _CRITERIA_NAMES
 
 
 def _tags(value: Any) -> tuple[str, ...]:

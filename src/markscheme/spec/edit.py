@@ -1,21 +1,30 @@
-"""Saves one grader into the eval file, keeping its comments, layout and line ends."""
+"""Saves graders, settings and cases' tags into the user's files, keeping their comments, layout and line ends."""
 
 import codecs
 import contextlib
+import copy
 import hashlib
+import re
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml.error import YAMLError
 
 from markscheme.core.errors import MarkschemeError
-from markscheme.spec.config import load_config
-from markscheme.spec.files import reading, shown_path
+from markscheme.spec.config import Config, load_config
+from markscheme.spec.files import codec_name, reading, shown_path
+from markscheme.core.jsontext import loads
+from markscheme.core.settings import DataFile
+from markscheme.spec.append import json_line
+from markscheme.spec.cases import CaseReader
+from markscheme.spec.columns import column_names
+from markscheme.spec.row import CASES
+from markscheme.spec.rows import JSONL
 from markscheme.spec.suite import load_suite
-from markscheme.spec.writing import changing_files
-from markscheme.spec.yaml_edit import REMOVED, NotInText, splice
+from markscheme.spec.writing import FileChanges, changing_files
+from markscheme.spec.yaml_edit import REMOVED, NotInText, splice, splice_items
 from markscheme.spec.yaml_file import Document, parse_yaml
 
 _SAVING = threading.Lock()
@@ -44,10 +53,77 @@ def save_grader(path: Path, version: str, name: str, changes: Mapping[str, Any])
     """
     with _SAVING:
         data = _unchanged(path, version)
-        mark = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
         text, document = _with_grader(data.decode("utf-8-sig"), path, name, changes)
         load_suite(load_config(path, document))
-        replace_file(path, mark + text.encode(), version)
+        replace_file(path, _encoded_like(data, text), version)
+
+
+def with_setting(path: Path, key: str, value: str) -> bytes:
+    """The eval file with one more key at its top."""
+    data = _bytes(path)
+    return _encoded_like(data, splice(data.decode("utf-8-sig"), (key,), value))
+
+
+def change_eval(
+    changes: FileChanges, config: Config, version: str, graders: Mapping[str, Any], tags: Mapping[str, Sequence[str]]
+) -> tuple[Config, str | None]:
+    """Adds graders, and tags by case id. Returns the eval with those graders, and the reason if no tag was added."""
+    data = _unchanged(config.path, version)
+    text = data.decode("utf-8-sig")
+    for name, settings in graders.items():
+        text, _ = _with_grader(text, config.path, name, settings)
+    new_tags = {
+        position: list(dict.fromkeys([*case.tags, *tags[case.id]]))
+        for position, (case, _) in enumerate(CaseReader(config).cases())
+        if not set(tags.get(case.id, ())) <= set(case.tags)
+    }
+    untagged = None
+    try:
+        if new_tags and isinstance(config.cases, DataFile):
+            _tag_in_file(changes, config.root, config.cases, new_tags)
+        elif new_tags:
+            text = _tagged_yaml(text, ("cases",), "tags", new_tags)
+    except (NotInText, YAMLError, UnicodeError):
+        untagged = "The cases were not tagged, as that needs them in JSON lines, or in YAML with no shared parts."
+    changes.write_bytes(config.path, _encoded_like(data, text))
+    return load_config(config.path, _parse(text, shown_path(config.path))), untagged
+
+
+def _tag_in_file(changes: FileChanges, root: Path, source: DataFile, tags: Mapping[int, list[str]]) -> None:
+    path = root / source.file
+    if path.suffix.lower() not in (*JSONL, ".json", ".yaml", ".yml"):
+        raise NotInText
+    codec = codec_name(source.encoding)
+    key = column_names(source, CASES).get("tags", "tags")
+    text = _bytes(path).decode(codec)
+    mark = "\ufeff" if text.startswith("\ufeff") else ""
+    text = text.removeprefix(mark)
+    if path.suffix.lower() in JSONL:
+        pieces = re.split(r"(\r\n?|\n)", text)
+        rows = [place for place, piece in enumerate(pieces) if piece.removeprefix("\ufeff").strip()]
+        for position, own in tags.items():
+            pieces[rows[position]] = json_line(loads(pieces[rows[position]].removeprefix("\ufeff")) | {key: own}, codec)
+        text = "".join(pieces)
+    else:
+        text = _tagged_yaml(text, (), key, tags)
+    changes.write_bytes(path, (mark + text).encode(codec))
+
+
+def _tagged_yaml(text: str, path: tuple[str, ...], key: str, tags: Mapping[int, list[str]]) -> str:
+    """Raises NotInText unless it reads back as exactly what was meant."""
+    meant = copy.deepcopy(_parse(text, "").value)
+    cases = meant[path[0]] if path else meant
+    for position, own in tags.items():
+        cases[position] = cases[position] | {key: own}
+    edited = splice_items(text, path, key, tags)
+    with contextlib.suppress(MarkschemeError):
+        if _parse(edited, "").value == meant:
+            return edited
+    raise NotInText
+
+
+def _encoded_like(data: bytes, text: str) -> bytes:
+    return (codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b"") + text.encode()
 
 
 def _with_grader(text: str, path: Path, name: str, changes: Mapping[str, Any]) -> tuple[str, Document]:

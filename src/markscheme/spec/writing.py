@@ -68,7 +68,14 @@ class FileChanges:
         self._drafts.append(_Draft(target, file, is_appended))
         return file
 
-    def _commit(self) -> None:
+    def commit(self) -> None:
+        """Makes the changes now. The end of the block does so too."""
+        with _signals_held_back(), _COMMITTING:
+            self._put_in_place()
+            self._clean_up()
+            self._drafts.clear()
+
+    def _put_in_place(self) -> None:
         """What needs disk space comes first, and is undone if any of it fails. The renames need none."""
         replacing = [draft for draft in self._drafts if not draft.is_appended]
         for draft in replacing:
@@ -101,8 +108,7 @@ def changing_files() -> Iterator[FileChanges]:
     with _handling(by_default, lambda number: sys.exit(128 + number)):  # so that the drafts are removed
         try:
             yield changes
-            with _signals_held_back(), _COMMITTING:
-                changes._commit()
+            changes.commit()
         finally:
             changes._clean_up()
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -36,20 +36,40 @@ class _Node:
 
 def splice(text: str, path: Sequence[str], value: Any, plain: bool = True) -> str:
     """Set the key at `path`, or remove it. With `plain` off, all text is quoted, which is safe anywhere."""
-    stream = (event for event in YAML(typ="safe", pure=True).parse(text) if isinstance(event, _PARTS))
-    parent = _read(next(stream), stream, text)
-    for name in path[:-1]:
-        parent = next((item for key, item in parent.entries() if key.text == name), _Node(0, 0))
-        if not parent.mapping:
+    return _set(text, _node_at(text, path[:-1], mapping=True), path[-1], value, plain)
+
+
+def splice_items(text: str, path: Sequence[str], name: str, values: Mapping[int, Any]) -> str:
+    """Set one key in some of the mappings of the list at `path`, which are given by their places."""
+    items = _node_at(text, path, mapping=False).children
+    for place in sorted(values, reverse=True):  # an edit moves only the text after it
+        if place >= len(items) or not items[place].mapping:
             raise NotInText
+        text = _set(text, items[place], name, values[place], plain=True)
+    return text
+
+
+def _node_at(text: str, path: Sequence[str], mapping: bool) -> _Node:
+    stream = (event for event in YAML(typ="safe", pure=True).parse(text) if isinstance(event, _PARTS))
+    node = _read(next(stream), stream, text)
+    for name in path:
+        if not node.mapping:
+            raise NotInText
+        node = next((item for key, item in node.entries() if key.text == name), _Node(0, 0))
+    if node.mapping != mapping:
+        raise NotInText
+    return node
+
+
+def _set(text: str, parent: _Node, name: str, value: Any, plain: bool) -> str:
     newline = found[0] if (found := _BREAK.search(text)) else "\n"
     writer = _Writer(text, parent, newline, plain)
     for place, (key, _) in enumerate(parent.entries()):
-        if key.text == path[-1]:
+        if key.text == name:
             return writer.remove(place) if value is REMOVED else writer.replace(place, value)
     if value is REMOVED:
         raise NotInText
-    return writer.add(path[-1], value)
+    return writer.add(name, value)
 
 
 _PARTS = (events.NodeEvent, events.CollectionEndEvent)

@@ -288,3 +288,20 @@ def judgments_of_labelled(db: Database, keys: Iterable[str]) -> dict[str, Judgme
         for name, body in db.rows(sa.select(cache.c.name, cache.c.body).where(cache.c.name.in_(page))):
             found[name.removeprefix("judged:")] = Judgment(**json.loads(body))
     return found
+
+
+def save_discovery(db: Database, eval: str, stamp: str | None, body: str) -> None:
+    """The eval's latest failure modes, for the notes and the model in `stamp`. None keeps the stamp that they have."""
+    name = f"modes:{eval}"
+    with db.begin() as connection:
+        if stamp is None:
+            connection.execute(cache.update().where(cache.c.name == name).values(body=body.encode()))
+        else:
+            connection.execute(db.insert(cache, replace=True), {"name": name, "stamp": stamp, "body": body.encode()})
+
+
+def load_discovery(db: Database, eval: str, stamp: str | None) -> bytes | None:
+    """With no `stamp`, whatever it was made from."""
+    query = sa.select(cache.c.body).where(cache.c.name == f"modes:{eval}")
+    body: bytes | None = db.scalar(query if stamp is None else query.where(cache.c.stamp == stamp))
+    return body

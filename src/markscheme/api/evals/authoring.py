@@ -11,7 +11,7 @@ from markscheme.core.errors import MarkschemeError, NotFound
 from markscheme.core.settings import DataFile, Invalid
 from markscheme.core.traces import InvalidTrace, read_trace
 from markscheme.core.values import Case
-from markscheme.spec.append import append_case
+from markscheme.spec.append import append_cases
 from markscheme.spec.files import shown_path
 from markscheme.spec.lint import Finding, lint_suite
 from markscheme.spec.row import CASES, Shape, as_name
@@ -20,7 +20,6 @@ from markscheme.spec.suite import load_suite
 from markscheme.spec.writing import changing_files, require_new
 
 _STARTER = ("markscheme.yaml", "cases.jsonl", "helpdesk.py")
-_LOG = Shape("answer", (*CASES.keys, "answer"), ("id",))
 
 
 def init(folder: str | os.PathLike[str] = ".") -> list[Path]:
@@ -40,36 +39,25 @@ def lint(project: ProjectLike = None) -> list[Finding]:
     return lint_suite(load_suite(open_project(project).config()))
 
 
-def add(case: Mapping[str, Any], *, log: str | os.PathLike[str] | None = None, project: ProjectLike = None) -> Case:
+def add(
+    case: Mapping[str, Any],
+    *,
+    log: str | os.PathLike[str] | None = None,
+    keep_personal_data: bool = False,
+    project: ProjectLike = None,
+) -> Case:
     """Append a case to the eval's JSONL file. An `id` is made up if it has none.
 
-    With `log`, a file of logged answers, the case starts from the row with its `id`. The logged answer is kept
-    as the field `logged_answer`; it is not taken for `expected`, since it is usually the mistake.
+    With `log`, in any format that `import_logs` reads, the case starts from the record with its `id`. The logged
+    answer is kept as the field `logged_answer`; it is not taken for `expected`, since it is usually the mistake.
     """
     config = open_project(project).config()
-    data = {**_logged(Path(log).absolute(), case), **case} if log is not None else dict(case)
-    return append_case(config, data)[0]
+    data = dict(case)
+    if log is not None:
+        if case.get("id") is None:
+            raise MarkschemeError("Name the logged answer to take: --id ID")
+        from markscheme.importers.logs.eval_files import logged_case
 
-
-def _logged(path: Path, case: Mapping[str, Any]) -> dict[str, Any]:
-    if case.get("id") is None:
-        raise MarkschemeError("Name the logged answer to take: --id ID")
-    for row in read_rows(path.parent, DataFile(file=path.name), _LOG):
-        try:
-            if row.data.get("id") is None or as_name(row.data["id"], "id") != str(case["id"]):
-                continue
-        except Invalid as invalid:
-            raise row.error(invalid) from None
-        data = {key: value for key, value in row.data.items() if key in CASES.keys}
-        asked = _user_messages(row.data.get("trace"))
-        if data.setdefault("input", case.get("input", asked[0] if len(asked) == 1 else None)) is None:
-            raise MarkschemeError(f"{row.where}: the logged answer has no `input`. Give it: --input TEXT")
-        return data | ({"logged_answer": row.data["answer"]} if "answer" in row.data else {})
-    raise NotFound(f"{shown_path(path)} has no row with the id `{case['id']}`.")
-
-
-def _user_messages(trace: Any) -> list[str]:
-    try:
-        return [message.text for message in read_trace(trace) if message.role == "user"]
-    except InvalidTrace:
-        return []
+        data = logged_case(Path(log).absolute(), str(case["id"]), case.get("input"), not keep_personal_data) | data
+    with changing_files() as changes:
+        return append_cases(changes, config, [data])[0]

@@ -1,26 +1,43 @@
 """Collects a log's cases in a temporary database, so that memory does not grow with the log."""
 
+import dataclasses
 import json
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import groupby
 from typing import Any
 
+from markscheme.core.errors import MarkschemeError
 from markscheme.core.jsontext import digest, dumps
+from markscheme.core.labels import LOG_REVIEWER, Label
+from markscheme.core.messages import is_chat
+from markscheme.core.similarity import diverse_sample
+from markscheme.core.text import counted, scrub
 from markscheme.core.traces import InvalidTrace
+from markscheme.core.traces.parts import as_list, as_mapping, first
 from markscheme.core.traces.span_formats import spans_in, trace_id
-from markscheme.importers.logs.cases import make_case
-from markscheme.importers.logs.conversations import LoggedConversation, Skipped, from_record, from_spans
-from markscheme.importers.logs.records import LogRecord
+from markscheme.importers.logs.feedback import Feedback, Scales, is_score_record, read_feedback
+from markscheme.importers.logs.json_values import LogRecord
+from markscheme.importers.logs.log_formats import LoggedConversation, Skipped, as_observations, from_record, from_spans
+from markscheme.importers.logs.logged_case import as_id, make_case, question_key
+from markscheme.importers.logs.masking import Masker
 
+VARIANT = "logged"
 _LINES_SHOWN = 5
+_MOST_DROPPED_NAMES = 200
 _TABLES = """
-CREATE TABLE spans (trace TEXT, line INTEGER, span TEXT);
+CREATE TABLE spans (trace TEXT, line INTEGER, is_whole INTEGER, body TEXT);
 CREATE INDEX spans_by_trace ON spans (trace);
-CREATE TABLE cases (
-    key TEXT UNIQUE, id TEXT UNIQUE, draw TEXT, has_system INTEGER, answer_is_expected INTEGER, body TEXT, answer TEXT
-);
+CREATE TABLE scores (trace TEXT, line INTEGER, feedback TEXT);
+CREATE INDEX scores_by_trace ON scores (trace);
+CREATE TABLE records (key TEXT, id TEXT, body TEXT, answer TEXT, is_expected INTEGER, feedback TEXT, masked TEXT);
+CREATE INDEX records_by_key ON records (key);
+CREATE TABLE cases (position INTEGER PRIMARY KEY, key TEXT, id TEXT UNIQUE, draw TEXT, record INTEGER, label TEXT);
+CREATE TABLE labels (key TEXT, is_of_known INTEGER, body TEXT);
 """
 
 
@@ -31,78 +48,134 @@ class SkippedRecords:
     lines: list[int] = field(default_factory=list)  # of the first few
     example: str | None = None  # the first one's own cause, where that says more
 
+    def __str__(self) -> str:
+        lines = ", ".join(map(str, self.lines)) + (", …" if self.count > len(self.lines) > 1 else "")
+        example = f" In the first, {self.example}." if self.example else ""
+        where = f"line{'s' * (len(self.lines) > 1)} {lines}"
+        return f"Skipped {counted(self.count, 'record')} ({where}): {self.reason}.{example}"
+
 
 @dataclass(frozen=True)
-class CaseCounts:
-    cases: int
-    with_system_prompt: int
-    answered_with_expected: int
+class Existing:
+    """What an eval already has, from an earlier import."""
+
+    id_of: Mapping[str, str] = field(default_factory=dict)  # by the key of the question as it was imported
+    ids: frozenset[str] = frozenset()
+    keyless: frozenset[str] = frozenset()  # the ids of cases whose question at import is not known
+    labelled: frozenset[tuple[str, str]] = frozenset()  # cases and answers whose feedback was imported
+
+
+@dataclass(frozen=True)
+class CollectedCase:
+    case: dict[str, Any]
+    answer: dict[str, Any]
+    answer_is_expected: bool
+    masked: Counter[str]
+
+
+@dataclass(frozen=True)
+class _Answered:
+    """One record, with its feedback read."""
+
+    rowid: int
+    id: str
+    body: str
+    answer: str
+    verdict: str | None
+    comments: list[str]
 
 
 class CaseCollection:
-    def __init__(self, seed: int) -> None:
-        self._seed = seed
-        self._db = sqlite3.connect("")  # a file that SQLite deletes on closing
-        self._db.executescript(_TABLES)
+    def __init__(self, db: sqlite3.Connection, mask: bool, only_id: str | None) -> None:
+        self._db = db
+        self._mask = mask
+        self._only_id = only_id
         self.records = 0
         self.duplicates = 0
+        self.already_there = 0
+        self.chosen_by_feedback = 0  # cases whose answer is not the first, as a later one has feedback
         self.skipped: dict[str, SkippedRecords] = {}
+        self.dropped: Counter[str] = Counter()  # records, by the field that was not used
+        self.scales = Scales()
 
     def read(self, records: Iterable[LogRecord]) -> None:
-        """All the spans of a trace count as one record, wherever they are in the file."""
+        """All the spans and scores of a trace count as one record, wherever they are in the file."""
         for record in records:
             if record.fault:
                 self._skip(record.line, record.fault)
-            elif spans := spans_in(record.value):
-                for span in spans:
-                    if trace := trace_id(span):
-                        self._db.execute("INSERT INTO spans VALUES (?, ?, ?)", (dumps(trace), record.line, dumps(span)))
-                    else:
-                        self._skip(record.line, "it is not a span with a trace id and a start time")
             else:
-                self._add(record.line, partial(from_record, record.value))
+                self._sort(record.line, record.value)
         for trace, line in self._db.execute("SELECT trace, min(line) FROM spans GROUP BY trace ORDER BY min(rowid)"):
-            rows = self._db.execute("SELECT span FROM spans WHERE trace = ? ORDER BY rowid", (trace,))
-            self._add(line, partial(from_spans, json.loads(trace), [json.loads(span) for (span,) in rows]))
+            rows = self._db.execute("SELECT is_whole, body FROM spans WHERE trace = ? ORDER BY rowid", (trace,))
+            parts = [(is_whole, json.loads(body)) for is_whole, body in rows]
+            spans = [body for is_whole, body in parts if not is_whole]
+            whole: dict[str, Any] = next((body for is_whole, body in parts if is_whole), {})
+            self._add(
+                line, partial(from_spans, json.loads(trace), spans, whole) if spans else partial(from_record, whole)
+            )
+        for (line,) in self._db.execute("SELECT line FROM scores WHERE trace NOT IN (SELECT id FROM records)"):
+            self._skip(line, "it is a score of a trace that gave no case")
 
-    def keep_sample(self, size: int) -> None:
-        """A case's draw depends on the seed and its content alone, so the order of the log does not matter."""
-        self._db.execute("DELETE FROM cases WHERE key NOT IN (SELECT key FROM cases ORDER BY draw LIMIT ?)", (size,))
+    def _sort(self, line: int, value: Any) -> None:
+        """Adds a record that is complete, and sets aside a part of a trace."""
+        record = as_mapping(value)
+        if isinstance(record.get("data"), list) and record.keys() <= {"data", "meta"}:  # a page of an API's list
+            for item in record["data"]:
+                self._sort(line, item)
+        elif is_score_record(record):
+            self._add_score(line, record)
+        elif record.get("id") and not trace_id(record) and record.keys() & {"observations", "htmlPath", "scores"}:
+            whole = {key: item for key, item in record.items() if key != "observations"}  # Langfuse's trace
+            self._db.execute("INSERT INTO spans VALUES (?, ?, 1, ?)", (dumps(str(record["id"])), line, dumps(whole)))
+            for item in filter(as_mapping, as_list(record.get("observations"))):
+                self._add_span(line, {"traceId": record["id"]} | item)
+        elif spans := as_observations(record) if {"run_type", "start_time"} <= record.keys() else spans_in(value):
+            for span in spans:
+                self._add_span(line, span)
+        elif self._only_id is None or as_id(record.get("id")) in (None, self._only_id):
+            self._add(line, partial(from_record, value))
 
-    def counts(self) -> CaseCounts:
-        query = "SELECT count(*), total(has_system), total(answer_is_expected) FROM cases"
-        return CaseCounts(*map(int, self._db.execute(query).fetchone()))
+    def _add_span(self, line: int, span: Any) -> None:
+        trace = trace_id(span)
+        if trace:
+            self._db.execute("INSERT INTO spans VALUES (?, ?, 0, ?)", (dumps(trace), line, dumps(span)))
+        else:
+            self._skip(line, "it is not a span with a trace id and a start time")
 
-    def cases(self) -> Iterator[dict[str, Any]]:
-        return self._rows("SELECT id, body FROM cases ORDER BY rowid")
-
-    def answers(self) -> Iterator[dict[str, Any]]:
-        return self._rows("SELECT id, answer FROM cases ORDER BY rowid")
-
-    def close(self) -> None:
-        self._db.close()
-
-    def _rows(self, query: str) -> Iterator[dict[str, Any]]:
-        return ({"id": id, **json.loads(body)} for id, body in self._db.execute(query))
+    def _add_score(self, line: int, record: dict[str, Any]) -> None:
+        given = list(read_feedback("score", record))
+        if not given:
+            self._drop([f"scores.{first(record, 'name', 'key')}"])
+            return
+        if self._mask:
+            given = [dataclasses.replace(one, comment=Masker().masked(one.comment)) for one in given]
+        self.scales.note(given)
+        trace = as_id(first(record, "traceId", "trace_id", "run_id")) or ""
+        self._db.execute("INSERT INTO scores VALUES (?, ?, ?)", (trace, line, _feedback_text(given)))
 
     def _add(self, line: int, read: Callable[[], LoggedConversation]) -> None:
         try:
-            found = make_case(read())
+            logged = read()
+            found = make_case(logged, self._mask)
         except Skipped as skipped:
-            return self._skip(line, str(skipped))
+            self._skip(line, str(skipped))
+            return
         except InvalidTrace as invalid:
-            return self._skip(line, "its messages cannot be read", invalid.cause)
+            self._skip(line, "its messages cannot be read", invalid.cause)
+            return
         self.records += 1
-        if self._db.execute("SELECT 1 FROM cases WHERE key = ?", (found.key,)).fetchone():
-            self.duplicates += 1
-            return None
-        is_taken = self._db.execute("SELECT 1 FROM cases WHERE id = ?", (found.id,)).fetchone()
-        names = found.key, f"{found.id}-{found.key}" if is_taken else found.id, digest([self._seed, found.key])
-        flags = "system_prompt" in found.case, found.answer_is_expected
+        self._drop(logged.dropped)
+        self.scales.note(found.feedback)
+        texts = dumps(found.case), dumps(found.answer)
+        rest = found.answer_is_expected, _feedback_text(found.feedback), dumps(found.masked)
         self._db.execute(
-            "INSERT INTO cases VALUES (?, ?, ?, ?, ?, ?, ?)", (*names, *flags, dumps(found.case), dumps(found.answer))
+            "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?)", (question_key(found.case), found.id, *texts, *rest)
         )
-        return None
+
+    def _drop(self, names: Iterable[str]) -> None:
+        for name in sorted(names):
+            is_listed = name in self.dropped or len(self.dropped) < _MOST_DROPPED_NAMES
+            self.dropped[name if is_listed else "other fields"] += 1
 
     def _skip(self, line: int, reason: str, example: str | None = None) -> None:
         self.records += 1
@@ -110,3 +183,118 @@ class CaseCollection:
         skipped.count += 1
         if len(skipped.lines) < _LINES_SHOWN and line not in skipped.lines:
             skipped.lines.append(line)
+
+    def make_cases(self, existing: Existing, seed: int) -> int:
+        """One for each question that the eval lacks. Returns their number.
+
+        Its answer is the first that users found bad, else the first that they found good, else the first.
+        """
+        for key, first_record in self._db.execute("SELECT key, min(rowid) FROM records GROUP BY key ORDER BY 2"):
+            answered = self._answered(key)
+            chosen = min(answered, key=lambda item: ("fail", "pass", None).index(item.verdict))
+            id = existing.id_of.get(key) or next((item.id for item in answered if item.id in existing.keyless), None)
+            is_known = id is not None
+            if id is None:
+                id = chosen.id
+                if id in existing.ids or self._db.execute("SELECT 1 FROM cases WHERE id = ?", (id,)).fetchone():
+                    id = f"{id}-{key}"
+                row = first_record, key, id, digest([seed, key]), chosen.rowid, chosen.verdict
+                self._db.execute("INSERT INTO cases VALUES (?, ?, ?, ?, ?, ?)", row)
+                self.chosen_by_feedback += chosen is not answered[0]
+            self.already_there += is_known
+            self.duplicates += len(answered) - 1
+            for label in self._labels(id, answered):
+                if (id, label.answer) not in existing.labelled:
+                    self._db.execute("INSERT INTO labels VALUES (?, ?, ?)", (key, is_known, dumps(label.written())))
+        return self.count
+
+    def _answered(self, key: str) -> list[_Answered]:
+        answered = []
+        query = "SELECT rowid, id, body, answer, feedback FROM records WHERE key = ? ORDER BY is_expected, rowid"
+        for rowid, id, body, answer, feedback in self._db.execute(query, (key,)).fetchall():
+            scores = [text for (text,) in self._db.execute("SELECT feedback FROM scores WHERE trace = ?", (id,))]
+            given = [Feedback(*values) for text in (feedback, *scores) for values in json.loads(text)]
+            verdict = self.scales.verdict(given)
+            if given and verdict is None:
+                self._drop(["feedback that is neither good nor bad"])
+            comments = [one.comment for one in given if one.comment]
+            answered.append(_Answered(rowid, id, body, answer, verdict, comments))
+        return answered
+
+    def _labels(self, id: str, answered: list[_Answered]) -> Iterator[Label]:
+        """One for each answer that has feedback. Where users differ, it fails."""
+        with_feedback = [(json.loads(item.answer), item) for item in answered if item.verdict]
+        with_feedback.sort(key=lambda pair: (pair[0]["answer"], pair[1].verdict))
+        for _, group in groupby(with_feedback, key=lambda pair: pair[0]["answer"]):
+            same = list(group)
+            answer, item = same[0]
+            case = json.loads(item.body)
+            comments = dict.fromkeys(text for _, one in same if one.verdict == item.verdict for text in one.comments)
+            yield Label(
+                case=id,
+                label=item.verdict or "",
+                reviewer=LOG_REVIEWER,
+                reason=scrub("\n".join(comments)),
+                at=case.get("time"),
+                variant=VARIANT,
+                answer=answer["answer"],
+                evidence=answer.get("evidence"),
+                trace=answer.get("trace"),
+                attempt={key: answer[key] for key in ("final_state",) if key in answer},
+                input=case["input"],
+            )
+
+    @property
+    def count(self) -> int:
+        return int(self._db.execute("SELECT count(*) FROM cases").fetchone()[0])
+
+    def keep_sample(self, size: int, diverse: bool) -> None:
+        """A case's draw depends on the seed and its content alone, so the order of the log does not matter."""
+        drawn = [position for (position,) in self._db.execute("SELECT position FROM cases ORDER BY draw")]
+        kept: Iterable[int] = range(size)
+        if diverse:
+            query = "SELECT body FROM records WHERE rowid = (SELECT record FROM cases WHERE position = ?)"
+            bodies = (self._db.execute(query, (position,)).fetchone()[0] for position in drawn)
+            kept = diverse_sample((_users_words(json.loads(body)["input"]) for body in bodies), len(drawn), size)
+        left_out = set(drawn).difference(drawn[place] for place in kept)
+        self._db.executemany("DELETE FROM cases WHERE position = ?", ((position,) for position in left_out))
+
+    def cases(self) -> Iterator[CollectedCase]:
+        query = """SELECT cases.id, cases.key, label, body, answer, is_expected, masked
+            FROM cases JOIN records ON records.rowid = record ORDER BY position"""
+        for id, key, label, body, answer, is_expected, masked in self._db.execute(query):
+            # With these, `--append` knows the record again after its case was edited or its label was deleted.
+            imported = {"question": key, "feedback": label} if label else {"question": key}
+            answer_record = {"id": id, **json.loads(answer), "imported": imported}
+            yield CollectedCase({"id": id, **json.loads(body)}, answer_record, is_expected, Counter(json.loads(masked)))
+
+    def case_with_id(self, id: str) -> CollectedCase | None:
+        query = "SELECT body, answer, is_expected FROM records WHERE id = ?"
+        for body, answer, is_expected in self._db.execute(query, (id,)):
+            return CollectedCase(json.loads(body), json.loads(answer), is_expected, Counter())
+        return None
+
+    def labels(self) -> Iterator[Label]:
+        query = "SELECT body FROM labels WHERE is_of_known OR key IN (SELECT key FROM cases) ORDER BY rowid"
+        return (Label.model_validate(json.loads(body)) for (body,) in self._db.execute(query))
+
+
+@contextmanager
+def collecting(mask: bool, only_id: str | None = None) -> Iterator[CaseCollection]:
+    """With `only_id`, records that have another id are passed over."""
+    db = sqlite3.connect("")  # a file that SQLite deletes on closing
+    try:
+        db.executescript(_TABLES)
+        yield CaseCollection(db, mask, only_id)
+    except sqlite3.OperationalError as error:
+        raise MarkschemeError(f"A temporary file cannot be written: {error}. Free some disk space.") from None
+    finally:
+        db.close()
+
+
+def _feedback_text(given: list[Feedback]) -> str:
+    return dumps([[one.name, one.value, one.comment] for one in given])
+
+
+def _users_words(input: Any) -> str:
+    return " ".join(item["content"] for item in input if item["role"] == "user") if is_chat(input) else str(input)

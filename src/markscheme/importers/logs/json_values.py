@@ -4,12 +4,14 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TextIO
 
 from markscheme.core import limits
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.jsontext import load_at, loads
 from markscheme.core.traces.chat import is_message
+from markscheme.spec.files import codec_name, reading, shown_path
 
 _CHUNK = 1 << 16
 _GAP = re.compile(r"[\s,\ufeff]*")
@@ -23,7 +25,19 @@ class LogRecord:
     fault: str | None = None  # why there is no value
 
 
-def read_records(file: TextIO, name: str) -> Iterator[LogRecord]:
+def records_in(path: Path, encoding: str) -> Iterator[LogRecord]:
+    codec = codec_name(encoding)
+    try:
+        with reading(path), path.open(encoding="utf-8-sig" if codec == "utf-8" else codec) as file:
+            yield from _records(file, shown_path(path))
+    except UnicodeError:
+        raise MarkschemeError(
+            f"{shown_path(path)} is not text in the encoding {encoding}. If it is compressed, unpack it. "
+            "If not, name its encoding, such as --encoding gb18030 or --encoding utf-16."
+        ) from None
+
+
+def _records(file: TextIO, name: str) -> Iterator[LogRecord]:
     """JSON lines, unless the name ends in .json or the first value is printed over several lines."""
     head = file.read(_CHUNK)
     file.seek(0)

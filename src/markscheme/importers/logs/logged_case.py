@@ -1,31 +1,46 @@
 """Makes a case and its logged answer from a conversation."""
 
 import dataclasses
+import re
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from markscheme.core import limits
 from markscheme.core.jsontext import digest, dumps
 from markscheme.core.messages import Message
+from markscheme.core.text import without_surrogates
 from markscheme.core.traces import last_answer
 from markscheme.core.traces.calls import answered_calls
 from markscheme.core.traces.parts import ATTACHMENT
-from markscheme.importers.logs.conversations import LoggedConversation, Skipped
+from markscheme.importers.logs.feedback import Feedback
+from markscheme.importers.logs.log_formats import LoggedConversation, Skipped
+from markscheme.importers.logs.masking import Masker
+from markscheme.spec.cases import is_free_field_name
 
 _LONGEST_ID = 100
 _ROOM_FOR_KEYS = 1000  # characters of a line that are kept for the id and the graders
+_QUESTION_KEYS = ("input", "system_prompt", "expected")
 
 
 @dataclass(frozen=True)
 class LoggedCase:
     id: str
-    key: str  # the same for duplicates
     case: dict[str, Any]  # both without their `id`
     answer: dict[str, Any]
     answer_is_expected: bool
+    feedback: list[Feedback]
+    masked: Counter[str]
 
 
-def make_case(logged: LoggedConversation) -> LoggedCase:
+def question_key(case: Mapping[str, Any]) -> str:
+    """The same for records that ask the same."""
+    return digest({key: case[key] for key in _QUESTION_KEYS if case.get(key) is not None})
+
+
+def make_case(logged: LoggedConversation, mask: bool) -> LoggedCase:
     """The last user message that was answered is the question. Raises Skipped."""
     messages = _with_call_ids(logged.messages)
     while messages and messages[-1].role in ("user", "system"):
@@ -37,27 +52,59 @@ def make_case(logged: LoggedConversation) -> LoggedCase:
         questions = [max(position for position, message in enumerate(messages) if message.role == "system")]
     if not questions or not messages[questions[-1]].text.strip():
         raise Skipped("it has no question")
-    asked, turn = messages[: questions[-1] + 1], messages[questions[-1] :]
+    asked = messages[: questions[-1] + 1]
+    turn = messages[questions[-1] :]
     if any(ATTACHMENT in message.text.split("\n\n") for message in asked if message.role == "user"):
         raise Skipped("its question has an image, a sound or a file")
 
-    case = _question(asked) | ({} if logged.expected in (None, []) else {"expected": logged.expected})
-    answer = {"answer": last_answer(turn), **logged.facts}
+    case = _question(asked) | _about(logged)
+    answer = {"answer": without_surrogates(last_answer(turn)), **logged.facts}
     if not logged.answer_is_expected:
         # This turn alone: another variant is given the earlier calls as input, and does not make them.
         answer["trace"] = [message.to_json() for message in turn]
-    longest = max(len(dumps(case)), len(dumps(answer)))
-    if len(answer["answer"]) > limits.ANSWER_CHARS or longest > limits.LINE_CHARS - _ROOM_FOR_KEYS:
+    if len(answer["answer"]) > limits.ANSWER_CHARS or len(dumps([case, answer])) > limits.LINE_CHARS - _ROOM_FOR_KEYS:
         raise Skipped("it is over the limit for an answer or a line")
-    key = digest(case)
-    return LoggedCase(_own_id(logged.id) or key[:12], key, case, answer, logged.answer_is_expected)
+    own_id = as_id(logged.id)
+    comments = [feedback.comment for feedback in logged.feedback]
+    masker = Masker()
+    if mask:
+        named = own_id if own_id and "@" in own_id else None  # an id of digits is no phone number
+        case, answer, comments, named = masker.masked([case, answer, comments, named])
+        own_id = named or own_id
+    given = [dataclasses.replace(one, comment=text) for one, text in zip(logged.feedback, comments, strict=True)]
+    return LoggedCase(own_id or question_key(case)[:12], case, answer, logged.answer_is_expected, given, masker.counts)
+
+
+def _about(logged: LoggedConversation) -> dict[str, Any]:
+    about: dict[str, Any] = {}
+    if logged.expected not in (None, []):
+        about["expected"] = logged.expected
+    written = (part for tag in logged.tags for part in (tag.split(",") if isinstance(tag, str) else [tag]))
+    tags = list(dict.fromkeys(filter(None, map(as_id, written))))
+    if tags:
+        about["tags"] = tags
+    if logged.time:
+        about["time"] = logged.time
+    for key, value in logged.metadata.items():
+        if _is_field_name(key) and not isinstance(value, dict | list):
+            about[key] = value
+        else:
+            about.setdefault("metadata", {})[key] = value
+    return about
+
+
+@lru_cache(4096)
+def _is_field_name(key: str) -> bool:
+    """Whether a template can name it, and it means nothing else in a case."""
+    return key.isidentifier() and key not in ("system_prompt", "time", "metadata") and is_free_field_name(key)
 
 
 def _question(asked: list[Message]) -> dict[str, Any]:
     """One system prompt at the start becomes a field, so that a variant can use it or bring its own."""
     fields = {}
     if len(asked) > 1 and [message.role == "system" for message in asked] == [True] + [False] * (len(asked) - 1):
-        fields, asked = {"system_prompt": asked[0].text}, asked[1:]
+        fields = {"system_prompt": asked[0].text}
+        asked = asked[1:]
     return {"input": asked[0].text if len(asked) == 1 else [message.to_json() for message in asked], **fields}
 
 
@@ -76,6 +123,6 @@ def _with_call_ids(messages: list[Message]) -> list[Message]:
     ]
 
 
-def _own_id(value: Any) -> str | None:
+def as_id(value: Any) -> str | None:
     name = str(value).strip() if isinstance(value, str | int) else ""
     return name if name.isprintable() and 0 < len(name) <= _LONGEST_ID else None
