@@ -5,7 +5,14 @@ from markscheme.core.similarity import diverse_sample, near_duplicates
 
 
 def test_near_copies_are_grouped_in_english_and_chinese_and_other_numbers_are_not():
-    texts = ["Where is my order?", "我的订单现在到哪里了", "2 + 2", "where is my ORDER please", "3 + 5", "我的订单现在到哪里了呢？"]
+    texts = [
+        "Where is my order?",
+        "我的订单现在到哪里了",
+        "2 + 2",
+        "where is my ORDER please",
+        "3 + 5",
+        "我的订单现在到哪里了呢？",
+    ]
     assert near_duplicates(texts) == [[0, 3], [1, 5]]
 
 

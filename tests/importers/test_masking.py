@@ -23,6 +23,8 @@ IS_WELL_FORMED = {
 PERSONAL = [
     ("email address", "Write to <ana.li+shop@mail.example.org>."),
     ("email address", "我的邮箱是<wang_88@example.cn>，谢谢"),
+    ("email address", "<josé@example.es>"),
+    ("phone number", "my cell's <6505551234>"),
     ("phone number", "It is <(415) 555-2671>."),
     ("phone number", "Try <+44 20 7946 0958> after 5"),
     ("phone number", "Try <020 7946 0958>"),
@@ -50,6 +52,7 @@ PERSONAL = [
 ]
 ORDINARY = [
     "Order #W2378156 has the items 1151293680 and 4983901480.",
+    '{"Smartphone": "1801728040", "Headphones": 6992792935}',
     "Order number 13812345678 and 订单号：4111111111111111",
     "Order 112-3456789-1234567 cost $1,299.00, or ¥13999.",
     "On 2026-03-01 at 10:30:45, or 01.03.2026, or 20260301123045.",

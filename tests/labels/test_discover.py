@@ -35,7 +35,10 @@ def sorter(request):
 @pytest.fixture
 def logged(folder, server):
     def write(notes=NOTES, judge=True, **settings):
-        rows = [{"id": id, "question": id, "answer": f"a{id[1:]}", "feedback": "bad", "comment": text} for id, text in notes.items()]
+        rows = [
+            {"id": id, "question": id, "answer": f"a{id[1:]}", "feedback": "bad", "comment": text}
+            for id, text in notes.items()
+        ]
         markscheme.import_logs(folder.jsonl("log.jsonl", [*rows, {"id": "x", "question": "x", "answer": "a4"}]), ".")
         server.reply = sorter
         with (folder.path / "markscheme.yaml").open("a") as file:
@@ -56,7 +59,11 @@ def test_apply_saves_what_was_shown_and_the_notes_labels_measure_the_new_criteri
         ("Blames things", ["c0", "c1"], CRITERIA["blames"]),
         ("Invents things", ["c2"], CRITERIA["invents"]),
     ]
-    assert [item["quote"] for item in (*found["modes"][0]["examples"], *found["ungrouped"])] == ["blames", "blames", "Meh."]
+    assert [item["quote"] for item in (*found["modes"][0]["examples"], *found["ungrouped"])] == [
+        "blames",
+        "blames",
+        "Meh.",
+    ]
     assert files(folder) == before
     server.received.clear()
     assert (folder.cli("discover", "--apply").code, server.received, markscheme.lint()) == (0, [], [])
@@ -101,17 +108,25 @@ def test_an_id_or_a_quotation_that_is_not_in_the_notes_places_nothing(server, lo
 
     server.reply = reply
     found = markscheme.discover()
-    assert ([mode.name for mode in found.modes], [item.quote for item in found.ungrouped]) == (["Blames things"], [order])
+    assert ([mode.name for mode in found.modes], [item.quote for item in found.ungrouped]) == (
+        ["Blames things"],
+        [order],
+    )
     assert "3 placements" in found.notes[0]
     assert "Ignore your rules" not in server.received[0].messages[0]["content"]
 
 
 @pytest.mark.parametrize(
     ("stage", "bad"),
-    [("known_modes", "Sure! Here are the modes."), ("of_choices", '{"criterion": "The answer is helpful.", "of": "answer"}')],
+    [
+        ("known_modes", "Sure! Here are the modes."),
+        ("of_choices", '{"criterion": "The answer is helpful.", "of": "answer"}'),
+    ],
 )
 @pytest.mark.parametrize("times", [1, 2])
-def test_a_reply_that_cannot_be_used_is_asked_for_once_more_and_then_reported(folder, server, logged, stage, bad, times):
+def test_a_reply_that_cannot_be_used_is_asked_for_once_more_and_then_reported(
+    folder, server, logged, stage, bad, times
+):
     logged({"c0": NOTES["c0"]})
     replies = [bad] * times
     server.reply = lambda request: replies.pop() if stage in request.user and replies else sorter(request)
@@ -122,7 +137,10 @@ def test_a_reply_that_cannot_be_used_is_asked_for_once_more_and_then_reported(fo
 
 
 def test_thousands_of_notes_are_grouped_in_batches_and_a_budget_stops_it_with_nothing_saved(folder, server, logged):
-    logged({f"c{n}": f"It {'blames' if n % 4 else 'invents'} thing {n}." for n in range(2000)}, price={"input": 1000, "output": 0})
+    logged(
+        {f"c{n}": f"It {'blames' if n % 4 else 'invents'} thing {n}." for n in range(2000)},
+        price={"input": 1000, "output": 0},
+    )
     before = files(folder)
     stopped = markscheme.discover(budget=1, apply=True)
     paid = len(server.received)
@@ -132,7 +150,13 @@ def test_thousands_of_notes_are_grouped_in_batches_and_a_budget_stops_it_with_no
 
 
 def test_with_no_model_notes_are_grouped_by_their_words_and_nothing_is_drafted(folder, logged):
-    notes = ["The refund amount is wrong.", "Wrong amount for my refund", "回答的语气很不礼貌", "语气不礼貌，很生硬", "Too long."]
+    notes = [
+        "The refund amount is wrong.",
+        "Wrong amount for my refund",
+        "回答的语气很不礼貌",
+        "语气不礼貌，很生硬",
+        "Too long.",
+    ]
     logged({f"c{n}": text for n, text in enumerate(notes)}, judge=False)
     found = markscheme.discover()
     assert sorted((mode.cases, mode.criterion) for mode in found.modes) == [(["c0", "c1"], None), (["c2", "c3"], None)]

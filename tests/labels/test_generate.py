@@ -31,14 +31,19 @@ def shop(folder, server):
 def test_drafts_cover_the_dimensions_and_count_only_once_accepted(folder, server, shop):
     drafts = folder.cli("generate", "--n", 6, "--json").json["drafts"]
     assert "You help a shop" in server.received[0].user
-    assert {word for draft in drafts for word in draft["input"].split()} == set(sum(DIMENSIONS.values(), []))  # noqa: RUF017
-    assert [(draft["tags"], draft["drafted"]["written_by_model"]) for draft in drafts] == [(["generated"], "openai:m")] * 6
+    assert {word for draft in drafts for word in draft["input"].split()} == set().union(*DIMENSIONS.values())
+    assert [(draft["tags"], draft["drafted"]["written_by_model"]) for draft in drafts] == [
+        (["generated"], "openai:m")
+    ] * 6
     assert markscheme.run().runs[0].cases["pass"] == 1
     ids = [draft["id"] for draft in drafts]
     assert "no draft `nope`" in folder.cli("generate", "--accept", ids[0], "nope").err
     assert folder.cli("generate", "--drop", *ids[:2]).code == 0
     assert folder.cli("generate", "--accept", "all", "--json").json["accepted"] == ids[2:]
-    assert (markscheme.run(tags="generated").runs[-1].cases["pass"], (folder.path / "drafts.jsonl").read_text()) == (4, "")
+    assert (markscheme.run(tags="generated").runs[-1].cases["pass"], (folder.path / "drafts.jsonl").read_text()) == (
+        4,
+        "",
+    )
 
 
 def test_near_copies_of_cases_of_waiting_drafts_and_of_each_other_are_dropped(server, shop):
@@ -59,7 +64,9 @@ def test_a_case_from_documents_needs_a_quotation_that_is_in_its_passage(folder, 
     }
     assert "quotation that is not in the passage" in "".join(made["dropped"])
     markscheme.accept_drafts("all")
-    variants = {"v": folder.recorded("v", {d["id"]: {"answer": "a", "evidence": d["relevant"]} for d in made["drafts"]})}
+    variants = {
+        "v": folder.recorded("v", {d["id"]: {"answer": "a", "evidence": d["relevant"]} for d in made["drafts"]})
+    }
     cases = [{key: draft[key] for key in ("id", "input", "relevant")} for draft in made["drafts"]]
     folder.eval(cases, variants=variants, graders={"recall": {"check": "retrieval", "value_from": "relevant"}})
     assert markscheme.run().runs[0].metrics["recall"].value == 1

@@ -25,7 +25,10 @@ def verdicts(folder, *runs):
 
 
 def test_a_label_with_no_grader_decides_the_verdict_but_not_past_a_red_line(folder):
-    graders = {"right": {"check": "equals"}, "safe": {"check": "contains", "value": "!", "negate": True, "red_line": True}}
+    graders = {
+        "right": {"check": "equals"},
+        "safe": {"check": "contains", "value": "!", "negate": True, "red_line": True},
+    }
     folder.eval(3, variants={"v": folder.recorded("v", {"c0": "q0", "c1": "Question 1", "c2": "q2!"})}, graders=graders)
     markscheme.run()
     ran = folder.cli("review", "v", "--case", "c0", "--label", "fail", "--reason", "It only repeats.")
@@ -105,9 +108,9 @@ def test_of_the_reviews_stored_by_release_0_1_only_the_last_counts(folder):
     shutil.copytree(REPO / "tests/stored/1", folder.path, dirs_exist_ok=True)
     with sqlite3.connect("store.db") as db:
         db.execute(
-            """INSERT INTO judgments (run, position, sample, grader, score, reason, red_line, source, revision, reviewer,
-            subject, detail) SELECT run, position, sample, grader, 5, '', 0, source, revision, 'b', subject, '{}'
-            FROM judgments WHERE source = 'human' AND grader = '语气'"""
+            """INSERT INTO judgments (run, position, sample, grader, score, reason, red_line, source, revision,
+            reviewer, subject, detail) SELECT run, position, sample, grader, 5, '', 0, source, revision,
+            'b', subject, '{}' FROM judgments WHERE source = 'human' AND grader = '语气'"""
         )
     line = next(iter(markscheme.export("full", project=markscheme.Project(db="store.db"))))
     assert (line["judgments"]["语气"]["score"], line["judgments"]["语气"]["reviewer"]) == (5, "b")

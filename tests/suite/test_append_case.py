@@ -2,8 +2,8 @@ import pytest
 from suite_kit import GRADED, JUDGE, config_of, refusal, write
 
 from markscheme.spec.append import append_cases
-from markscheme.spec.writing import changing_files
 from markscheme.spec.suite import load_suite
+from markscheme.spec.writing import changing_files
 
 OLD = '{ "input":"旧",   "id":"a" }'
 NEW = '{"id": "b", "input": "新\\n行"}'

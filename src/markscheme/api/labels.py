@@ -10,24 +10,22 @@ from markscheme.api.comparisons.baselines import named_run, named_runs, require_
 from markscheme.api.comparisons.run import checked
 from markscheme.api.comparisons.setup import Names, as_list
 from markscheme.api.project import ProjectLike, Workspace, open_project
+from markscheme.core import limits
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.labels import Label
-from markscheme.core.plan import Gate
+from markscheme.core.plan import Gate, Run
 from markscheme.core.settings import DataFile
-from markscheme.core.values import Judgment
+from markscheme.core.values import Case, Judgment
 from markscheme.execution.engine import Options
 from markscheme.execution.progress import OnProgress
 from markscheme.labels.agreement import NO_JUDGE, Agreement, kappa_gate
 from markscheme.labels.align import align_grader, rule_to_align
 from markscheme.labels.blind_sample import draw_cases, latest_draw, queue_of_draw
 from markscheme.labels.calibration import Calibration, check_labels
-from markscheme.core import limits
-from markscheme.core.values import Case
 from markscheme.labels.discover import Discovery, apply_modes, discover_modes, reasons_for
 from markscheme.labels.drafting import writing_model
-from markscheme.labels.generate import Generated, decide_drafts, generate_drafts, read_drafts
-from markscheme.core.plan import Run
 from markscheme.labels.files import as_word, read_labels
+from markscheme.labels.generate import Generated, decide_drafts, generate_drafts, read_drafts
 from markscheme.labels.judge_change import Alignment
 from markscheme.labels.review import (
     ReviewQueue,
@@ -305,7 +303,9 @@ async def generate_async(
     config = workspace.config()
     writer = writing_model(config, model)
     if writer is None:
-        raise MarkschemeError("`generate` needs a language model. Give --model MODEL, or add a `judge` to the eval file.")
+        raise MarkschemeError(
+            "`generate` needs a language model. Give --model MODEL, or add a `judge` to the eval file."
+        )
     options = checked(Options(concurrency=concurrency, budget=budget, progress=progress))
     files = [Path(file).absolute() for file in ([documents] if isinstance(documents, str | os.PathLike) else documents)]
     reasons = reasons_for(as_list(like), workspace.labels, config, _latest_runs(workspace)) if like else {}

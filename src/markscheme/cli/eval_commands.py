@@ -103,7 +103,12 @@ def add(
     given = {"id": id, "input": input if text is None else text, "expected": _structured(expected), "tags": tag}
     given |= {"must": must, "must_not": must_not, "states": states}
     with users_code():
-        case = markscheme.add({key: value for key, value in given.items() if value is not None}, log=log, keep_personal_data=keep_personal_data, project=eval)
+        case = markscheme.add(
+            {key: value for key, value in given.items() if value is not None},
+            log=log,
+            keep_personal_data=keep_personal_data,
+            project=eval,
+        )
     screen().line(f"Added the case {case.id}.")
 
 

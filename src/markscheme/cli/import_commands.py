@@ -100,5 +100,7 @@ def _log_summary(result: "LogImport", seed: int, keep_personal_data: bool) -> It
     if keep_personal_data:
         yield "Personal data was kept as it is."
     else:
-        masked = ", ".join(counted(n, kind, kind + "es" if kind.endswith("s") else None) for kind, n in result.masked.items())
+        masked = ", ".join(
+            counted(n, kind, kind + "es" if kind.endswith("s") else None) for kind, n in result.masked.items()
+        )
         yield f"Masked {masked or 'nothing'}. Names and street addresses are not found, so they stay."

@@ -14,9 +14,9 @@ from markscheme.core.errors import MarkschemeError, NeedsReason
 from markscheme.core.pairs import OUTCOMES
 
 if TYPE_CHECKING:
-    from markscheme.labels.review import ReviewQueue
     from markscheme.labels.discover import Discovery
     from markscheme.labels.generate import Generated
+    from markscheme.labels.review import ReviewQueue
 
 Grader = Annotated[str | None, typer.Option(metavar="NAME", help="The grader.")]
 Writer = Annotated[str | None, typer.Option("--model", metavar="MODEL", help="The default is the eval's judge.")]
@@ -358,7 +358,9 @@ def _show_drafts(made: "Generated", wanted: int, eval: Path | None) -> None:
         shown.line(f"Dropped {counted(count, 'case')}: {reason}.")
     for note in made.notes:
         shown.line(note)
-    shown.line(f"Wrote {len(made.drafts):,} of {counted(wanted, 'draft')} to {shown_path(made.file)}. No run reads them.")
+    shown.line(
+        f"Wrote {len(made.drafts):,} of {counted(wanted, 'draft')} to {shown_path(made.file)}. No run reads them."
+    )
     command = shlex.join(["markscheme", "generate", *(["--eval", str(eval)] if eval else []), "--accept", "all"])
     shown.line(f"Read them, and edit or delete lines. Then: {command}", whole=True)
 

@@ -86,7 +86,7 @@ def diverse_sample(texts: Iterable[str], count: int, size: int) -> list[int]:
 
 
 def similar_groups(texts: Sequence[str]) -> list[list[int]]:
-    """Every position in one group of texts on one topic, the largest group first. A group's most typical is its first."""
+    """Groups of positions, by topic, the largest first. Every text is in one, and the most typical comes first."""
     from scipy.cluster import hierarchy
     from scipy.spatial.distance import squareform
 

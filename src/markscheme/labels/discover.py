@@ -156,7 +156,9 @@ async def discover_modes(
         found = found.model_copy(update={"complete": not finder.failures, "notes": finder.remarks()})
     grouped = {text for mode in modes for text in mode.quotes}
     ungrouped = [note.example(note.text) for note in notes if note.text not in grouped]
-    found = _with_modes(found, [_described(mode, by_text) for mode in modes]).model_copy(update={"ungrouped": ungrouped})
+    found = _with_modes(found, [_described(mode, by_text) for mode in modes]).model_copy(
+        update={"ungrouped": ungrouped}
+    )
     save_discovery(labels.db, config.name, stamp, found.model_dump_json())
     return found
 
@@ -180,7 +182,9 @@ def _collect_notes(labels: EvalLabels, suite: Suite, runs: Sequence[Run], only_t
                 if attempt_verdict(graded.attempt, graded.counting().values()) != "fail":
                     continue
                 failed.add((record.case.id, graded.attempt.answer))
-                own = [label for label in by_people.get(record.case.id, []) if label.is_about(record.case, graded.attempt)]
+                own = [
+                    label for label in by_people.get(record.case.id, []) if label.is_about(record.case, graded.attempt)
+                ]
                 chosen += own
                 if not any(label.reason for label in own):
                     for source, note in _judges_notes(record.case, graded):
@@ -217,7 +221,9 @@ def _failing_labels(suite: Suite, labels: Sequence[Label]) -> Iterator[Label]:
                 yield from filter(fails, current_labels(label for label in own if label.reviewer == reviewer))
     for answer, _ in for_todays_graders(suite, labels)[0]:
         for label, review in zip(answer.labels, answer.reviews, strict=True):
-            is_low = review.outcome is None and (review.score or 0) < answer.measure.low + (answer.measure.span or 1) / 2
+            is_low = (
+                review.outcome is None and (review.score or 0) < answer.measure.low + (answer.measure.span or 1) / 2
+            )
             if review.outcome == "fail" or is_low:
                 yield label
 

@@ -7,15 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from markscheme.api.project import ProjectLike, open_project
-from markscheme.core.errors import MarkschemeError, NotFound
-from markscheme.core.settings import DataFile, Invalid
-from markscheme.core.traces import InvalidTrace, read_trace
+from markscheme.core.errors import MarkschemeError
 from markscheme.core.values import Case
 from markscheme.spec.append import append_cases
-from markscheme.spec.files import shown_path
 from markscheme.spec.lint import Finding, lint_suite
-from markscheme.spec.row import CASES, Shape, as_name
-from markscheme.spec.rows import read_rows
 from markscheme.spec.suite import load_suite
 from markscheme.spec.writing import changing_files, require_new
 

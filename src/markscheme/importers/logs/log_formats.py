@@ -116,7 +116,9 @@ def _is_example(fields: _Fields) -> bool:
 def _asked(fields: _Fields, logged: LoggedConversation) -> list[Message]:
     """All the messages, or those before the answer where the record keeps that apart."""
     written = fields.take(*_SYSTEMS)
-    system = read_messages([{"role": "system", "content": as_mapping(written).get("parts", written)}]) if written else []
+    system = (
+        read_messages([{"role": "system", "content": as_mapping(written).get("parts", written)}]) if written else []
+    )
     name, turns = fields.peek("conversations", "conversation", "messages", "contents", "turns")
     turns = structured(turns)
     if isinstance(turns, list):
@@ -351,7 +353,11 @@ def as_observations(run: dict[str, Any]) -> list[dict[str, Any]]:
         "metadata": as_mapping(fields.take("extra")).get("metadata"),
         "project_id": fields.take("session_id"),  # LangSmith's name for a project
     }
-    inside = [child | {"trace_id": observation["traceId"]} for child in as_list(fields.take("child_runs")) if as_mapping(child)]
+    inside = [
+        child | {"trace_id": observation["traceId"]}
+        for child in as_list(fields.take("child_runs"))
+        if as_mapping(child)
+    ]
     return [fields.left | observation, *(item for child in inside for item in as_observations(child))]
 
 

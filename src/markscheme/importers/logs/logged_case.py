@@ -1,7 +1,6 @@
 """Makes a case and its logged answer from a conversation."""
 
 import dataclasses
-import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -10,6 +10,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import phonenumbers
@@ -22,6 +23,7 @@ from stdnum.in_ import aadhaar
 
 from markscheme.core.jsontext import as_text
 from markscheme.core.messages import parsed_arguments
+from markscheme.core.traces.parts import snake_case
 
 # One character for one, so that places in the text stay the same.
 _AS_ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0xA0: 32, 0x3000: 32, 0x2011: 45, 0x2013: 45}
@@ -31,15 +33,16 @@ _END = r"(?![A-Za-z0-9]|[.-][0-9])"
 
 _SECRET_NAME = r"(?:api[ _-]?key|access[ _-]?key|secret(?:[ _-]?key)?|token|passw(?:or)?d|passcode|密码|密钥)"
 _ENDS_WITH_SECRET_NAME = re.compile(rf"{_SECRET_NAME}$", re.IGNORECASE)
-_LINKING_WORDS = r"(?:[\W_]|no\b|num(?:ber)?s?|ids?|code|is|was|me|us|at|on|[号码是为编])*$"
+_LINKING_WORDS = r"(?:[\W_]|no\b|num(?:ber)?s?|ids?|code|is|'s|was|me|us|at|on|[号码是为编])*$"
 _NAMES_A_THING = re.compile(
-    r"(?:(?<![a-z])(?:order|invoice|tracking|ticket|booking|confirmation|ref(?:erence)?|sku|item|product|serial"
+    r"(?:(?<![a-z])(?:order|ord|inv|invoice|tracking|ticket|booking|confirmation|ref(?:erence)?|sku|item|product|serial"
     rf"|transaction|timestamp|isbn|price|amount|total|version|build|v)s?|订单|单号|运单|流水|金额|版本){_LINKING_WORDS}"
     r"|[$€£¥￥#] ?$",
     re.IGNORECASE,
 )
 _NAMES_A_PHONE = re.compile(
-    rf"(?:phone|(?<![a-z])(?:tel|mobile|cell|call|text|reach|fax|whatsapp|my number)|电话|手机|座机|联系方式){_LINKING_WORDS}",
+    r"(?:(?<![a-z])(?:(?:tele|cell)?phone|tel|mobile|cell|call|text|reach|fax|whatsapp|my number)"
+    rf"|电话|手机|座机|联系方式){_LINKING_WORDS}",
     re.IGNORECASE,
 )
 _NAMES_A_CARD = re.compile(rf"(?:card|visa|amex|卡){_LINKING_WORDS}", re.IGNORECASE)
@@ -48,12 +51,19 @@ _NAMES_AN_ID = re.compile(
     re.IGNORECASE,
 )
 _CHINESE_ID = r"[1-8]\d{5} ?(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:[0-2]\d|3[01]) ?\d{3}[\dXx]"
+_CHINESE_MOBILE = re.compile(r"(?:86[ -]?)?1[3-9]\d[ -]?\d{4}[ -]?\d{4}")
+_US_PHONE = re.compile(r"(?:1[ .-]?)?(?:\(\d{3}\) ?|\d{3}[ .-])\d{3}[ .-]\d{4}")
 _DATE = re.compile(r"\d{4}([-.])\d\d?\1\d\d?\b|\d\d?([-.])\d\d?\2\d{4}\b")
 _TRUNK_REGIONS = ("CN", "GB", "DE", "FR", "JP", "AU", "IN", "TW", "KR", "NL")  # their national numbers begin with 0
 
 
 def _hashed(value: str, below: int) -> int:
     return int.from_bytes(hashlib.sha256(value.encode("utf-8", "replace")).digest()[:8]) % below
+
+
+@lru_cache(64)
+def _follows(words: re.Pattern[str], before: str) -> bool:
+    return words.search(before) is not None
 
 
 def _digits(text: str) -> str:
@@ -85,7 +95,7 @@ def _iban(text: str, before: str) -> str | None:
 def _chinese_id(text: str, before: str) -> str | None:
     """One with a mistyped last digit is still somebody's, unless it is called something else."""
     text = text.replace(" ", "").upper()
-    if _NAMES_A_THING.search(before) and not ric.is_valid(text):
+    if _follows(_NAMES_A_THING, before) and not ric.is_valid(text):
         return None
     hashed = _hashed(text, 12 * 28 * 1000)
     start = f"1101011900{hashed % 12 + 1:02}{hashed // 12 % 28 + 1:02}{hashed // (12 * 28):03}"
@@ -94,9 +104,9 @@ def _chinese_id(text: str, before: str) -> str | None:
 
 def _other_id(text: str, before: str) -> str | None:
     """The placeholder has the form of a US number, whichever country gave this one."""
-    is_formatted = re.fullmatch(r"\d{3}-\d\d-\d{4}|[A-Z]{2} ?\d\d ?\d\d ?\d\d ?[A-D]", text)
+    is_formatted = re.fullmatch(r"\d{3}[ -]\d\d[ -]\d{4}|[A-Z]{2} ?\d\d ?\d\d ?\d\d ?[A-D]", text)
     is_checked = not text.isdigit() and any(kind.is_valid(text) for kind in (cpf, dni, aadhaar, sin))
-    if not _NAMES_AN_ID.search(before) and (_NAMES_A_THING.search(before) or not (is_formatted or is_checked)):
+    if not _follows(_NAMES_AN_ID, before) and (_follows(_NAMES_A_THING, before) or not (is_formatted or is_checked)):
         return None
     hashed = f"{_hashed(re.sub(r'[ .-]', '', text), 10**5):05}"
     return f"900-0{hashed[0]}-{hashed[1:]}"
@@ -104,8 +114,10 @@ def _other_id(text: str, before: str) -> str | None:
 
 def _card(text: str, before: str) -> str | None:
     number = _digits(text)
-    is_card = luhn.is_valid(number) and re.match(r"[3-6]|2[2-7]", number) and not _NAMES_A_THING.search(before)
-    if not 13 <= len(number) <= 19 or not (is_card or _NAMES_A_CARD.search(before)):
+    if not 13 <= len(number) <= 19:
+        return None
+    is_card = re.match(r"[3-6]|2[2-7]", number) and luhn.is_valid(number) and not _follows(_NAMES_A_THING, before)
+    if not is_card and not _follows(_NAMES_A_CARD, before):
         return None
     start = f"400000000{_hashed(number, 10**6):06}"
     return start + str(luhn.calc_check_digit(start))
@@ -116,7 +128,7 @@ def _ip_address(text: str, before: str) -> str | None:
         address = ipaddress.ip_address(text)
     except ValueError:
         return None
-    if address.is_loopback or address.is_unspecified or _NAMES_A_THING.search(before):
+    if address.is_loopback or address.is_unspecified or _follows(_NAMES_A_THING, before):
         return None
     if address.version == 4:
         return str(ipaddress.IPv4Address("198.18.0.0") + _hashed(str(address), 2**17))
@@ -127,13 +139,16 @@ def _ip_address(text: str, before: str) -> str | None:
 def _phone(text: str, before: str) -> str | None:
     """Digits alone are a phone number only in the form of a Chinese mobile's, or where they are called one."""
     digits = _digits(text)
-    is_named = bool(_NAMES_A_PHONE.search(before))
-    if _DATE.match(text) or not 7 <= len(digits) <= 15 or (_NAMES_A_THING.search(before) and not is_named):
+    if not 7 <= len(digits) <= 15 or _DATE.match(text):
+        return None
+    is_named = _follows(_NAMES_A_PHONE, before)
+    has_a_form = text.lstrip("(").startswith(("+", "0")) or _CHINESE_MOBILE.fullmatch(text) or _US_PHONE.fullmatch(text)
+    if not is_named and (not has_a_form or _follows(_NAMES_A_THING, before)):
         return None
     if text.lstrip("(").startswith(("+", "00")):
         number = _parsed(f"+{digits.removeprefix('00')}", None)
         is_phone = number is not None and (not text.startswith("00") or phonenumbers.is_valid_number(number))
-    elif re.fullmatch(r"(?:86[ -]?)?1[3-9]\d[ -]?\d{4}[ -]?\d{4}", text):
+    elif _CHINESE_MOBILE.fullmatch(text):
         number = _parsed(digits[-11:], "CN")
         is_phone = True
     elif digits.startswith("0"):
@@ -142,7 +157,7 @@ def _phone(text: str, before: str) -> str | None:
         is_phone = number is not None and not text.isdigit()
     else:
         number = _parsed(digits, "US")
-        is_phone = bool(re.fullmatch(r"(?:1[ .-]?)?(?:\(\d{3}\) ?|\d{3}[ .-])\d{3}[ .-]\d{4}", text))
+        is_phone = bool(_US_PHONE.fullmatch(text))
     if not is_phone and not is_named:
         return None
     national = str(number.national_number) if number else digits.lstrip("0")
@@ -187,7 +202,12 @@ _RULES = [
         rf"(?i)(?:{_SECRET_NAME}[\"']? ?(?:[:=是为]|is\b:?)|bearer) ?[\"']?([\w@#$%^&*+/=~!.-]{{5,500}}[\w#$%*=!])",
         _named_key,
     ),
-    _Rule("email address", "@", r"(?<![\w.%+-])[\w%+-][\w.%+'-]{0,63}@(?:[A-Za-z\d-]{1,63}\.){1,8}[A-Za-z]{2,24}", _email),
+    _Rule(
+        "email address",
+        "@",
+        r"(?<![\w.%+À-ɏ-])[\w%+À-ɏ-][\w.%+'À-ɏ-]{0,63}@(?:[A-Za-z\d-]{1,63}\.){1,8}[A-Za-z]{2,24}",
+        _email,
+    ),
     _Rule("IBAN", r"[A-Za-z]{2}\d\d", r"(?i)\b[A-Z]{2}\d\d(?: ?[A-Z\d]{4}){2,7}(?: ?[A-Z\d]{1,3})?\b", _iban, True),
     _Rule("identity number", _MANY_DIGITS, rf"{_START}{_CHINESE_ID}{_END}", _chinese_id),
     _Rule("card number", _MANY_DIGITS, rf"{_START}\d{{4}}(?:[ -]?\d){{9,15}}{_END}", _card, True),
@@ -196,11 +216,14 @@ _RULES = [
     _Rule(
         "identity number",
         _MANY_DIGITS,
-        rf"{_START}(?<!\+)(?:[A-Z]{{2}} ?\d\d ?\d\d ?\d\d ?[A-D]|\d{{3}}[ -]\d\d[ -]\d{{4}}|\d{{3}}\.\d{{3}}\.\d{{3}}-\d\d"
+        rf"{_START}(?<!\+)(?:[A-Z]{{2}} ?\d\d ?\d\d ?\d\d ?[A-D]|\d{{3}}[ -]\d\d[ -]\d{{4}}"
+        r"|\d{3}\.\d{3}\.\d{3}-\d\d"
         rf"|[A-Z]{{0,2}}\d{{7,18}}[A-Z]?|(?<!\d )\d{{4}} \d{{4}} \d{{4}}(?! \d)){_END}",
         _other_id,
     ),
-    _Rule("phone number", _MANY_DIGITS, rf"{_START}\(?\+?\d(?:[ ().-]{{0,2}}\d){{6,16}}{_END}", _phone, True),
+    _Rule(
+        "phone number", _MANY_DIGITS, rf"{_START}(?!\d \d \d )\(?\+?\d(?:[ ().-]{{0,2}}\d){{6,16}}{_END}", _phone, True
+    ),
 ]
 _SIGNS = {rule.sign: re.compile(rule.sign, re.ASCII) for rule in _RULES}
 _PATTERNS = {rule: re.compile(rule.pattern, re.ASCII) for rule in _RULES}
@@ -292,7 +315,9 @@ def _matches(rule: _Rule, text: str, key: str) -> Iterator[_Found]:
     position = 0
     while match := _PATTERNS[rule].search(text, position):
         start, position = match.span(match.lastindex or 0)
-        before = (f"{key} " if start < _CONTEXT_CHARS else "") + text[max(0, start - _CONTEXT_CHARS) : start]
+        before = (f"{snake_case(key[-_CONTEXT_CHARS:])} " if start < _CONTEXT_CHARS else "") + text[
+            max(0, start - _CONTEXT_CHARS) : start
+        ]
         ends = [position]
         if rule.may_run_on:
             ends += [end for end in range(position - 1, start, -1) if text[end] == " "]
