@@ -21,6 +21,12 @@ def _no_real_providers():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    with mock.patch.dict(os.environ, MARKSCHEME_CACHE_DIR=str(tmp_path_factory.mktemp("cache"))):
+        yield
+
+
 @pytest.fixture
 def server():
     server = ModelServer()

@@ -10,7 +10,7 @@ import markscheme
 from markscheme.api.comparisons.git_baseline import variant_at
 from markscheme.api.project import open_project
 from markscheme.spec.suite import load_suite
-from markscheme.usercode.checkouts import Checkouts
+from markscheme.execution.versions.version import Versions
 
 GOOD = "def answer(text): return text\n"
 BROKEN = "def answer(text): return 'no' if text in ('q0', 'q1', 'q2') else text\n"
@@ -275,7 +275,7 @@ def test_a_stopped_run_resumes_against_its_revision(repo, server):
 def test_a_variant_can_be_had_as_at_any_commit(repo):
     commit = repo.commit()
     suite = load_suite(open_project(None).config())
-    with Checkouts() as checkouts:
-        run = variant_at(suite, "v", commit, checkouts).run
+    with Versions(repo.path) as versions:
+        run = variant_at(suite, "v", commit, versions).run
         assert (run.variant, run.plan.variant["ref"]) == (f"v@{commit[:7]}", commit)
-        assert variant_at(suite, "other", commit, checkouts) is None
+        assert variant_at(suite, "other", commit, versions) is None

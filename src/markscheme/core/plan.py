@@ -108,6 +108,15 @@ class System(Settings):
     files: dict[str, str] = Field({})  # the version of each file that the code read, once the run has stopped
 
 
+class VersionRecord(Settings):
+    """Where a run's code and files came from."""
+
+    id: str  # the commit, or a digest of the files of the working tree or the folder
+    commit: str | None = None  # for the working tree, HEAD
+    branch: str | None = None
+    dirty: bool = False  # the working tree differed from HEAD
+
+
 class EvalChanges(Settings):
     """How the eval differs from what it was at a git revision. Both sides are run under today's."""
 
@@ -137,6 +146,7 @@ class RunOptions(Settings):
 class Plan(Settings):
     variant: dict[str, Any]  # its settings, with every `{file: ...}` read and no secret
     system: System | None = None  # None in runs of 0.1.0
+    version: VersionRecord | None = None  # None in runs of 0.1.0 and 0.2.0
     graders: dict[str, str]  # the revision of each eval-level grader
     judges: dict[str, dict[str, Any]]  # the model, settings and prompt behind each judged grader
     measures: dict[str, MetricSpec]  # the eval-level graders' metrics

@@ -18,7 +18,8 @@ from markscheme.models.model import Model, RequestLimits
 from markscheme.models.services import Call, Usable
 from markscheme.models.types import Request
 from markscheme.store.database import Database, StoreError
-from markscheme.usercode import FunctionCall, FunctionResult, FunctionRunner, ThreadRunner
+from markscheme.usercode import FunctionCall, FunctionResult
+from markscheme.execution.function_runner import Functions
 
 __all__ = ["Endpoints", "Engine", "Options", "RunContext", "Usable"]
 
@@ -46,7 +47,7 @@ class Engine:
         self.reporter = Reporter(options.progress)
         self.progress, self.report = self.reporter.progress, self.reporter.report
         self.writer = RunWriter(db)
-        self.functions = _functions(root, options)
+        self.functions = Functions(root, options.ray)
         self.endpoints = Endpoints(root, self.functions, options.concurrency)
         for model in models:
             self.endpoints.of(model)
@@ -113,11 +114,3 @@ class RunContext:
         if (text := redact(text)) not in self.notes:
             self.notes.append(text)
         self.engine.reporter.note(text)
-
-
-def _functions(root: Path, options: Options) -> FunctionRunner:
-    if options.ray is None:
-        return ThreadRunner(root)
-    from markscheme.usercode.cluster import RayRunner
-
-    return RayRunner(options.ray, root)

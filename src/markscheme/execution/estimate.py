@@ -20,7 +20,8 @@ from markscheme.models.types import SIMULATOR, Reply, Request
 from markscheme.spec.suite import Suite
 from markscheme.store.calls import reusable_replies, typical_output_tokens
 from markscheme.store.database import Database
-from markscheme.usercode import FunctionCall, FunctionResult, ThreadRunner
+from markscheme.usercode import FunctionCall, FunctionResult
+from markscheme.execution.workers.threads import ThreadRunner
 from markscheme.variants.base import Session
 from markscheme.variants.conversation import Conversation
 

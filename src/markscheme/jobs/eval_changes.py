@@ -11,11 +11,12 @@ from markscheme.core.jsontext import digest
 from markscheme.core.plan import EvalChanges
 from markscheme.core.settings import DataFile
 from markscheme.spec.case_rows import case_rows
-from markscheme.spec.earlier_eval import EarlierEval
+from markscheme.execution.versions.loaded_variants import EarlierEval
 from markscheme.spec.includes import with_files
-from markscheme.spec.loaded_variants import entries
+from markscheme.execution.versions.loaded_variants import entries
 from markscheme.spec.row import Row, as_name
 from markscheme.spec.yaml_file import Document
+from markscheme.usercode import inspected
 from markscheme.usercode.source import source_digest
 
 _SETTINGS = ("gate", "samples", "judge", "task", "conversation")
@@ -79,18 +80,18 @@ def eval_changes(earlier: EarlierEval) -> tuple[EvalChanges, list[str]]:
 
     def code_then(function: str) -> str | None:
         try:
-            return str(earlier.worker.ask("markscheme.usercode.source:source_digest", str(origin.root), function))
+            return origin.ask(source_digest, function)
         except MarkschemeError:
             return None
 
     then = _Version(
-        earlier.document, lambda name: origin.checkout.place(origin.root / name), origin.with_files, cache(code_then)
+        earlier.document, lambda name: origin.version.place(origin.root / name), origin.with_files, cache(code_then)
     )
     now = _Version(
         earlier.today.document,
         root.joinpath,
         lambda value: with_files(value, root),
-        cache(lambda function: source_digest(root, function)),
+        cache(lambda function: inspected(source_digest, root, function)),
     )
     new = now.cases()
     try:

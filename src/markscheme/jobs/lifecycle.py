@@ -47,7 +47,6 @@ def resumable(db: Database, suite: Suite, draft: Run) -> Run | None:
             and run.status != "stopped_early"
             and not run.rejudged_from
             and list(runs.positions_in(db, run)) == suite.selected
-            and not (run.plan.system and edited(suite.config.root, run.plan.system.files))
             and not old_code_error(db, run)  # a missing package may have been installed since
         ):
             return run
@@ -71,34 +70,13 @@ def _is_from_elsewhere(run: Run) -> bool:
     return bool(run.plan.variant.keys() & {"ref", "root"})
 
 
-@contextlib.contextmanager
-def noting_files_read(scheduler: Scheduler, variant_runs: Sequence[VariantRun]) -> Iterator[None]:
-    """Stores with each run of the user's code which files were read, so that it is not resumed after an edit."""
-    root, systems = scheduler.suite.config.root, [(item, item.run.plan.system) for item in variant_runs]
-    coded = [(item, system) for item, system in systems if system and system.code and not _is_from_elsewhere(item.run)]
-    if not coded:
-        yield
-        return
-    at_import = current_imports(root).data_files
-    with tracking(root) as files:
-        try:
-            yield
-        finally:
-            for item, system in coded:
-                read = dict(sorted((at_import | files.versions | system.files).items()))
-                if read != system.files:
-                    plan = item.run.plan.model_copy(update={"system": system.model_copy(update={"files": read})})
-                    with contextlib.suppress(StoreError):
-                        item.run = runs.update_run(scheduler.db, item.run, plan=plan)
-
-
 def _work(plan: Plan) -> Plan:
     """Without what changes no result, since a slower pace or another key is how a stopped run is often fixed."""
     idle = () if "python" in plan.variant else (*RequestLimits.model_fields, "api_key_env")
     settings = plan.variant.get("http", plan.variant)
     if plan.system:
         plan = plan.model_copy(update={"system": plan.system.model_copy(update={"files": {}})})
-    plan = plan.model_copy(update={"options": None})
+    plan = plan.model_copy(update={"options": None, "version": None})
     return plan.model_copy(update={"variant": {k: v for k, v in settings.items() if k not in idle}, "fresh": False})
 
 

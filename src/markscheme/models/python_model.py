@@ -23,6 +23,8 @@ class PythonModel(Provider):
 
     @classmethod
     def version(cls, model: Model, root: Path) -> str:
+        if getattr(model, "draw", 0):  # a variant's replies are never reused, and its function may not be today's
+            return ""
         return source_of(root, model.name, whole_module=True)
 
     def __init__(self, model: Model, functions: FunctionRunner) -> None:

@@ -1,7 +1,7 @@
 """The eval file."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,16 @@ from markscheme.variants.conversation import Conversation
 FILE_NAMES = ("markscheme.yaml", "markscheme.yml")
 
 
-class EvalFile(Settings):
+class Preparation(Settings):
+    """What a copy of the project needs beyond the files that git tracks."""
+
+    setup: Prose | list[str] | None = Field(
+        None, description="A command that builds what git ignores, such as an index. It runs in each side's copy."
+    )
+    shared: list[Prose] = Field([], description="Paths that git ignores and that both sides may see.")
+
+
+class EvalFile(Preparation):
     name: Prose | None = Field(
         None, description="Keeps this eval's runs apart from others'. The default is the file's name."
     )
@@ -51,6 +60,7 @@ class Config:
     samples: Samples
     gate: Gate
     conversation: Conversation | None = None
+    preparation: Preparation = field(default_factory=Preparation)
 
     @property
     def root(self) -> Path:
@@ -122,7 +132,7 @@ def _config(path: Path, document: Document) -> Config:
             raise invalid.under("graders", name) from None
     name = eval_name(path, document)
     shared = file.judge, graders, file.samples, file.gate, file.conversation
-    return Config(path, document, name, file.task, cases, variants, *shared)
+    return Config(path, document, name, file.task, cases, variants, *shared, Preparation(setup=file.setup, shared=file.shared))
 
 
 def _with_own_files(variant: Any, root: Path) -> Any:

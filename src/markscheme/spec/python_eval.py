@@ -3,7 +3,7 @@
 import inspect
 import os
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,7 @@ reading = threading.local()
 class PythonDocument(Document):
     line: int = 0
     callables: Mapping[str, Callable[..., Any]] | None = None  # None for one that was read in a worker process
+    was_imported: bool = False  # by us, so a worker process that imports its file gets the same callables
     in_python = True
 
     def where(self, path: KeyPath) -> str:
@@ -56,11 +57,14 @@ class Eval:
         labels: str | os.PathLike[str] | None = None,
         samples: Mapping[str, int] | None = None,
         gate: Mapping[str, Any] | None = None,
+        setup: str | Sequence[str] | None = None,
+        shared: Sequence[str | os.PathLike[str]] | None = None,
     ) -> None:
         self.file, line = _defining_file()
         self.name = name or (self.file.stem if self.file else "eval")
         given = {"name": self.name, "task": task, "cases": cases, "variants": variants, "judge": judge}
         given |= {"graders": graders, "conversation": conversation, "labels": labels, "samples": samples, "gate": gate}
+        given |= {"setup": setup, "shared": shared}
         shown, converter = shown_path(self.file) if self.file else f"Eval `{self.name}`", Converter()
         try:
             value = converter.plain({key: item for key, item in given.items() if item is not None}, ())

@@ -1,6 +1,7 @@
 """Finds the `Eval` that a Python file defines."""
 
 import contextlib
+import dataclasses
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -32,16 +33,18 @@ def read_eval(path: Path) -> Eval:
             f"{shown_path(path)} defines {len(evals)} evals: {listed([item.name for item in evals])}. "
             "Put each in a file of its own, or run one from Python with `markscheme.run`."
         )
+    evals[0]._document = dataclasses.replace(document_of(evals[0]), was_imported=True)
     return evals[0]
 
 
-def earlier_document(file: str, name: str) -> Any:
-    """For a worker process: makes the callables of an earlier version of the eval ready, and gives its settings."""
-    evals = _evals_in(Path(file))
-    if not (found := evals if len(evals) == 1 else [item for item in evals if item.name == name]):
+def settings_of_eval(file: Path, name: str) -> Any:
+    """For a worker process: makes the eval's callables ready, and gives its settings."""
+    evals = _evals_in(file)
+    found = evals if len(evals) == 1 else [item for item in evals if item.name == name]
+    if not found:
         return None
     document = document_of(found[-1])
-    document.use_callables(Path(file).parent)
+    document.use_callables(file.parent)
     return document.value
 
 

@@ -2,14 +2,18 @@
 
 import traceback
 import uuid
+from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from markscheme.core.text import shorten
-from markscheme.usercode.interception import Channel
 from markscheme.usercode.paths import is_ours
 
 _TRACEBACK_CHARS = 8000
+
+Note = dict[str, Any]  # one message about a model call of the user's code, in either direction
+Channel = Callable[[Note], Future[Note]]  # may be called from any thread
 
 
 @dataclass(frozen=True)
@@ -60,7 +64,7 @@ class FunctionRunner(Protocol):
 
 def timed_out(call: FunctionCall) -> FunctionResult:
     assert call.timeout, "only a call with a time limit can pass it"
-    error = f"`{call.function.partition('@')[0]}` did not return within {call.timeout:g} s"
+    error = f"`{call.function}` did not return within {call.timeout:g} s"
     return FunctionResult(error=error, latency_ms=call.timeout * 1000, timed_out=True)
 
 

@@ -80,8 +80,8 @@ class Function:
         }
 
 
-def describe_tool(root: Path | str, name: str) -> dict[str, Any]:
-    function = Function(load_function(Path(root), name))
+def describe_tool(root: Path, name: str) -> dict[str, Any]:
+    function = Function(load_function(root, name))
     try:
         return function.describe()
     except Exception as error:

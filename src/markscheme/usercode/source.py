@@ -17,13 +17,14 @@ from markscheme.usercode.callables import given
 from markscheme.usercode.functions import current_imports, load_function
 from markscheme.usercode.paths import is_library
 from markscheme.usercode.statements import statements_behind
-from markscheme.usercode.workers import worker_of
 
 
-def source_of(root: Path, name: str, whole_module: bool = False) -> str:
+def module_source(root: Path, name: str) -> str:
+    return function_source(root, name, whole_module=True)
+
+
+def function_source(root: Path, name: str, whole_module: bool = False) -> str:
     """Empty if Python has no source for it. A check shares its module with the product, whose edits must not count."""
-    if worker := worker_of(name):
-        return worker.version
     if in_eval := given(name):
         return in_eval.fingerprint
     load_function(root, name)
@@ -43,13 +44,13 @@ def source_of(root: Path, name: str, whole_module: bool = False) -> str:
     return "\n".join([text, *(data[path] for path in sorted(data) if Path(path).name in text)])
 
 
-def source_digest(root: Path | str, name: str) -> str:
-    return digest(source_of(Path(root), name))
+def source_digest(root: Path, name: str) -> str:
+    return digest(function_source(root, name))
 
 
-def file_of(root: str, name: str) -> str | None:
+def file_of(root: Path, name: str) -> str | None:
     """The file of the module that a function's name begins with. None for a callable of an `Eval`."""
-    load_function(Path(root), name)
+    load_function(root, name)
     return getattr(sys.modules.get(name.partition(":")[0]), "__file__", None)
 
 

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from markscheme.core import limits
 from markscheme.core.errors import nearest
-from markscheme.core.jsontext import as_text
+from markscheme.core.jsontext import as_text, digest
 from markscheme.core.messages import Message
 from markscheme.core.plan import System
 from markscheme.core.settings import DataFile, Invalid, Prose, Settings
@@ -17,7 +17,7 @@ from markscheme.core.text import without_surrogates
 from markscheme.core.values import Attempt, Case
 from markscheme.models.model import Model
 from markscheme.models.services import Services
-from markscheme.usercode import Memory
+from markscheme.usercode import Memory, running_version, source_of
 from markscheme.variants.record_fields import OPTIONAL_FIELDS, OptionalFields, Warn, usable_fields
 
 
@@ -36,6 +36,8 @@ class Variant(Settings):
 
     can_resample: ClassVar[bool] = True  # asking again gives a new answer
     can_converse: ClassVar[bool] = False  # it defines `reply`
+    has_versions: ClassVar[bool] = False  # all that it does comes from the files of `running_version()`
+    runs_commands: ClassVar[bool] = False  # it starts the project's programs
 
     ref: Prose | None = Field(None, description="Take its files and code from this git revision.")
     root: Prose | None = Field(None, description="Take its files and code from this folder.")
@@ -78,9 +80,23 @@ class Variant(Settings):
         """The fields of a case that it is shown. None if it may read any."""
         return None
 
+    @property
+    def functions(self) -> list[str]:
+        """The user's functions that it calls."""
+        return []
+
+    @property
+    def runs_code(self) -> bool:
+        return self.runs_commands or bool(self.functions)
+
     def code_digest(self, root: Path) -> str | None:
         """Changes when the user's code behind it is edited."""
-        return None
+        version = running_version()
+        if not self.runs_code or not version:
+            return None
+        # In place, it may also run files that git ignores, or callables that are in no file.
+        functions = self.functions if version.is_in_place else []
+        return digest([version.id, *(source_of(root, function, whole_module=True) for function in functions)])
 
     def describe(self, root: Path) -> System:
         return System(
@@ -88,18 +104,6 @@ class Variant(Settings):
             reads=self.fields_read(),
             can_resample=self.can_resample,
             code=self.code_digest(root),
-        )
-
-    def from_other_files(self, in_worker: Callable[[str], str]) -> Self:
-        """Itself, for a git revision or another folder. `in_worker` gives the name of a function's version there.
-
-        A kind must say that it can do this, or today's system would be compared with itself.
-        """
-        raise Invalid(
-            (),
-            f"`{self.answered_by}` is not run from the project's files, so its earlier version cannot be started. "
-            "Run the old version yourself and add it as a second variant. Or save it once with "
-            "`run --save-baseline FILE`, and compare with `--baseline FILE`.",
         )
 
     def prepare(self, root: Path) -> None:

@@ -22,6 +22,7 @@ class PythonVariant(Variant):
     """A function, sync or async, that takes the case's input and returns text or an answer record."""
 
     can_converse: ClassVar[bool] = True
+    has_versions: ClassVar[bool] = True
 
     python: FunctionName = Field(description="`module:function`, looked for beside the eval file.")
     timeout: float = Field(300, gt=0, description="Seconds after which the attempt fails.")
@@ -33,11 +34,9 @@ class PythonVariant(Variant):
     def fields_read(self) -> list[str]:
         return ["input"]
 
-    def code_digest(self, root: Path) -> str:
-        return digest(source_of(root, self.python, whole_module=True))
-
-    def from_other_files(self, in_worker: Callable[[str], str]) -> Self:
-        return self.model_copy(update={"python": in_worker(self.python)})
+    @property
+    def functions(self) -> list[str]:
+        return [self.python]
 
     def prepare(self, root: Path) -> None:
         try:

@@ -13,6 +13,7 @@ class RecordedVariant(Variant):
     """Answer records, by case id. The runner reads the file, and nothing is called."""
 
     can_resample: ClassVar[bool] = False
+    has_versions: ClassVar[bool] = True
 
     answers: DataSource = Field(description="A file of answer records.")
 
@@ -30,6 +31,3 @@ class RecordedVariant(Variant):
 
     def fields_read(self) -> list[str]:
         return ["input"]
-
-    def from_other_files(self, in_worker: Callable[[str], str]) -> Self:
-        return self

@@ -16,9 +16,8 @@ from markscheme.core.text import clipped, shorten, without_surrogates
 from markscheme.core.traces import plain_json
 from markscheme.models.services import Services
 from markscheme.models.types import Tool
-from markscheme.usercode import FunctionCall, FunctionName, Memory
+from markscheme.usercode import FunctionCall, FunctionName, Memory, inspected
 from markscheme.usercode.signatures import describe_tool
-from markscheme.usercode.workers import worker_of
 
 
 class ToolSettings(Settings):
@@ -58,7 +57,7 @@ class Toolbox:
     def __init__(self, settings: dict[str, ToolSettings], root: Path) -> None:
         """Raises MarkschemeError if a function cannot be imported or described."""
         self._settings = settings
-        described = {name: _described(tool.python, root) if tool.python else {} for name, tool in settings.items()}
+        described = {name: inspected(describe_tool, root, tool.python) if tool.python else {} for name, tool in settings.items()}
         self._in_order = any(item.get("shares_memory") for item in described.values())
         self.offered = [
             Tool(
@@ -92,13 +91,6 @@ class Toolbox:
         except ValueError as error:
             return _error(call, f"The tool's result is not JSON: {error}.")
         return Message("tool", without_surrogates(text), tool_call_id=call.id)
-
-
-def _described(function: str, root: Path) -> dict[str, Any]:
-    if worker := worker_of(function):
-        name = function.partition("@")[0]
-        return dict(worker.ask("markscheme.usercode.signatures:describe_tool", str(worker.root), name))
-    return describe_tool(root, function)
 
 
 def _problem_with(arguments: Any, schema: dict[str, Any] | None) -> str | None:

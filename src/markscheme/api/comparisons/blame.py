@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 from markscheme.api.blocking import blocking
-from markscheme.api.comparisons.blame_versions import Commits, Mixtures, Versions
+from markscheme.api.comparisons.blame_versions import Commits, Mixtures, Steps
 from markscheme.api.comparisons.git_baseline import GIT
 from markscheme.api.comparisons.results import gated_pairs, two_runs, write_report
 from markscheme.api.comparisons.run import checked
@@ -29,7 +29,7 @@ from markscheme.reports.blame import blame_markdown
 from markscheme.spec.suite import load_suite
 from markscheme.store.database import Database
 from markscheme.store.records import records_of
-from markscheme.usercode.checkouts import Checkouts
+from markscheme.execution.versions.version import Versions
 
 
 @dataclass
@@ -38,7 +38,7 @@ class _Search:
 
     old: Run
     new: Run
-    versions: Versions
+    versions: Steps
     findings: dict[str, Finding] = field(default_factory=dict)
 
 
@@ -129,7 +129,7 @@ def _plan(
     workspace: Workspace, files: ExitStack, a: str | None, b: str | None, baseline: str | None, variants: Names
 ) -> tuple[Setup, list[_Search]]:
     """Refuses what it can before anything is called. The searches' runs may not be stored yet."""
-    checkouts = files.enter_context(Checkouts())
+    
     if baseline and baseline.startswith(GIT) and not (a or b):
         setup = set_up(workspace, files, variants, (), None, baseline, fresh=False)
         by_id = {item.run.id: item for item in setup.variant_runs}
@@ -140,19 +140,19 @@ def _plan(
             )
         ref = baseline.removeprefix(GIT)
         return setup, [
-            _Search(old.run, new.run, Commits(setup.suite, checkouts, new.run.variant, ref)) for old, new in pairs
+            _Search(old.run, new.run, Commits(setup.suite, setup.versions, new.run.variant, ref)) for old, new in pairs
         ]
     if baseline or variants or not (a and b) or a == b:
         raise MarkschemeError("Name two variants or runs, as in `blame old new`, or give `--baseline git:REF` alone.")
     config = workspace.config()
     stored = [a not in config.variants or b not in config.variants, b not in config.variants]
     if stored[1]:
-        setup, (old, new) = Setup(load_suite(config), [], None), two_runs(workspace, a, b)
+        setup, (old, new) = Setup(load_suite(config), [], None, files.enter_context(Versions(config.root))), two_runs(workspace, a, b)
     else:
         setup = set_up(workspace, files, [b] if stored[0] else [a, b], (), None, a, fresh=False)
         assert setup.baseline, "one was named"
         old, new = setup.baseline, setup.variant_runs[-1].run
-    return setup, [_Search(old, new, Mixtures(setup.suite, checkouts, (old, new), stored))]
+    return setup, [_Search(old, new, Mixtures(setup.suite, setup.versions, (old, new), stored))]
 
 
 def _lost(db: Database, old: Run, new: Run) -> list[str]:

@@ -13,14 +13,14 @@ from markscheme.explain.bisection import History, Version
 from markscheme.explain.blame import WORKING_TREE, CommitHistory, EditHistory
 from markscheme.explain.variant_edits import VariantEdits
 from markscheme.jobs.resampling import uses_known_servers
-from markscheme.spec.loaded_variants import load_settings, load_variant
+from markscheme.execution.versions.loaded_variants import load_settings, load_variant
 from markscheme.spec.suite import Suite
-from markscheme.usercode.checkouts import Checkouts
-from markscheme.usercode.git import Repository
+from markscheme.execution.versions.version import Versions
+from markscheme.execution.versions.git import Repository
 from markscheme.variants import read_variant
 
 
-class Versions(Protocol):
+class Steps(Protocol):
     history: History
 
     def draft(self, version: Version) -> VariantRun | None:
@@ -31,9 +31,9 @@ class Versions(Protocol):
 
 
 class Mixtures:
-    def __init__(self, suite: Suite, checkouts: Checkouts, sides: Sequence[Run], stored: Sequence[bool]) -> None:
+    def __init__(self, suite: Suite, versions: Versions, sides: Sequence[Run], stored: Sequence[bool]) -> None:
         """`stored` says of each side whether it was named as a stored run, and not as one of today's variants."""
-        self._suite, self._checkouts = suite, checkouts
+        self._suite, self._checkouts = suite, versions
         old, new = (self._settings(run, is_stored) for run, is_stored in zip(sides, stored, strict=True))
         self._edits = VariantEdits(old, new)
         self.history: History = EditHistory(self._edits)
@@ -73,8 +73,8 @@ class Mixtures:
 
 
 class Commits:
-    def __init__(self, suite: Suite, checkouts: Checkouts, name: str, ref: str) -> None:
-        self._suite, self._checkouts, self._name = suite, checkouts, name
+    def __init__(self, suite: Suite, versions: Versions, name: str, ref: str) -> None:
+        self._suite, self._checkouts, self._name = suite, versions, name
         repository = Repository.of(suite.config.root.resolve())
         commits = repository.commits_since(first := repository.commit(ref))
         self._subjects = {commit.id: commit.subject for commit in commits} | {WORKING_TREE: "Changes not yet committed"}
@@ -84,13 +84,13 @@ class Commits:
         )
 
     def draft(self, version: Version) -> VariantRun | None:
-        suite, checkouts = self._suite, self._checkouts
+        suite, versions = self._suite, self._checkouts
         with contextlib.suppress(MarkschemeError):
             if version == WORKING_TREE:
                 return checked_draft(
-                    suite, load_variant(suite.config, self._name, checkouts), self._name, False, checkouts
+                    suite, load_variant(suite.config, self._name, versions), self._name, False, versions
                 )
-            return variant_at(suite, self._name, str(version), checkouts)
+            return variant_at(suite, self._name, str(version), versions)
         return None
 
     def describe(self, cause: str) -> dict[str, Any]:

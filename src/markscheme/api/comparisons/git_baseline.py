@@ -8,20 +8,20 @@ from markscheme.execution.variant_run import VariantRun
 from markscheme.jobs.eval_changes import eval_changes
 from markscheme.jobs.lifecycle import draft_run
 from markscheme.spec.answers import RecordedAnswers
-from markscheme.spec.earlier_eval import EarlierEval, earlier_eval
-from markscheme.spec.loaded_variants import LoadedVariant
+from markscheme.execution.versions.loaded_variants import EarlierEval, earlier_eval
+from markscheme.execution.versions.loaded_variants import LoadedVariant
 from markscheme.spec.suite import Suite, check_variants
-from markscheme.usercode.checkouts import Checkouts
+from markscheme.execution.versions.version import Versions
 
 GIT = "git:"
 
 
-def variant_at(suite: Suite, name: str, ref: str, checkouts: Checkouts, fresh: bool = False) -> VariantRun | None:
-    """A variant as it was at a revision, ready for `execute_runs` on today's suite until `checkouts` is closed.
+def variant_at(suite: Suite, name: str, ref: str, versions: Versions, fresh: bool = False) -> VariantRun | None:
+    """A variant as it was at a revision, ready for `execute_runs` on today's suite until `versions` is closed.
 
     None if it did not exist then. Raises MarkschemeError if it cannot start.
     """
-    earlier = earlier_eval(suite.config, ref, checkouts)
+    earlier = earlier_eval(suite.config, ref, versions)
     loaded = earlier.variant(name)
     return _earlier_run(suite, earlier, loaded, fresh) if loaded else None
 
@@ -48,15 +48,17 @@ def with_earlier_runs(
     return variant_runs
 
 
-def draft(suite: Suite, loaded: LoadedVariant, name: str, fresh: bool, checkouts: Checkouts) -> VariantRun:
+def draft(suite: Suite, loaded: LoadedVariant, name: str, fresh: bool, versions: Versions) -> VariantRun:
     """The run of a prepared variant, not yet stored."""
     variant = loaded.variant
-    plan = suite.plan(loaded.definition, suite.system(variant, loaded.root), fresh)
-    variant_run = VariantRun(
-        draft_run(suite, name, plan, len(suite.selected)), variant, notes=[*loaded.notes, *loaded.code_not_in_origin()]
-    )
+    with loaded.origin.running():
+        plan = suite.plan(loaded.definition, suite.system(variant, loaded.root), fresh)
+    plan = plan.model_copy(update={"version": loaded.origin.version.record})
+    run = draft_run(suite, name, plan, len(suite.selected))
+    variant_run = VariantRun(run, variant, notes=list(loaded.notes), origin=loaded.origin)
     if source := variant.answers_file:
-        recorded = checkouts.enter_context(closing(RecordedAnswers(loaded.root, source, suite.reader.names_read)))
+        recorded = RecordedAnswers(loaded.root, source, suite.reader.names_read)
+        versions.closing(recorded.close)
         variant_run.recorded = recorded.answer
         variant_run.notes += recorded.mismatches(suite.ids, suite.selected, suite.config.samples.n)
     return variant_run
@@ -66,10 +68,10 @@ def _earlier_run(suite: Suite, earlier: EarlierEval, loaded: LoadedVariant, fres
     name = f"{loaded.name}@{earlier.ref}"
     if name in suite.config.variants:
         raise MarkschemeError(f"The baseline would be called `{name}`, as a variant is. Rename that variant.")
-    return checked_draft(suite, loaded, name, fresh, earlier.checkouts)
+    return checked_draft(suite, loaded, name, fresh, earlier.versions)
 
 
-def checked_draft(suite: Suite, loaded: LoadedVariant, name: str, fresh: bool, checkouts: Checkouts) -> VariantRun:
+def checked_draft(suite: Suite, loaded: LoadedVariant, name: str, fresh: bool, versions: Versions) -> VariantRun:
     """For a variant that the suite was not loaded with. Raises MarkschemeError unless it can take every case."""
     loaded.prepare(suite.config)
     for model in loaded.variant.models():
@@ -78,4 +80,4 @@ def checked_draft(suite: Suite, loaded: LoadedVariant, name: str, fresh: bool, c
     for position, (case, row) in enumerate(suite.reader.cases()):
         if position in selected:
             check_variants(suite.config, {name: loaded.variant}, case, row)
-    return draft(suite, loaded, name, fresh, checkouts)
+    return draft(suite, loaded, name, fresh, versions)

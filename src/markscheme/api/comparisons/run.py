@@ -89,7 +89,8 @@ async def dry_run_async(
     """What `run` would ask of models: calls to make, calls to reuse, tokens and money. Nothing is called."""
     workspace = open_project(project)
     with ExitStack() as files:
-        setup = set_up(workspace, files, variants, tags, limit, baseline, fresh, False, _spares(save_baseline, spares))
+        drawn = _spares(save_baseline, spares)
+        setup = set_up(workspace, files, variants, tags, limit, baseline, fresh, False, drawn, is_dry_run=True)
         db, drawn = workspace.store if workspace.has_store else None, setup.variant_runs[-1].run.plan.spares
         stored = setup.baseline is not None and setup.baseline is not setup.variant_runs[0].run
         result = await estimate(setup.suite, setup.variant_runs, db, fresh, drawn, stored)

@@ -16,12 +16,12 @@ from markscheme.execution.variant_run import VariantRun
 from markscheme.gate.comparable import require_same_asking
 from markscheme.models.model import Model
 from markscheme.spec.config import Config
-from markscheme.spec.earlier_eval import earlier_eval
-from markscheme.spec.loaded_variants import load_variant
+from markscheme.execution.versions.loaded_variants import earlier_eval
+from markscheme.execution.versions.loaded_variants import load_variant
 from markscheme.spec.suite import Suite, load_suite
 from markscheme.spec.warnings import suite_warnings
 from markscheme.store import runs
-from markscheme.usercode.checkouts import Checkouts
+from markscheme.execution.versions.version import Versions
 
 Names = Sequence[str] | str
 
@@ -31,6 +31,7 @@ class Setup:
     suite: Suite
     variant_runs: list[VariantRun]
     baseline: Run | None  # a stored run, or the run of the first of them. None where each run names its own.
+    versions: Versions
 
     @property
     def models(self) -> list[Model]:
@@ -56,8 +57,10 @@ def set_up(
     resume: bool = False,
     spares: int | None = None,
     options: RunOptions | None = None,
+    is_dry_run: bool = False,
 ) -> Setup:
     """Everything that can be refused is refused here, before any call. `spares` is for a baseline file."""
+    versions = files.enter_context(Versions(workspace.root, is_dry_run))
     config = workspace.config()
     if limit is not None and limit < 1:
         raise MarkschemeError("`--limit` should be 1 or more.")
@@ -69,20 +72,22 @@ def set_up(
         raise MarkschemeError(f"`--save-baseline` saves one variant. Choose it, as in `--variant {names[0]}`.")
     named = None if baseline is None else os.fspath(baseline)
     named = named or (_unfinished_baseline(workspace, names) if resume else None)
-    checkouts, earlier, against = files.enter_context(Checkouts()), None, None
+    earlier = against = None
     if named and named.startswith(GIT) and named not in config.variants:
-        earlier = earlier_eval(config, named.removeprefix(GIT), checkouts)
+        earlier = earlier_eval(config, named.removeprefix(GIT), versions)
     elif isinstance(against := _baseline(workspace, config, names, named), str):
         names = [against, *(name for name in names if name != against)]
-    chosen = {name: load_variant(config, name, checkouts) for name in names}
+    chosen = {name: load_variant(config, name, versions) for name in names}
     old = {name: earlier.variant(name) for name in names} if earlier else {}
+    for loaded in [*chosen.values(), *filter(None, old.values())]:
+        loaded.begin()
     for loaded in chosen.values():
         loaded.prepare(config)
     suite = load_suite(config, {name: loaded.variant for name, loaded in chosen.items()}, as_list(tags), limit)
 
     variant_runs, notes = [], list(_notes(workspace, suite))
     for name, loaded in chosen.items():
-        variant_runs.append(item := draft(suite, loaded, name, fresh, checkouts))
+        variant_runs.append(item := draft(suite, loaded, name, fresh, versions))
         item.notes[:0] = notes
         chosen_with = {"options": options, "spares": spares if spares and item.can_resample and name != against else 0}
         item.run = item.run.model_copy(update={"plan": item.run.plan.model_copy(update=chosen_with)})
@@ -90,7 +95,7 @@ def set_up(
         variant_runs = with_earlier_runs(suite, earlier, old, variant_runs)
     if isinstance(against, Run):
         require_same_asking(against, variant_runs[0].run.plan)
-    return Setup(suite, variant_runs, variant_runs[0].run if isinstance(against, str) else against)
+    return Setup(suite, variant_runs, variant_runs[0].run if isinstance(against, str) else against, versions)
 
 
 def _baseline(workspace: Workspace, config: Config, names: list[str], named: str | None) -> Run | str | None:

@@ -10,7 +10,7 @@ from markscheme.core.errors import MarkschemeError, not_found, suggest
 from markscheme.core.settings import Invalid
 from markscheme.execution.engine import Options
 from markscheme.spec.edit import Conflict
-from markscheme.usercode.git import Repository
+from markscheme.execution.versions.git import Repository
 from markscheme.web.views.project_view import ProjectView
 from markscheme.web.views.request_model import RequestModel
 from markscheme.web.views.run_list import is_resumable

@@ -21,11 +21,10 @@ from urllib.parse import urlsplit
 
 from markscheme.core.errors import MarkschemeError, Pending, Stop
 from markscheme.core.text import shorten
-from markscheme.usercode import FunctionCall, FunctionResult, ThreadRunner
+from markscheme.usercode import FunctionCall, FunctionResult
 from markscheme.usercode.callables import EVAL_MODULE, Given, given, use_callables
-from markscheme.usercode.interception import Channel, Note
-from markscheme.usercode.results import start_again
-from markscheme.usercode.workers import worker_of
+from markscheme.usercode.results import Channel, Note, start_again
+from markscheme.execution.workers.threads import ThreadRunner
 
 _NOT_SENT = [".markscheme", ".env", ".env.*", ".venv", ".git"]
 _RETRIES = 5  # times that Ray starts a call again after losing its worker
@@ -70,8 +69,6 @@ class RayRunner:
     async def call(self, call: FunctionCall) -> FunctionResult:
         function = call.function
         memory = call.memory
-        if worker := worker_of(function):  # the cluster has today's files only
-            return await worker.call(call)
         relay = self._relay_to(call.channel) if call.channel else None
         task = self._task.remote(dataclasses.replace(call, channel=None), self._callable(function), relay)
         errors = self._ray.exceptions

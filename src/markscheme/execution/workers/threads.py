@@ -6,21 +6,23 @@ import ctypes
 import inspect
 import os
 import queue
+import subprocess
 import sys
 import threading
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future, InvalidStateError
-from functools import cache, partial
+from functools import cache, partial, wraps
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from markscheme.usercode.answers import UnreadableAnswer, answer_in
+from markscheme.execution.workers.result_objects import UnreadableAnswer, answer_in
 from markscheme.usercode.functions import load_function
-from markscheme.usercode.http_hooks import lasting_loops, wrap_http_libraries
-from markscheme.usercode.interception import UNWATCHED, Watch, belonging_to, running
+from markscheme.execution.workers.http_hooks import lasting_loops, wrap_http_libraries
+from markscheme.execution.workers.interception import UNWATCHED, Watch, belonging_to, running
 from markscheme.usercode.results import FunctionCall, FunctionResult, raised, start_again, timed_out
 from markscheme.usercode.signatures import Function
-from markscheme.usercode.workers import worker_of
+from markscheme.execution.processes import end_tree
 
 
 class OutOfTime(BaseException):
@@ -41,8 +43,6 @@ class ThreadRunner:
         self._idle: list[_Thread] = []
 
     async def call(self, call: FunctionCall) -> FunctionResult:
-        if worker := worker_of(call.function):
-            return await worker.call(call)
         target = self._load(call.function)
         timed = _Timed(call)
         try:
@@ -52,6 +52,7 @@ class ThreadRunner:
             if inspect.isawaitable(returned.value):
                 return await _on_loop(timed, lambda: returned.value)
         except TimeoutError:
+            timed.end_children()
             return timed_out(call)
         return returned
 
@@ -79,6 +80,8 @@ class _Timed:
 
     def __init__(self, call: FunctionCall) -> None:
         self.call = call
+        self._children: list[subprocess.Popen[Any]] = []
+        _note_children()
         if call.channel:
             wrap_http_libraries()
 
@@ -96,8 +99,14 @@ class _Timed:
             except BaseException as error:
                 return raised(error, watch.seconds() * 1000)
 
+    def end_children(self) -> None:
+        for child in self._children:
+            if child.returncode is None:
+                end_tree(child.pid)
+
     @contextlib.contextmanager
     def _watching(self) -> Iterator[Watch]:
+        _children.set(self._children)
         watch = Watch(self.call.watch, self.call.channel or UNWATCHED.channel)
         if self.call.channel:
             with running(watch), belonging_to(watch):
@@ -114,6 +123,22 @@ class _Timed:
             return FunctionResult(answer_in(value), latency_ms=latency_ms)
         except UnreadableAnswer as error:
             return FunctionResult(latency_ms=latency_ms, unreadable=str(error))
+
+
+_children: ContextVar[list[subprocess.Popen[Any]]] = ContextVar("children")
+
+
+@cache
+def _note_children() -> None:
+    """Has each program that a call starts noted, so that a timeout ends that call's programs and no other's."""
+    start: Callable[..., None] = subprocess.Popen.__init__
+
+    @wraps(start)
+    def start_and_note(child: subprocess.Popen[Any], *args: Any, **options: Any) -> None:
+        start(child, *args, **options)
+        _children.get([]).append(child)
+
+    subprocess.Popen.__init__ = start_and_note  # type: ignore[method-assign, assignment]
 
 
 _loops: list["_Loop"] = []  # the last is in use; any others were blocked

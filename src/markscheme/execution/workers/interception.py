@@ -23,8 +23,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-Note = dict[str, Any]  # one message, in either direction
-Channel = Callable[[Note], Future[Note]]  # may be called from any thread
+from markscheme.usercode.results import Channel, Note
 
 # The command decides from the body whether a request to such a path is a model call.
 MODEL_PATH = re.compile(

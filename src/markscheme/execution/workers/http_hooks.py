@@ -22,7 +22,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from markscheme.core import limits
-from markscheme.usercode.interception import Exchange, HttpReply, HttpRequest, body_bytes, body_text
+from markscheme.execution.workers.interception import Exchange, HttpReply, HttpRequest, body_bytes, body_text
 
 _OF_THE_WIRE = ("content-encoding", "content-length", "transfer-encoding")
 _EVENT_END = re.compile(rb"(?<=\n\n)|(?<=\r\n\r\n)")
