@@ -1,10 +1,12 @@
 import json
 import os
+import sys
 from unittest import mock
 
 import pytest
 from folders import REPO, Folder
 from model_server import ModelServer
+from repositories import AGENT, GOOD, Repository
 
 from markscheme.models.provider import PROVIDERS
 
@@ -39,6 +41,17 @@ def folder(tmp_path, monkeypatch):
     """An empty folder, which is the working folder too."""
     monkeypatch.chdir(tmp_path)
     return Folder(tmp_path)
+
+
+@pytest.fixture
+def repo(folder, monkeypatch):
+    """A repository with an agent and an eval of six cases, none of it committed yet."""
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    repo = Repository(folder.path)
+    repo.write(".gitignore", "__pycache__\n")
+    repo.write("agent.py", GOOD)
+    repo.eval(6, variants=AGENT, graders={"right": {"check": "equals"}})
+    return repo
 
 
 @pytest.fixture(scope="session")

@@ -5,6 +5,12 @@ import subprocess
 
 from folders import Folder
 
+import markscheme
+
+GOOD = "def answer(text): return text\n"
+BROKEN = "def answer(text): return 'no' if text in ('q0', 'q1', 'q2') else text\n"
+AGENT = {"v": {"python": "agent:answer"}}
+
 
 class Repository(Folder):
     def __init__(self, path):
@@ -23,3 +29,15 @@ class Repository(Folder):
         self.git("add", "-A")
         self.git("commit", "-q", "--allow-empty", "-m", "A change")
         return self.git("rev-parse", "HEAD").strip()
+
+
+def against(ref="main", project=None, **options):
+    return markscheme.run(project, baseline=f"git:{ref}", **options)
+
+
+def passes(result):
+    return {run.variant: run.cases["pass"] for run in result.runs}
+
+
+def notes(result):
+    return " ".join(note for run in result.runs for note in run.notes)

@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 
 from markscheme.core.secrets import redact
 from markscheme.execution.budget import Budget, require_prices
+from markscheme.execution.function_runner import Functions
 from markscheme.execution.lookup import ReplyLookup
 from markscheme.execution.model_calls import ModelCalls
 from markscheme.execution.progress import OnProgress, Reporter
@@ -19,7 +20,6 @@ from markscheme.models.services import Call, Usable
 from markscheme.models.types import Request
 from markscheme.store.database import Database, StoreError
 from markscheme.usercode import FunctionCall, FunctionResult
-from markscheme.execution.function_runner import Functions
 
 __all__ = ["Endpoints", "Engine", "Options", "RunContext", "Usable"]
 

@@ -12,6 +12,7 @@ from markscheme.core.results import Estimate, ModelEstimate
 from markscheme.core.values import Attempt, Case
 from markscheme.execution.engine import Endpoints, Usable
 from markscheme.execution.variant_run import Answerer, VariantRun
+from markscheme.execution.workers.threads import ThreadRunner
 from markscheme.graders import NamedGrader, Subject
 from markscheme.models import prices
 from markscheme.models.model import Model, RequestLimits
@@ -21,7 +22,6 @@ from markscheme.spec.suite import Suite
 from markscheme.store.calls import reusable_replies, typical_output_tokens
 from markscheme.store.database import Database
 from markscheme.usercode import FunctionCall, FunctionResult
-from markscheme.execution.workers.threads import ThreadRunner
 from markscheme.variants.base import Session
 from markscheme.variants.conversation import Conversation
 

@@ -4,11 +4,11 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
-from markscheme.core.errors import Stop
-from markscheme.execution.versions.version import Origin
 
+from markscheme.core.errors import Stop
 from markscheme.core.plan import Run
 from markscheme.core.values import Attempt, Case
+from markscheme.execution.versions.version import Origin
 from markscheme.models.services import Services
 from markscheme.variants import Variant
 from markscheme.variants.conversation import Conversation

@@ -10,10 +10,9 @@ from markscheme.core.errors import MarkschemeError
 from markscheme.core.jsontext import digest
 from markscheme.core.plan import EvalChanges
 from markscheme.core.settings import DataFile
+from markscheme.execution.versions.loaded_variants import EarlierEval, entries
 from markscheme.spec.case_rows import case_rows
-from markscheme.execution.versions.loaded_variants import EarlierEval
 from markscheme.spec.includes import with_files
-from markscheme.execution.versions.loaded_variants import entries
 from markscheme.spec.row import Row, as_name
 from markscheme.spec.yaml_file import Document
 from markscheme.usercode import inspected

@@ -12,7 +12,6 @@ from markscheme.execution.variant_run import VariantRun
 from markscheme.jobs.early_stop import work_until_clear
 from markscheme.jobs.lifecycle import (
     end_run,
-    noting_files_read,
     old_code_error,
     resumable,
     stopping,
@@ -54,7 +53,7 @@ async def execute_runs(
     groups = list(_groups(scheduler, variant_runs, baseline))
     for group, against in groups:
         _start(scheduler, group, against.run if against else None, resume, command)
-    with stopping(scheduler, variant_runs) as reasons, noting_files_read(scheduler, variant_runs):
+    with stopping(scheduler, variant_runs) as reasons:
         for group, against in groups:
             await _execute(scheduler, group, against, early_seed)
     common = groups[0][1] if baseline else None
@@ -89,7 +88,8 @@ async def _execute(
     else:
         await scheduler.work([scheduler.jobs(variant_run, suite.selected) for variant_run in variant_runs])
     if against and not stored and (error := old_code_error(scheduler.db, against.run)):
-        raise Stop(f"`{against.run.variant}` failed on every case, so it cannot be a baseline. {error}")
+        advice = against.origin and against.origin.missing_files()
+        raise Stop(f"`{against.run.variant}` failed on every case, so it cannot be a baseline. {error} {advice or ''}")
     for variant_run in variant_runs:
         if variant_run.run.status == "running":
             await draw_spares(scheduler, variant_run)

@@ -15,8 +15,6 @@ from markscheme.store.calls import usage_of
 from markscheme.store.database import Database, StoreError, now
 from markscheme.store.records import read_records
 from markscheme.store.revisions import save_suite
-from markscheme.usercode.files_read import edited
-from markscheme.usercode.functions import current_imports, tracking
 
 
 def store_suite(db: Database, suite: Suite) -> None:

@@ -132,7 +132,9 @@ def _config(path: Path, document: Document) -> Config:
             raise invalid.under("graders", name) from None
     name = eval_name(path, document)
     shared = file.judge, graders, file.samples, file.gate, file.conversation
-    return Config(path, document, name, file.task, cases, variants, *shared, Preparation(setup=file.setup, shared=file.shared))
+    return Config(
+        path, document, name, file.task, cases, variants, *shared, Preparation(setup=file.setup, shared=file.shared)
+    )
 
 
 def _with_own_files(variant: Any, root: Path) -> Any:

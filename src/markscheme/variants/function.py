@@ -1,19 +1,17 @@
 """The user's own Python function."""
 
 import copy
-from collections.abc import Callable
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import ClassVar
 
 from pydantic import Field
 from pydantic_core import PydanticSerializationError
 
 from markscheme.core.errors import MarkschemeError
-from markscheme.core.jsontext import digest
 from markscheme.core.settings import Invalid
 from markscheme.core.values import Attempt, Case
 from markscheme.models.services import Services
-from markscheme.usercode import FunctionCall, FunctionName, FunctionResult, require_function, source_of
+from markscheme.usercode import FunctionCall, FunctionName, FunctionResult, require_function
 from markscheme.variants.base import Session, Variant, failed, make_attempt
 from markscheme.variants.returned import NotAnAnswer, returned_record
 

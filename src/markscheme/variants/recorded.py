@@ -1,7 +1,6 @@
 """Answers that were given earlier, from a file."""
 
-from collections.abc import Callable
-from typing import ClassVar, Self
+from typing import ClassVar
 
 from pydantic import Field
 

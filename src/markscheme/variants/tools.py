@@ -57,7 +57,9 @@ class Toolbox:
     def __init__(self, settings: dict[str, ToolSettings], root: Path) -> None:
         """Raises MarkschemeError if a function cannot be imported or described."""
         self._settings = settings
-        described = {name: inspected(describe_tool, root, tool.python) if tool.python else {} for name, tool in settings.items()}
+        described = {
+            name: inspected(describe_tool, root, tool.python) if tool.python else {} for name, tool in settings.items()
+        }
         self._in_order = any(item.get("shares_memory") for item in described.values())
         self.offered = [
             Tool(

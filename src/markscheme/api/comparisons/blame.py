@@ -19,6 +19,7 @@ from markscheme.execution.engine import Engine, Options
 from markscheme.execution.estimate import estimate
 from markscheme.execution.progress import OnProgress
 from markscheme.execution.scheduler import Scheduler
+from markscheme.execution.versions.version import Versions
 from markscheme.explain.bisection import Finding, typical_samples
 from markscheme.explain.blame import Blame, Cause, Unexplained, signal_of
 from markscheme.explain.probes import Prober
@@ -29,7 +30,6 @@ from markscheme.reports.blame import blame_markdown
 from markscheme.spec.suite import load_suite
 from markscheme.store.database import Database
 from markscheme.store.records import records_of
-from markscheme.execution.versions.version import Versions
 
 
 @dataclass
@@ -129,7 +129,7 @@ def _plan(
     workspace: Workspace, files: ExitStack, a: str | None, b: str | None, baseline: str | None, variants: Names
 ) -> tuple[Setup, list[_Search]]:
     """Refuses what it can before anything is called. The searches' runs may not be stored yet."""
-    
+
     if baseline and baseline.startswith(GIT) and not (a or b):
         setup = set_up(workspace, files, variants, (), None, baseline, fresh=False)
         by_id = {item.run.id: item for item in setup.variant_runs}
@@ -147,7 +147,10 @@ def _plan(
     config = workspace.config()
     stored = [a not in config.variants or b not in config.variants, b not in config.variants]
     if stored[1]:
-        setup, (old, new) = Setup(load_suite(config), [], None, files.enter_context(Versions(config.root))), two_runs(workspace, a, b)
+        setup, (old, new) = (
+            Setup(load_suite(config), [], None, files.enter_context(Versions(config.root))),
+            two_runs(workspace, a, b),
+        )
     else:
         setup = set_up(workspace, files, [b] if stored[0] else [a, b], (), None, a, fresh=False)
         assert setup.baseline, "one was named"

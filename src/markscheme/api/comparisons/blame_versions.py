@@ -9,14 +9,14 @@ from markscheme.core.errors import MarkschemeError
 from markscheme.core.plan import Run
 from markscheme.core.secrets import redact
 from markscheme.execution.variant_run import VariantRun
+from markscheme.execution.versions.git import Repository
+from markscheme.execution.versions.loaded_variants import load_settings, load_variant
+from markscheme.execution.versions.version import Versions
 from markscheme.explain.bisection import History, Version
 from markscheme.explain.blame import WORKING_TREE, CommitHistory, EditHistory
 from markscheme.explain.variant_edits import VariantEdits
 from markscheme.jobs.resampling import uses_known_servers
-from markscheme.execution.versions.loaded_variants import load_settings, load_variant
 from markscheme.spec.suite import Suite
-from markscheme.execution.versions.version import Versions
-from markscheme.execution.versions.git import Repository
 from markscheme.variants import read_variant
 
 

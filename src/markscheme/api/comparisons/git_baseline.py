@@ -1,17 +1,15 @@
 """`--baseline git:REF`: each variant beside itself as it was at a revision."""
 
 from collections.abc import Mapping
-from contextlib import closing
 
 from markscheme.core.errors import MarkschemeError
 from markscheme.execution.variant_run import VariantRun
+from markscheme.execution.versions.loaded_variants import EarlierEval, LoadedVariant, earlier_eval
+from markscheme.execution.versions.version import Versions
 from markscheme.jobs.eval_changes import eval_changes
 from markscheme.jobs.lifecycle import draft_run
 from markscheme.spec.answers import RecordedAnswers
-from markscheme.execution.versions.loaded_variants import EarlierEval, earlier_eval
-from markscheme.execution.versions.loaded_variants import LoadedVariant
 from markscheme.spec.suite import Suite, check_variants
-from markscheme.execution.versions.version import Versions
 
 GIT = "git:"
 

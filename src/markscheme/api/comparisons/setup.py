@@ -13,15 +13,14 @@ from markscheme.core.plan import Run, RunOptions
 from markscheme.core.settings import Invalid
 from markscheme.core.text import counted
 from markscheme.execution.variant_run import VariantRun
+from markscheme.execution.versions.loaded_variants import earlier_eval, load_variant
+from markscheme.execution.versions.version import Versions
 from markscheme.gate.comparable import require_same_asking
 from markscheme.models.model import Model
 from markscheme.spec.config import Config
-from markscheme.execution.versions.loaded_variants import earlier_eval
-from markscheme.execution.versions.loaded_variants import load_variant
 from markscheme.spec.suite import Suite, load_suite
 from markscheme.spec.warnings import suite_warnings
 from markscheme.store import runs
-from markscheme.execution.versions.version import Versions
 
 Names = Sequence[str] | str
 

@@ -25,6 +25,7 @@ from packaging.markers import Marker
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 
+from markscheme.core import limits
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.jsontext import digest
 from markscheme.core.text import listed, shorten
@@ -157,23 +158,27 @@ def _declared(side: Side, with_locks: bool) -> Declared:
 def _read(file: Path, declared: Declared) -> None:
     if file.suffix == ".txt":
         declared.is_locked = False
-        _read_requirements(read_text(file), file.parent, declared, {file.resolve()})
+        _read_requirements(_text(file), file.parent, declared, {file.resolve()})
     elif file.name == "pyproject.toml":
         declared.is_locked = False
-        project = tomllib.loads(read_text(file)).get("project", {})
+        project = tomllib.loads(_text(file)).get("project", {})
         for lines in [project.get("dependencies", []), *project.get("optional-dependencies", {}).values()]:
             for line in lines:
                 declared.add(line)
     elif file.name == "uv.lock":
         _read_requirements(_exported(file.parent), file.parent, declared, set())
     elif file.name == "Pipfile.lock":
-        lock = json.loads(read_text(file))
+        lock = json.loads(_text(file))
         for name, package in (lock.get("develop", {}) | lock["default"]).items():
             _add_locked(declared, package | {"name": name})
     else:
-        lock = tomllib.loads(read_text(file))
+        lock = tomllib.loads(_text(file))
         for package in lock.get("package") or lock.get("packages", []):
             _add_locked(declared, package)
+
+
+def _text(file: Path) -> str:
+    return read_text(file, limits.DOCUMENT_BYTES)
 
 
 def _exported(folder: Path) -> str:
@@ -217,7 +222,7 @@ def _read_requirements(text: str, folder: Path, declared: Declared, seen: set[Pa
         if included:
             file = (folder / included[1]).resolve()
             if file not in seen:
-                _read_requirements(read_text(file), file.parent, declared, seen | {file})
+                _read_requirements(_text(file), file.parent, declared, seen | {file})
         elif _SOURCE_OPTION.match(line):
             option, *place = re.split(r"[ =]+", line, maxsplit=1)
             is_local = place and (folder / place[0]).exists()

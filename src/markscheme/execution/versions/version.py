@@ -184,7 +184,9 @@ class Origin:
         version = self.version
         if self._is_ready or not version.copy:
             return
-        kept = copies.ignored_files_to_keep(version.source, version.ignored, self._shared, version.files, version.folder)
+        kept = copies.ignored_files_to_keep(
+            version.source, version.ignored, self._shared, version.files, version.folder
+        )
         self._choose_packages()
         if self._has_other_node_packages:
             kept = {path: file for path, file in kept.items() if "node_modules" not in path.split("/")}

@@ -21,10 +21,10 @@ from urllib.parse import urlsplit
 
 from markscheme.core.errors import MarkschemeError, Pending, Stop
 from markscheme.core.text import shorten
+from markscheme.execution.workers.threads import ThreadRunner
 from markscheme.usercode import FunctionCall, FunctionResult
 from markscheme.usercode.callables import EVAL_MODULE, Given, given, use_callables
 from markscheme.usercode.results import Channel, Note, start_again
-from markscheme.execution.workers.threads import ThreadRunner
 
 _NOT_SENT = [".markscheme", ".env", ".env.*", ".venv", ".git"]
 _RETRIES = 5  # times that Ray starts a call again after losing its worker

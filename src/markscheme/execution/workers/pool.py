@@ -32,8 +32,7 @@ _GRACE_SECONDS = 3  # past a time limit, after which the process itself counts a
 _EXIT_SECONDS = 3  # for the user's `atexit` functions
 # Our package is found by its own path, since the project may hold another version of it.
 _PROGRAM = (
-    "import sys; sys.path.insert(0, sys.argv.pop()); "
-    "from markscheme.execution.workers.worker_main import main; main()"
+    "import sys; sys.path.insert(0, sys.argv.pop()); from markscheme.execution.workers.worker_main import main; main()"
 )
 
 

@@ -11,18 +11,18 @@ import sys
 import threading
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future, InvalidStateError
-from functools import cache, partial, wraps
 from contextvars import ContextVar
+from functools import cache, partial, wraps
 from pathlib import Path
 from typing import Any
 
-from markscheme.execution.workers.result_objects import UnreadableAnswer, answer_in
-from markscheme.usercode.functions import load_function
+from markscheme.execution.processes import end_tree
 from markscheme.execution.workers.http_hooks import lasting_loops, wrap_http_libraries
 from markscheme.execution.workers.interception import UNWATCHED, Watch, belonging_to, running
+from markscheme.execution.workers.result_objects import UnreadableAnswer, answer_in
+from markscheme.usercode.functions import load_function
 from markscheme.usercode.results import FunctionCall, FunctionResult, raised, start_again, timed_out
 from markscheme.usercode.signatures import Function
-from markscheme.execution.processes import end_tree
 
 
 class OutOfTime(BaseException):

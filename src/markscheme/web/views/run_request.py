@@ -9,8 +9,8 @@ from markscheme.api.comparisons.run import checked
 from markscheme.core.errors import MarkschemeError, not_found, suggest
 from markscheme.core.settings import Invalid
 from markscheme.execution.engine import Options
-from markscheme.spec.edit import Conflict
 from markscheme.execution.versions.git import Repository
+from markscheme.spec.edit import Conflict
 from markscheme.web.views.project_view import ProjectView
 from markscheme.web.views.request_model import RequestModel
 from markscheme.web.views.run_list import is_resumable

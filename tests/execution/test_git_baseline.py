@@ -4,39 +4,13 @@ from importlib.util import spec_from_file_location
 
 import pytest
 from calls.dialects import EQUALS
-from repositories import Repository
+from repositories import AGENT, BROKEN, GOOD, against, notes, passes
 
 import markscheme
 from markscheme.api.comparisons.git_baseline import variant_at
 from markscheme.api.project import open_project
-from markscheme.spec.suite import load_suite
 from markscheme.execution.versions.version import Versions
-
-GOOD = "def answer(text): return text\n"
-BROKEN = "def answer(text): return 'no' if text in ('q0', 'q1', 'q2') else text\n"
-AGENT = {"v": {"python": "agent:answer"}}
-
-
-@pytest.fixture
-def repo(folder, monkeypatch):
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    repo = Repository(folder.path)
-    repo.write(".gitignore", "__pycache__\n")
-    repo.write("agent.py", GOOD)
-    repo.eval(6, variants=AGENT, graders=EQUALS)
-    return repo
-
-
-def against(ref="main", project=None, **options):
-    return markscheme.run(project, baseline=f"git:{ref}", **options)
-
-
-def passes(result):
-    return {run.variant: run.cases["pass"] for run in result.runs}
-
-
-def notes(result):
-    return " ".join(note for run in result.runs for note in run.notes)
+from markscheme.spec.suite import load_suite
 
 
 def test_a_drop_is_confirmed_against_the_old_code_and_the_checkout_is_left_as_it_was(
@@ -184,13 +158,13 @@ def test_a_module_that_the_revision_lacks_is_not_taken_from_today(repo):
         against()
 
 
-def test_code_that_no_revision_has_and_changed_lock_files_are_named(repo):
+def test_code_that_no_revision_has_is_refused_unless_it_is_shared_and_then_named(repo):
     repo.write(".gitignore", "agent.py\n")
-    repo.write("uv.lock", "1")
     repo.commit()
-    repo.write("uv.lock", "2")
-    said = notes(against())
-    assert ("uv.lock changed since main" in said, "today's code was run" in said) == (True, True)
+    with pytest.raises(markscheme.MarkschemeError, match=r"git ignores agent\.py"):
+        against()
+    repo.eval(variants=AGENT, graders=EQUALS, shared=["agent.py"])
+    assert "today's code was run" in notes(against())
 
 
 def test_a_shallow_clone_is_told_how_to_fetch(repo, tmp_path_factory):
