@@ -50,7 +50,7 @@ def repo(folder, monkeypatch):
     repo = Repository(folder.path)
     repo.write(".gitignore", "__pycache__\n")
     repo.write("agent.py", GOOD)
-    repo.eval(6, variants=AGENT, graders={"right": {"check": "equals"}})
+    repo.eval(6, variants=AGENT, graders={"same": {"check": "equals"}})
     return repo
 
 

@@ -16,6 +16,7 @@ def wheel(repo, tmp_path_factory, monkeypatch):
     site = tmp_path_factory.mktemp("environment") / "site-packages"
     site.mkdir()
     sys.path.append(str(site))
+    monkeypatch.setenv("MARKSCHEME_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
     for name, value in {"FIND_LINKS": wheels, "OFFLINE": 1, "CACHE_DIR": tmp_path_factory.mktemp("uv")}.items():
         monkeypatch.setenv(f"UV_{name}", str(value))
 

@@ -28,6 +28,7 @@ class Imports:
     """The user's modules that were imported for one eval folder, and the files that importing them read."""
 
     root: Path
+    added_to_path: bool = False
     modules: set[str] = field(default_factory=set)
     files: dict[str, str] = field(default_factory=dict)
     data_files: dict[str, str] = field(default_factory=dict)  # those that are not code, and were read by an import
@@ -53,6 +54,12 @@ class _WellFormed:
 
 
 FunctionName = Annotated[str, _WellFormed()]
+
+
+def import_path(root: Path) -> list[str]:
+    """`sys.path` for the eval in `root`, without the folder of another eval that this process has read."""
+    other = str(_imports.root) if _imports.added_to_path and _imports.root != root else None
+    return [entry for entry in sys.path if entry != other]
 
 
 def load_function(root: Path, name: str) -> Callable[..., Any]:
@@ -81,7 +88,9 @@ def current_imports(root: Path) -> Imports:
                 # Python trusts bytecode whose source has the same size and the same whole second.
                 if cached := getattr(sys.modules.pop(name, None), "__cached__", None):
                     Path(cached).unlink(missing_ok=True)
-            _imports = Imports(root)
+            if _imports.added_to_path and str(_imports.root) in sys.path:
+                sys.path.remove(str(_imports.root))
+            _imports = Imports(root, added_to_path=str(root) not in sys.path)
         if str(root) in sys.path:
             sys.path.remove(str(root))
         sys.path.insert(0, str(root))

@@ -32,6 +32,7 @@ from markscheme.spec.files import read_text, shown_path
 from markscheme.spec.includes import with_files
 from markscheme.usercode import FunctionCall, FunctionResult
 from markscheme.usercode.callables import PREFIX
+from markscheme.usercode.functions import import_path
 from markscheme.usercode.paths import project_folder
 from markscheme.usercode.running import RUNNING
 
@@ -348,7 +349,7 @@ class Origin:
             own = [str(packages.folder) for packages in self._packages if packages.folder]
             hidden = [module for packages in self._packages for module in packages.hidden]
             redirect = Redirect(str(self.version.today), str(self.version.folder), self._package_folders(), hidden)
-            path = [*own, *map(self._moved, sys.path)]
+            path = [*own, *map(self._moved, import_path(self._versions.root))]
             self._workers = Workers(WorkerSettings(self.root, self._cwd, self._environment(self._cwd), path, redirect))
         return self._workers
 
