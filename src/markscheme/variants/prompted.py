@@ -2,17 +2,15 @@
 
 import copy
 import secrets
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field, PrivateAttr
 
 from markscheme.core import limits
 from markscheme.core.errors import MarkschemeError, Pending
-from markscheme.core.jsontext import digest
 from markscheme.core.media import input_messages, media_in, user_message, without_media
 from markscheme.core.messages import Message, is_chat
 from markscheme.core.settings import Invalid, Settings
@@ -24,7 +22,7 @@ from markscheme.models import prices
 from markscheme.models.model import Model
 from markscheme.models.services import Call, Services
 from markscheme.models.types import INVALID_TOOL_CALL, Reply, Request
-from markscheme.usercode import FunctionCall, FunctionName, Memory, require_function, source_of
+from markscheme.usercode import FunctionCall, FunctionName, Memory, require_function
 from markscheme.variants.base import Session, Variant, failed, make_attempt
 from markscheme.variants.tools import Toolbox, Tools
 from markscheme.variants.turns import combined, last_user_turn
@@ -39,6 +37,7 @@ class ModelVariant(Model, Variant):
     """A model with prompts, and with tools that it may call."""
 
     can_converse: ClassVar[bool] = True
+    has_versions: ClassVar[bool] = True
 
     system: Template | None = Field(None, description="The system prompt: a template.")
     history: list[FixedMessage] = Field(
@@ -59,12 +58,12 @@ class ModelVariant(Model, Variant):
         return self.name if self.provider_class.runs_code else None
 
     @property
-    def _functions(self) -> list[str]:
+    def functions(self) -> list[str]:
         return list(filter(None, [self.function, self.prompt_function, *(tool.python for tool in self.tools.values())]))
 
     @property
     def answers_are_kept(self) -> bool:
-        return not self._functions
+        return not self.functions
 
     @property
     def calls_depend_on_answer(self) -> bool:
@@ -81,7 +80,7 @@ class ModelVariant(Model, Variant):
 
     @property
     def callable_later(self) -> bool:
-        return not self.in_process and not self._functions
+        return not self.in_process and not self.functions
 
     @property
     def is_stored_whole(self) -> bool:
@@ -94,19 +93,6 @@ class ModelVariant(Model, Variant):
         of_state = names_in_expression(self.state_from) if self.state_from else ()
         templates = [self.system or "", *(message.content for message in self.history), self.prompt or ""]
         return sorted({"input", *of_state}.union(*map(names_in, templates)))
-
-    def code_digest(self, root: Path) -> str | None:
-        sources = [source_of(root, function, whole_module=True) for function in self._functions]
-        return digest("\n".join(sources)) if sources else None
-
-    def from_other_files(self, in_worker: Callable[[str], str]) -> Self:
-        tools = {
-            name: tool.model_copy(update={"python": tool.python and in_worker(tool.python)})
-            for name, tool in self.tools.items()
-        }
-        prompt = self.prompt_function and in_worker(self.prompt_function)
-        model = f"python:{in_worker(self.function)}" if self.function else self.model
-        return self.model_copy(update={"model": model, "tools": tools, "prompt_function": prompt})
 
     def prepare(self, root: Path) -> None:
         if self.entailment_only:

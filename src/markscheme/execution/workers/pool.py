@@ -21,7 +21,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import markscheme
 from markscheme.core.errors import MarkschemeError, Pending, Stop
 from markscheme.execution.processes import end_tree, watch
 from markscheme.execution.workers.redirect import Redirect
@@ -161,7 +160,7 @@ def _session_lost() -> Pending:
 class _Process:
     def __init__(self, settings: WorkerSettings) -> None:
         self._child = subprocess.Popen(
-            [sys.executable, "-P", "-c", _PROGRAM, str(Path(markscheme.__file__).parents[1])],
+            [sys.executable, "-P", "-c", _PROGRAM, str(Path(__file__).parents[3])],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             cwd=settings.cwd,
