@@ -10,6 +10,7 @@ import gc
 import io
 import itertools
 import json
+import numbers
 import os
 import pickle
 import queue
@@ -132,12 +133,14 @@ class _Worker:
         if memory:
             fields |= {"state": memory.state, "has_session": bool(memory.session)}
         try:
+            if isinstance(request.get("args"), tuple):  # a tool, whose arguments have names, may return anything
+                _refuse_unknown_object(result.value)
             try:
                 self._write(request["number"], fields)
             except TypeError:  # a mapping has keys that JSON does not allow
                 self._write(request["number"], plain_json(fields))
         except Exception as error:
-            reason = f"What `{request['function']}` returned is not JSON: {shorten(str(error))}"
+            reason = f"`{request['function']}` returned neither text nor an answer record: {shorten(str(error))}"
             self._write(request["number"], vars(FunctionResult(error=reason, latency_ms=result.latency_ms)))
 
     def _write(self, number: int, fields: dict[str, Any]) -> None:
@@ -147,7 +150,17 @@ class _Worker:
             self._replies.flush()
 
 
+def _refuse_unknown_object(value: Any) -> None:
+    """It would be sent as its `repr`, which must not be graded as an answer."""
+    answer = value.get("answer") if isinstance(value, dict) else value
+    is_json = answer is None or isinstance(answer, str | int | float | list | tuple | dict)
+    if not is_json and _plain(answer) == repr(answer):
+        raise TypeError(f"it holds {type(answer).__name__}, which is not JSON")
+
+
 def _plain(value: Any) -> Any:
+    if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral):
+        return float(value)
     is_numpy = type(value).__module__.partition(".")[0] == "numpy"
     return value.tolist() if is_numpy and hasattr(value, "tolist") else plain_json(value)
 
