@@ -73,6 +73,7 @@ def with_manual_clock(folder, code, steps):
     )
     variant = PythonVariant(python="timed_agent:answer", timeout=40)
     variant.prepare(folder.path)
+    sys.modules["timed_agent"].__spec__ = None  # as a module made in a notebook, which runs in threads of this process
 
     async def run():
         async with Engine(None, folder.path, Options(), []) as engine:
@@ -161,15 +162,15 @@ def test_a_function_cannot_change_the_case_for_later_samples(folder):
 def test_a_new_run_calls_the_function_again_as_it_now_stands(folder):
     code = "import itertools\ncount = itertools.count(%d)\ndef answer(text): return str(next(count))"
     assert run_agent(folder, code % 1)["c0"]["answer"] == "1"
-    markscheme.run()
-    assert folder.lines("v")["c0"]["answer"] == "2"
+    folder.write("next.txt", "2")
+    assert run_agent(folder, "def answer(text): return open('next.txt').read()")["c0"]["answer"] == "2"
     assert run_agent(folder, code % 7)["c0"]["answer"] == "7"
 
 
-def test_what_a_function_prints_stays_out_of_the_json(folder):
+def test_what_a_function_prints_stays_out_of_the_json(folder, capfd):
     run_agent(folder, "print('loading')\ndef answer(text):\n    print('thinking')\n    return text")
     ran = folder.cli("run", "--json")
-    assert (ran.json["runs"][0]["cases"]["pass"], "thinking" in ran.err) == (1, True)
+    assert (ran.json["runs"][0]["cases"]["pass"], "thinking" in capfd.readouterr().err) == (1, True)
 
 
 @pytest.mark.parametrize(

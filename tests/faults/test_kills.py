@@ -72,7 +72,7 @@ def answer(text):
         print(text, file=log)
     if text == "q5" and not os.path.exists("killed"):
         pathlib.Path("killed").touch()
-        os.kill(os.getpid(), 9)
+        os.kill(os.getppid(), 9)
     return text
 """
     folder.write("agent.py", code)

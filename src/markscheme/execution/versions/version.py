@@ -28,6 +28,7 @@ from markscheme.execution.versions.git import Repository
 from markscheme.execution.versions.packages import Packages, Side, node_difference, python_difference
 from markscheme.execution.workers.pool import Workers, WorkerSettings
 from markscheme.execution.workers.redirect import Redirect
+from markscheme.execution.workers.written_files import written_files
 from markscheme.spec.files import read_text, shown_path
 from markscheme.spec.includes import with_files
 from markscheme.usercode import FunctionCall, FunctionResult
@@ -42,6 +43,7 @@ Command = str | list[str]
 _BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _BRANCH_VARIABLES = ("GITHUB_HEAD_REF", "GITHUB_REF_NAME", "CI_COMMIT_REF_NAME")  # CI checks out no branch
 _MOST_FOLDER_FILES = 5000  # a notebook may be in the home folder
+_LOGS = (".log", "-wal", "-shm", "-journal")  # the last three are SQLite's
 _BOTH_KEYS = (
     "If both sides may use the same one, list it under `shared:` in the eval. "
     "If each side must build its own, give the command as `setup:`."
@@ -86,7 +88,10 @@ class Version:
             return self.commit
         if not self.repository and not self.copy and len(self.files) >= _MOST_FOLDER_FILES:
             return secrets.token_hex(20)  # some files were not read, so it equals no other version
-        return copies.files_digest({path: file for path, file in self.files.items() if not _is_output(path)})
+        written = {path for origin in self.origins.values() for path in written_files(origin.root)}
+        outputs = {path.relative_to(self.source).as_posix() for path in written if path.is_relative_to(self.source)}
+        inputs = {path: file for path, file in self.files.items() if path not in outputs and not path.endswith(_LOGS)}
+        return copies.files_digest(inputs)
 
     @cached_property
     def record(self) -> VersionRecord:
@@ -125,11 +130,6 @@ class Version:
             self.is_closed = True
             for origin in self.origins.values():
                 steps.callback(origin.end_workers)
-
-
-def _is_output(path: str) -> bool:
-    """A log or a store that a run itself writes."""
-    return path.endswith((".log", ".db-wal", ".db-shm", ".db-journal", ".coverage"))
 
 
 class Origin:

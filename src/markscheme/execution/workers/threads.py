@@ -20,6 +20,7 @@ from markscheme.execution.processes import end_tree
 from markscheme.execution.workers.http_hooks import lasting_loops, wrap_http_libraries
 from markscheme.execution.workers.interception import UNWATCHED, Watch, belonging_to, running
 from markscheme.execution.workers.result_objects import UnreadableAnswer, answer_in
+from markscheme.execution.workers.written_files import note_written_files
 from markscheme.usercode.functions import load_function
 from markscheme.usercode.results import FunctionCall, FunctionResult, raised, start_again, timed_out
 from markscheme.usercode.signatures import Function
@@ -39,12 +40,13 @@ class ThreadRunner:
     parallel = False
 
     def __init__(self, root: Path) -> None:
+        self._root = root
         self._load = cache(lambda name: Function(load_function(root, name)))
         self._idle: list[_Thread] = []
 
     async def call(self, call: FunctionCall) -> FunctionResult:
         target = self._load(call.function)
-        timed = _Timed(call)
+        timed = _Timed(call, self._root)
         try:
             if target.is_async:
                 return await _on_loop(timed, lambda: target.call(call.args, call.memory))
@@ -78,8 +80,9 @@ class ThreadRunner:
 class _Timed:
     """Runs one function call under its watch, which passes on its model calls and measures its latency."""
 
-    def __init__(self, call: FunctionCall) -> None:
+    def __init__(self, call: FunctionCall, root: Path) -> None:
         self.call = call
+        self._root = root
         self._children: list[subprocess.Popen[Any]] = []
         _note_children()
         if call.channel:
@@ -107,6 +110,7 @@ class _Timed:
     @contextlib.contextmanager
     def _watching(self) -> Iterator[Watch]:
         _children.set(self._children)
+        note_written_files(self._root)
         watch = Watch(self.call.watch, self.call.channel or UNWATCHED.channel)
         if self.call.channel:
             with running(watch), belonging_to(watch):

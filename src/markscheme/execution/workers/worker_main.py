@@ -25,6 +25,7 @@ from markscheme.core.errors import MarkschemeError
 from markscheme.core.jsontext import plain_json
 from markscheme.core.text import shorten
 from markscheme.execution.workers.threads import ThreadRunner
+from markscheme.execution.workers.written_files import note_written_files
 from markscheme.usercode import FunctionCall, FunctionResult, Memory, load_function
 from markscheme.usercode.results import Note
 
@@ -70,6 +71,7 @@ class _Worker:
     def run(self) -> None:
         for work in (self._read, self._loop.run_forever):
             threading.Thread(target=work, daemon=True).start()
+        note_written_files(self._root)
         while True:
             request = self._for_main_thread.get()
             try:
