@@ -70,7 +70,7 @@ def test_a_value_becomes_a_well_formed_placeholder_and_the_rest_stays(kind, mark
     masker = Masker()
     masked = masker.masked(before + value + after)
     placeholder = masked.removeprefix(before).removesuffix(after)
-    assert (masker.counts, before + placeholder + after) == ({kind: 1}, masked)
+    assert (masker.kinds, before + placeholder + after) == ({placeholder: kind}, masked)
     assert placeholder != value
     assert IS_WELL_FORMED[kind](placeholder)
 

@@ -1,6 +1,5 @@
 """Collects a log's cases in a temporary database, so that memory does not grow with the log."""
 
-import dataclasses
 import json
 import sqlite3
 from collections import Counter
@@ -8,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import groupby
 from typing import Any
 
 from markscheme.core.errors import MarkschemeError
@@ -23,21 +21,24 @@ from markscheme.core.traces.span_formats import spans_in, trace_id
 from markscheme.importers.logs.feedback import Feedback, Scales, is_score_record, read_feedback
 from markscheme.importers.logs.json_values import LogRecord
 from markscheme.importers.logs.log_formats import LoggedConversation, Skipped, as_observations, from_record, from_spans
-from markscheme.importers.logs.logged_case import as_id, make_case, question_key
+from markscheme.importers.logs.logged_case import as_id, make_case
 from markscheme.importers.logs.masking import Masker
 
 VARIANT = "logged"
 _LINES_SHOWN = 5
+_REASON_CHARS = 10_000  # further users' comments on one answer are not added to a longer reason
 _MOST_DROPPED_NAMES = 200
 _TABLES = """
 CREATE TABLE spans (trace TEXT, line INTEGER, is_whole INTEGER, body TEXT);
 CREATE INDEX spans_by_trace ON spans (trace);
 CREATE TABLE scores (trace TEXT, line INTEGER, feedback TEXT);
 CREATE INDEX scores_by_trace ON scores (trace);
-CREATE TABLE records (key TEXT, id TEXT, body TEXT, answer TEXT, is_expected INTEGER, feedback TEXT, masked TEXT);
+CREATE TABLE records (key TEXT, id TEXT, body TEXT, answer TEXT, is_expected INTEGER, feedback TEXT);
 CREATE INDEX records_by_key ON records (key);
-CREATE TABLE cases (position INTEGER PRIMARY KEY, key TEXT, id TEXT UNIQUE, draw TEXT, record INTEGER, label TEXT);
-CREATE TABLE labels (key TEXT, is_of_known INTEGER, body TEXT);
+CREATE TABLE questions (position INTEGER PRIMARY KEY, key TEXT, id TEXT, is_new INTEGER, draw TEXT, body TEXT);
+CREATE INDEX questions_by_id ON questions (id);
+CREATE TABLE cases (body TEXT, answer TEXT, is_expected INTEGER);
+CREATE TABLE labels (body TEXT);
 """
 
 
@@ -70,19 +71,18 @@ class CollectedCase:
     case: dict[str, Any]
     answer: dict[str, Any]
     answer_is_expected: bool
-    masked: Counter[str]
 
 
 @dataclass(frozen=True)
 class _Answered:
     """One record, with its feedback read."""
 
-    rowid: int
     id: str
     body: str
     answer: str
+    answer_is_expected: bool
     verdict: str | None
-    comments: list[str]
+    feedback: list[Feedback]
 
 
 class CaseCollection:
@@ -97,6 +97,7 @@ class CaseCollection:
         self.skipped: dict[str, SkippedRecords] = {}
         self.dropped: Counter[str] = Counter()  # records, by the field that was not used
         self.scales = Scales()
+        self.masked: dict[str, str] = {}  # the kind of each placeholder
 
     def read(self, records: Iterable[LogRecord]) -> None:
         """All the spans and scores of a trace count as one record, wherever they are in the file."""
@@ -147,8 +148,6 @@ class CaseCollection:
         if not given:
             self._drop([f"scores.{first(record, 'name', 'key')}"])
             return
-        if self._mask:
-            given = [dataclasses.replace(one, comment=Masker().masked(one.comment)) for one in given]
         self.scales.note(given)
         trace = as_id(first(record, "traceId", "trace_id", "run_id")) or ""
         self._db.execute("INSERT INTO scores VALUES (?, ?, ?)", (trace, line, _feedback_text(given)))
@@ -165,12 +164,10 @@ class CaseCollection:
             return
         self.records += 1
         self._drop(logged.dropped)
-        self.scales.note(found.feedback)
+        self.scales.note(logged.feedback)
         texts = dumps(found.case), dumps(found.answer)
-        rest = found.answer_is_expected, _feedback_text(found.feedback), dumps(found.masked)
-        self._db.execute(
-            "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?)", (question_key(found.case), found.id, *texts, *rest)
-        )
+        row = found.key, found.id, *texts, found.answer_is_expected, _feedback_text(logged.feedback)
+        self._db.execute("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?)", row)
 
     def _drop(self, names: Iterable[str]) -> None:
         for name in sorted(names):
@@ -184,99 +181,126 @@ class CaseCollection:
         if len(skipped.lines) < _LINES_SHOWN and line not in skipped.lines:
             skipped.lines.append(line)
 
-    def make_cases(self, existing: Existing, seed: int) -> int:
-        """One for each question that the eval lacks. Returns their number.
-
-        Its answer is the first that users found bad, else the first that they found good, else the first.
-        """
+    def find_questions(self, existing: Existing, seed: int) -> int:
+        """Gives each different question its id. Returns the number of those that the eval lacks."""
         for key, first_record in self._db.execute("SELECT key, min(rowid) FROM records GROUP BY key ORDER BY 2"):
             answered = self._answered(key)
-            chosen = min(answered, key=lambda item: ("fail", "pass", None).index(item.verdict))
+            chosen = _chosen(answered)
             id = existing.id_of.get(key) or next((item.id for item in answered if item.id in existing.keyless), None)
-            is_known = id is not None
+            is_new = id is None
             if id is None:
                 id = chosen.id
-                if id in existing.ids or self._db.execute("SELECT 1 FROM cases WHERE id = ?", (id,)).fetchone():
+                if id in existing.ids or self._db.execute("SELECT 1 FROM questions WHERE id = ?", (id,)).fetchone():
                     id = f"{id}-{key}"
-                row = first_record, key, id, digest([seed, key]), chosen.rowid, chosen.verdict
-                self._db.execute("INSERT INTO cases VALUES (?, ?, ?, ?, ?, ?)", row)
                 self.chosen_by_feedback += chosen is not answered[0]
-            self.already_there += is_known
+            row = first_record, key, id, is_new, digest([seed, key]), chosen.body
+            self._db.execute("INSERT INTO questions VALUES (?, ?, ?, ?, ?, ?)", row)
+            self.already_there += not is_new
             self.duplicates += len(answered) - 1
-            for label in self._labels(id, answered):
-                if (id, label.answer) not in existing.labelled:
-                    self._db.execute("INSERT INTO labels VALUES (?, ?, ?)", (key, is_known, dumps(label.written())))
+            for item in answered:
+                if item.feedback and item.verdict is None:
+                    self._drop(["feedback that is neither good nor bad"])
         return self.count
-
-    def _answered(self, key: str) -> list[_Answered]:
-        answered = []
-        query = "SELECT rowid, id, body, answer, feedback FROM records WHERE key = ? ORDER BY is_expected, rowid"
-        for rowid, id, body, answer, feedback in self._db.execute(query, (key,)).fetchall():
-            scores = [text for (text,) in self._db.execute("SELECT feedback FROM scores WHERE trace = ?", (id,))]
-            given = [Feedback(*values) for text in (feedback, *scores) for values in json.loads(text)]
-            verdict = self.scales.verdict(given)
-            if given and verdict is None:
-                self._drop(["feedback that is neither good nor bad"])
-            comments = [one.comment for one in given if one.comment]
-            answered.append(_Answered(rowid, id, body, answer, verdict, comments))
-        return answered
-
-    def _labels(self, id: str, answered: list[_Answered]) -> Iterator[Label]:
-        """One for each answer that has feedback. Where users differ, it fails."""
-        with_feedback = [(json.loads(item.answer), item) for item in answered if item.verdict]
-        with_feedback.sort(key=lambda pair: (pair[0]["answer"], pair[1].verdict))
-        for _, group in groupby(with_feedback, key=lambda pair: pair[0]["answer"]):
-            same = list(group)
-            answer, item = same[0]
-            case = json.loads(item.body)
-            comments = dict.fromkeys(text for _, one in same if one.verdict == item.verdict for text in one.comments)
-            yield Label(
-                case=id,
-                label=item.verdict or "",
-                reviewer=LOG_REVIEWER,
-                reason=scrub("\n".join(comments)),
-                at=case.get("time"),
-                variant=VARIANT,
-                answer=answer["answer"],
-                evidence=answer.get("evidence"),
-                trace=answer.get("trace"),
-                attempt={key: answer[key] for key in ("final_state",) if key in answer},
-                input=case["input"],
-            )
 
     @property
     def count(self) -> int:
-        return int(self._db.execute("SELECT count(*) FROM cases").fetchone()[0])
+        return int(self._db.execute("SELECT count(*) FROM questions WHERE is_new").fetchone()[0])
 
     def keep_sample(self, size: int, diverse: bool) -> None:
         """A case's draw depends on the seed and its content alone, so the order of the log does not matter."""
-        drawn = [position for (position,) in self._db.execute("SELECT position FROM cases ORDER BY draw")]
+        drawn = [at for (at,) in self._db.execute("SELECT position FROM questions WHERE is_new ORDER BY draw")]
         kept: Iterable[int] = range(size)
         if diverse:
-            query = "SELECT body FROM records WHERE rowid = (SELECT record FROM cases WHERE position = ?)"
+            query = "SELECT body FROM questions WHERE position = ?"
             bodies = (self._db.execute(query, (position,)).fetchone()[0] for position in drawn)
             kept = diverse_sample((_users_words(json.loads(body)["input"]) for body in bodies), len(drawn), size)
         left_out = set(drawn).difference(drawn[place] for place in kept)
-        self._db.executemany("DELETE FROM cases WHERE position = ?", ((position,) for position in left_out))
+        self._db.executemany("DELETE FROM questions WHERE position = ?", ((position,) for position in left_out))
+
+    def make_cases(self, existing: Existing) -> None:
+        """Masks the questions that are kept, and makes their cases and labels."""
+        for key, id, is_new in self._db.execute("SELECT key, id, is_new FROM questions ORDER BY position"):
+            answered = self._answered(key)
+            chosen = _chosen(answered)
+            labelled: dict[str, Label] = {}
+            for item in answered:
+                is_case = is_new and item is chosen
+                if not is_case and item.verdict is None:
+                    continue
+                case, answer, comments = self._masked(item)
+                if is_case:
+                    # With these, `--append` knows the record again after its case was edited or its label deleted.
+                    imported = {"question": key, "feedback": item.verdict} if item.verdict else {"question": key}
+                    texts = dumps({"id": id, **case}), dumps({"id": id, **answer, "imported": imported})
+                    self._db.execute("INSERT INTO cases VALUES (?, ?, ?)", (*texts, item.answer_is_expected))
+                if item.verdict and (id, answer["answer"]) not in existing.labelled:
+                    label = _label(id, case, answer, item.verdict, comments)
+                    labelled[label.answer] = _together(labelled.get(label.answer), label)
+            rows = ((dumps(label.written()),) for label in labelled.values())
+            self._db.executemany("INSERT INTO labels VALUES (?)", rows)
+
+    def _answered(self, key: str) -> list[_Answered]:
+        answered = []
+        query = "SELECT id, body, answer, is_expected, feedback FROM records WHERE key = ? ORDER BY is_expected, rowid"
+        for id, body, answer, is_expected, feedback in self._db.execute(query, (key,)).fetchall():
+            scores = [text for (text,) in self._db.execute("SELECT feedback FROM scores WHERE trace = ?", (id,))]
+            given = [Feedback(*values) for text in (feedback, *scores) for values in json.loads(text)]
+            answered.append(_Answered(id, body, answer, bool(is_expected), self.scales.verdict(given), given))
+        return answered
+
+    def _masked(self, item: _Answered) -> list[Any]:
+        """Its case, its answer record and its comments."""
+        parts = [json.loads(item.body), json.loads(item.answer), [one.comment for one in item.feedback if one.comment]]
+        if self._mask:
+            masker = Masker()
+            parts = masker.masked(parts)
+            self.masked |= masker.kinds
+        return parts
 
     def cases(self) -> Iterator[CollectedCase]:
-        query = """SELECT cases.id, cases.key, label, body, answer, is_expected, masked
-            FROM cases JOIN records ON records.rowid = record ORDER BY position"""
-        for id, key, label, body, answer, is_expected, masked in self._db.execute(query):
-            # With these, `--append` knows the record again after its case was edited or its label was deleted.
-            imported = {"question": key, "feedback": label} if label else {"question": key}
-            answer_record = {"id": id, **json.loads(answer), "imported": imported}
-            yield CollectedCase({"id": id, **json.loads(body)}, answer_record, is_expected, Counter(json.loads(masked)))
-
-    def case_with_id(self, id: str) -> CollectedCase | None:
-        query = "SELECT body, answer, is_expected FROM records WHERE id = ?"
-        for body, answer, is_expected in self._db.execute(query, (id,)):
-            return CollectedCase(json.loads(body), json.loads(answer), is_expected, Counter())
-        return None
+        for body, answer, is_expected in self._db.execute("SELECT body, answer, is_expected FROM cases ORDER BY rowid"):
+            yield CollectedCase(json.loads(body), json.loads(answer), bool(is_expected))
 
     def labels(self) -> Iterator[Label]:
-        query = "SELECT body FROM labels WHERE is_of_known OR key IN (SELECT key FROM cases) ORDER BY rowid"
-        return (Label.model_validate(json.loads(body)) for (body,) in self._db.execute(query))
+        rows = self._db.execute("SELECT body FROM labels ORDER BY rowid")
+        return (Label.model_validate(json.loads(body)) for (body,) in rows)
+
+    def case_with_id(self, id: str) -> CollectedCase | None:
+        for (key,) in self._db.execute("SELECT key FROM records WHERE id = ?", (id,)):
+            item = next(item for item in self._answered(key) if item.id == id)
+            case, answer, _ = self._masked(item)
+            return CollectedCase(case, answer, item.answer_is_expected)
+        return None
+
+
+def _chosen(answered: list[_Answered]) -> _Answered:
+    """Of the answers to one question, the first that users found bad, else the first good one, else the first."""
+    return min(answered, key=lambda item: ("fail", "pass", None).index(item.verdict))
+
+
+def _label(id: str, case: dict[str, Any], answer: dict[str, Any], verdict: str, comments: list[str]) -> Label:
+    return Label(
+        case=id,
+        label=verdict,
+        reviewer=LOG_REVIEWER,
+        reason=scrub("\n".join(dict.fromkeys(comments))),
+        at=case.get("time"),
+        variant=VARIANT,
+        answer=answer["answer"],
+        evidence=answer.get("evidence"),
+        trace=answer.get("trace"),
+        attempt={key: answer[key] for key in ("final_state",) if key in answer},
+        input=case["input"],
+    )
+
+
+def _together(earlier: Label | None, later: Label) -> Label:
+    """Two users' feedback on one answer. Where they differ, it fails."""
+    if earlier is None or (earlier.label, later.label) == ("pass", "fail"):
+        return later
+    if earlier.label != later.label or later.reason in earlier.reason or len(earlier.reason) > _REASON_CHARS:
+        return earlier
+    return earlier.model_copy(update={"reason": f"{earlier.reason}\n{later.reason}".strip()})
 
 
 @contextmanager

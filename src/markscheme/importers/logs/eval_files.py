@@ -43,7 +43,7 @@ class LogImport:
     answered_with_expected: int = 0  # cases that had no answer, and got their expected one
     labels: dict[str, int] = field(default_factory=dict)  # `pass` and `fail`
     kept: dict[str, int] = field(default_factory=dict)  # for each field besides question and answer, its cases
-    masked: dict[str, int] = field(default_factory=dict)  # values, by kind
+    masked: dict[str, int] = field(default_factory=dict)  # different values, by kind
 
 
 @dataclass(frozen=True)
@@ -69,13 +69,14 @@ def import_log(
         require_new([files.eval, files.cases, files.answers, files.labels], advice)
     with collecting(mask) as collection:
         collection.read(records_in(path, encoding))
-        found = collection.make_cases(existing, seed)
+        found = collection.find_questions(existing, seed)
         if not found and not collection.already_there:
             causes = list(map(str, collection.skipped.values())) or ["It is empty."]
             formats = "It should be JSON or JSON lines that hold chat messages, questions with answers, or spans."
             raise MarkschemeError("\n".join([f"{shown_path(path)} gives no case.", *causes, formats]))
         if sample is not None and sample < found:
             collection.keep_sample(sample, diverse)
+        collection.make_cases(existing)
         result = _summary(collection, found)
         result.files = _write(collection, result, files, is_new)
     return result
@@ -132,15 +133,13 @@ def _summary(collection: CaseCollection, found: int) -> LogImport:
         labels=dict(Counter(label.label for label in collection.labels())),
     )
     kept: Counter[str] = Counter()
-    masked: Counter[str] = Counter()
     for item in collection.cases():
         result.answered_with_expected += item.answer_is_expected
         kept.update(
             key for key in (*item.case, *item.answer) if key not in ("id", "input", "answer", "trace", "imported")
         )
-        masked += item.masked
     result.kept = dict(kept.most_common())
-    result.masked = dict(masked.most_common())
+    result.masked = dict(Counter(collection.masked.values()).most_common())
     return result
 
 

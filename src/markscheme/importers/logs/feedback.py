@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from markscheme.core.traces.parts import as_list, as_mapping, first, snake_case
@@ -35,6 +36,7 @@ class Feedback:
     comment: str = ""
 
 
+@lru_cache(4096)
 def names_feedback(key: str) -> bool:
     name = snake_case(key)
     return bool(_HIGH_IS_GOOD.fullmatch(name) or _HIGH_IS_BAD.fullmatch(name))

@@ -4,6 +4,7 @@ import contextlib
 import re
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 from markscheme.core.jsontext import as_text
@@ -35,6 +36,7 @@ _SPAN_KEYS = re.compile(
     r"(parent_)?(trace_|span_|observation_)?id|(start|end)_time(_unix_nano)?|context|name|kind|type|level|status"
     r"|attributes|events|input|output|usage(_details)?"
 )
+_spelling = lru_cache(4096)(snake_case)
 
 
 class Skipped(Exception):
@@ -60,11 +62,11 @@ class _Fields:
 
     def __init__(self, record: dict[str, Any]) -> None:
         self.left = {key: value for key, value in record.items() if value is not None}
-        self._spelled = {snake_case(key): key for key in reversed(self.left)}
+        self._spelled = {_spelling(key): key for key in reversed(self.left)}
 
     def peek(self, *names: str) -> tuple[str, Any]:
         for name in names:
-            if self._spelled.get(name) in self.left:
+            if name in self._spelled and self._spelled[name] in self.left:
                 return name, self.left[self._spelled[name]]
         return "", None
 
@@ -124,9 +126,9 @@ def _asked(fields: _Fields, logged: LoggedConversation) -> list[Message]:
     if isinstance(turns, list):
         fields.take(name)
         answers = [turn for turn in turns if isinstance(turn, dict) and _is_answer(turn)]
-        for answer in answers[-1:]:  # chat products keep the thumbs with the message
-            logged.feedback += _take_feedback(_Fields(answer))
-            _read_reply_facts(answer, logged)
+        if answers and len(answers[-1]) > 2:  # chat products keep the thumbs with the message
+            logged.feedback += _take_feedback(_Fields(answers[-1]))
+            _read_reply_facts(answers[-1], logged)
         return system + _chat(turns)
     written = fields.take("trace")
     traced = read_trace(written) if written else []
@@ -224,7 +226,9 @@ def _read_the_rest(fields: _Fields, logged: LoggedConversation) -> None:
     logged.time = _time(fields) or logged.time
     logged.tags += as_list(fields.take("tags"))
     _take_passages(fields, logged)
-    _read_reply_facts({key: fields.take(key) for key in ("usage", "usage_details", *_FINISH_REASONS[:3])}, logged)
+    about_reply = ("usage", "usage_details", *_FINISH_REASONS[:3])
+    if fields.peek(*about_reply)[0]:
+        _read_reply_facts({key: fields.take(key) for key in about_reply}, logged)
     for key in ("latency_ms", "cost_usd"):
         if isinstance(fields.peek(key)[1], int | float) and fields.peek(key)[1] >= 0:
             logged.facts[key] = fields.take(key)
@@ -296,6 +300,8 @@ def _add_passages(items: list[Any], logged: LoggedConversation) -> bool:
 def _read_reply_facts(reply: Any, logged: LoggedConversation) -> None:
     """Whether it was cut off, and its tokens, wherever a provider or LangChain writes them."""
     reply = as_mapping(as_list(reply)[-1] if reply else None)
+    if not reply:
+        return
     inner = first(reply, "choices", "candidates", "incomplete_details", "response_metadata")
     for part in (reply, as_mapping(next(iter(as_list(inner)), None))):
         if str(_Fields(part).peek(*_FINISH_REASONS)[1]).lower() in _CUT_OFF:

@@ -1,7 +1,6 @@
 """Makes a case and its logged answer from a conversation."""
 
 import dataclasses
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -14,7 +13,6 @@ from markscheme.core.text import without_surrogates
 from markscheme.core.traces import last_answer
 from markscheme.core.traces.calls import answered_calls
 from markscheme.core.traces.parts import ATTACHMENT
-from markscheme.importers.logs.feedback import Feedback
 from markscheme.importers.logs.log_formats import LoggedConversation, Skipped
 from markscheme.importers.logs.masking import Masker
 from markscheme.spec.cases import is_free_field_name
@@ -27,11 +25,10 @@ _QUESTION_KEYS = ("input", "system_prompt", "expected")
 @dataclass(frozen=True)
 class LoggedCase:
     id: str
-    case: dict[str, Any]  # both without their `id`
+    key: str  # the same for duplicates
+    case: dict[str, Any]  # both without their `id`, and not yet masked
     answer: dict[str, Any]
     answer_is_expected: bool
-    feedback: list[Feedback]
-    masked: Counter[str]
 
 
 def question_key(case: Mapping[str, Any]) -> str:
@@ -63,15 +60,21 @@ def make_case(logged: LoggedConversation, mask: bool) -> LoggedCase:
         answer["trace"] = [message.to_json() for message in turn]
     if len(answer["answer"]) > limits.ANSWER_CHARS or len(dumps([case, answer])) > limits.LINE_CHARS - _ROOM_FOR_KEYS:
         raise Skipped("it is over the limit for an answer or a line")
-    own_id = as_id(logged.id)
-    comments = [feedback.comment for feedback in logged.feedback]
-    masker = Masker()
-    if mask:
-        named = own_id if own_id and "@" in own_id else None  # an id of digits is no phone number
-        case, answer, comments, named = masker.masked([case, answer, comments, named])
-        own_id = named or own_id
-    given = [dataclasses.replace(one, comment=text) for one, text in zip(logged.feedback, comments, strict=True)]
-    return LoggedCase(own_id or question_key(case)[:12], case, answer, logged.answer_is_expected, given, masker.counts)
+    id = as_id(logged.id)
+    question = {key: case.get(key) for key in _QUESTION_KEYS}
+    if mask:  # the key and the id are written too, so neither may give a value away
+        question = {
+            key: _masked_text(value) if isinstance(value, str) else Masker().masked(value)
+            for key, value in question.items()
+        }
+        id = _masked_text(id) if id and "@" in id else id  # an id of digits is no phone number
+    key = question_key(question)
+    return LoggedCase(id or key[:12], key, case, answer, logged.answer_is_expected)
+
+
+@lru_cache(16)  # most records have one system prompt
+def _masked_text(text: str) -> str:
+    return str(Masker().masked(text))
 
 
 def _about(logged: LoggedConversation) -> dict[str, Any]:

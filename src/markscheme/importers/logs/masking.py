@@ -7,7 +7,6 @@ The hash is too short to say which value it was. Placeholders come from ranges t
 import hashlib
 import ipaddress
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -67,7 +66,7 @@ def _follows(words: re.Pattern[str], before: str) -> bool:
 
 
 def _digits(text: str) -> str:
-    return re.sub(r"\D", "", text)
+    return text if text.isdigit() else re.sub(r"\D", "", text)
 
 
 def _key(text: str, before: str) -> str | None:
@@ -104,6 +103,8 @@ def _chinese_id(text: str, before: str) -> str | None:
 
 def _other_id(text: str, before: str) -> str | None:
     """The placeholder has the form of a US number, whichever country gave this one."""
+    if text.isdigit() and not _follows(_NAMES_AN_ID, before):
+        return None
     is_formatted = re.fullmatch(r"\d{3}[ -]\d\d[ -]\d{4}|[A-Z]{2} ?\d\d ?\d\d ?\d\d ?[A-D]", text)
     is_checked = not text.isdigit() and any(kind.is_valid(text) for kind in (cpf, dni, aadhaar, sin))
     if not _follows(_NAMES_AN_ID, before) and (_follows(_NAMES_A_THING, before) or not (is_formatted or is_checked)):
@@ -145,11 +146,12 @@ def _phone(text: str, before: str) -> str | None:
     has_a_form = text.lstrip("(").startswith(("+", "0")) or _CHINESE_MOBILE.fullmatch(text) or _US_PHONE.fullmatch(text)
     if not is_named and (not has_a_form or _follows(_NAMES_A_THING, before)):
         return None
+    number: phonenumbers.PhoneNumber | None
     if text.lstrip("(").startswith(("+", "00")):
         number = _parsed(f"+{digits.removeprefix('00')}", None)
         is_phone = number is not None and (not text.startswith("00") or phonenumbers.is_valid_number(number))
     elif _CHINESE_MOBILE.fullmatch(text):
-        number = _parsed(digits[-11:], "CN")
+        number = phonenumbers.PhoneNumber(country_code=86, national_number=int(digits[-11:]))
         is_phone = True
     elif digits.startswith("0"):
         readings = filter(None, (_parsed(digits, region) for region in _TRUNK_REGIONS))
@@ -175,7 +177,7 @@ def _parsed(text: str, region: str | None) -> phonenumbers.PhoneNumber | None:
     return number if phonenumbers.is_possible_number(number) else None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Rule:
     kind: str
     sign: str  # a quick pattern, without which the text has no match
@@ -241,14 +243,9 @@ class Masker:
     """Masks the texts of one record."""
 
     def __init__(self) -> None:
-        self._kinds: dict[str, str] = {}  # by placeholder
+        self.kinds: dict[str, str] = {}  # by placeholder
         self._spellings: dict[str, str] = {}  # placeholders of values that are known only from the words before them
         self._masked: dict[tuple[str, str], str] = {}
-
-    @property
-    def counts(self) -> Counter[str]:
-        """Of different values, by kind."""
-        return Counter(self._kinds.values())
 
     def masked(self, record: Any) -> Any:
         """A number that is called a phone number in one place is masked in every other place too."""
@@ -266,7 +263,7 @@ class Masker:
         if isinstance(value, int) and value >= 10**6:
             masked = self._text(str(value), key)
             return int(masked) if masked.isdigit() else masked
-        if not isinstance(value, str):
+        if not isinstance(value, str) or (len(value) < 16 and value.isalpha() and not _is_secret(value, key)):
             return value
         if (value, key) not in self._masked:
             self._masked[value, key] = self._json_or_text(value, key)
@@ -282,14 +279,14 @@ class Masker:
 
     def _text(self, text: str, key: str) -> str:
         """`key` is the name that the text stands under, which may say what it is."""
-        if key and text and " " not in text and _ENDS_WITH_SECRET_NAME.search(key):
+        if _is_secret(text, key):
             places = [_Found(0, len(text), "key", _key(text, "") or "")]
         else:
             places = self._places(text if text.isascii() else text.translate(_AS_ASCII), key)
         pieces = []
         end = 0
         for found in sorted(places, key=lambda found: found.start):
-            self._kinds[found.placeholder] = found.kind
+            self.kinds[found.placeholder] = found.kind
             pieces += [text[end : found.start], found.placeholder]
             end = found.end
         return "".join([*pieces, text[end:]])
@@ -307,8 +304,12 @@ class Masker:
         for match in re.finditer(r"[\w@#$%^&*+/=~!-]{6,}", text, re.ASCII) if self._spellings else ():
             placeholder = self._spellings.get(match[0][-10:] if match[0].isdigit() else match[0])
             if placeholder:
-                places.append(_Found(*match.span(), self._kinds.get(placeholder, "phone number"), placeholder))
+                places.append(_Found(*match.span(), self.kinds.get(placeholder, "phone number"), placeholder))
         return places
+
+
+def _is_secret(text: str, key: str) -> bool:
+    return bool(key and text) and " " not in text and _follows(_ENDS_WITH_SECRET_NAME, key)
 
 
 def _matches(rule: _Rule, text: str, key: str) -> Iterator[_Found]:
