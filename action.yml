@@ -3,10 +3,10 @@ description: Compare your prompts and code with the base branch, and fail if the
 
 inputs:
   eval:
-    description: The eval file, or its folder.
+    description: The eval file, its folder, or a folder of evals. Give several on lines of their own.
     default: .
   base:
-    description: A branch, tag or commit to compare with. The default is the pull request's base, or the commit before the push.
+    description: A branch, tag or commit to compare with. The default is the base of the pull request or merge group, the commit before the push, or the last scheduled run.
     default: ""
   baseline-file:
     description: A baseline file to compare with, in place of a revision.
@@ -41,14 +41,13 @@ runs:
         INPUT_EVAL: ${{ inputs.eval }}
       run: |
         command -v markscheme >/dev/null || python -m pip install --quiet "${GITHUB_ACTION_PATH}[javascript]"
-        folder=$INPUT_EVAL
-        [ -d "$folder" ] || folder=$(dirname "$folder")
-        echo "store=$(cd "$folder" && pwd)/.markscheme" >>"$GITHUB_OUTPUT"
+        python "$GITHUB_ACTION_PATH/action/gate.py" stores
+    # Scheduled runs keep a cache of their own, so that a push cannot replace their baseline.
     - uses: actions/cache/restore@v4
       with:
         path: ${{ steps.prepare.outputs.store }}
-        key: markscheme-${{ inputs.name }}--${{ github.run_id }}-${{ github.run_attempt }}
-        restore-keys: markscheme-${{ inputs.name }}--
+        key: markscheme-${{ inputs.name }}-${{ github.event_name == 'schedule' && 'scheduled' || 'changes' }}--${{ github.run_id }}-${{ github.run_attempt }}
+        restore-keys: markscheme-${{ inputs.name }}-${{ github.event_name == 'schedule' && 'scheduled' || 'changes' }}--
     - id: gate
       shell: bash
       env:
@@ -65,7 +64,7 @@ runs:
       uses: actions/cache/save@v4
       with:
         path: ${{ steps.prepare.outputs.store }}
-        key: markscheme-${{ inputs.name }}--${{ github.run_id }}-${{ github.run_attempt }}
+        key: markscheme-${{ inputs.name }}-${{ github.event_name == 'schedule' && 'scheduled' || 'changes' }}--${{ github.run_id }}-${{ github.run_attempt }}
     - if: ${{ always() && steps.gate.outputs.reports }}
       uses: actions/upload-artifact@v4
       with:
