@@ -151,6 +151,7 @@ class Plan(Settings):
     judges: dict[str, dict[str, Any]]  # the model, settings and prompt behind each judged grader
     measures: dict[str, MetricSpec]  # the eval-level graders' metrics
     aggregates: dict[str, MetricSpec] = Field({})  # further metrics, each worked out from one of `measures`
+    conditions: dict[str, str] = Field({})  # the `when` of each eval-level grader and metric that has one
     samples: Samples
     gate: Gate
     fresh: bool = False

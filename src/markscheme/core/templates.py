@@ -1,5 +1,6 @@
 """The one template sandbox, for prompts, expressions and judge prompts alike."""
 
+import contextlib
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping, MappingView
@@ -219,6 +220,15 @@ def evaluate(source: str, values: Mapping[str, Any], as_typed: bool = False) -> 
         return values[source]
     with _GUARD:
         return _plain(_expression(source)({**values, _STEPS: [0]}), as_typed)
+
+
+def holds(condition: str, values: Mapping[str, Any]) -> bool:
+    """For `when`. A name that is missing is None, and a condition that cannot be told without it does not hold."""
+    with contextlib.suppress(Undefined):
+        return bool(evaluate(condition, values))
+    with contextlib.suppress(TemplateError):
+        return bool(evaluate(condition, {**dict.fromkeys(names_in_expression(condition)), **values}))
+    return False
 
 
 def literal(prose: str) -> str:

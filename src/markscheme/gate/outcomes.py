@@ -6,6 +6,7 @@ from math import comb
 
 from markscheme.core.plan import Plan
 from markscheme.core.reasoning import split_reasoning
+from markscheme.core.templates import holds
 from markscheme.core.traces import may_have_calls
 from markscheme.core.values import WHOLE_ANSWER, Attempt, Case, Graded, Judgment, Outcome, Record
 
@@ -90,8 +91,14 @@ def _values(case: Case, graded: Graded, judgments: Mapping[str, Judgment], plan:
 _REPLIED = (None, "unreadable_reply", "judge_unsure", "quote_not_in_evidence")
 
 
+def applies(name: str, case: Case, plan: Plan) -> bool:
+    """Whether the `when` of a grader or a metric, if it has one, is true for the case."""
+    return name not in plan.conditions or holds(plan.conditions[name], case.variables())
+
+
 def _unscored(case: Case, plan: Plan) -> Values:
-    names = ["pass_rate", "error_rate", "avg_length", "avg_latency_ms", "avg_tokens", "avg_cost_usd", *plan.measures]
+    names = ["pass_rate", "error_rate", "avg_length", "avg_latency_ms", "avg_tokens", "avg_cost_usd"]
+    names += [name for name in plan.measures if applies(name, case, plan)]
     return dict.fromkeys([*names, "criteria_met"] if case.graders else names)
 
 

@@ -26,10 +26,11 @@ class JudgedPair:
     subject: str
     history: Sequence[PairJudgment]
     judge: str
+    applies: bool = True  # the grader's `when` is true for the case
 
     @property
     def needs_judge(self) -> bool:
-        return not self.attempts.problem and self.attempts.outcome_without_judge is None
+        return self.applies and not self.attempts.problem and self.attempts.outcome_without_judge is None
 
     @property
     def judgment(self) -> PairJudgment | None:
@@ -39,7 +40,7 @@ class JudgedPair:
     def outcome(self) -> PairOutcome | None:
         """None where it is pending. People outrank the judge."""
         if not self.needs_judge:
-            return None if self.attempts.problem else self.attempts.outcome_without_judge
+            return None if self.attempts.problem or not self.applies else self.attempts.outcome_without_judge
         winner = peoples_winner(self.history) or (self.judgment.winner if self.judgment else None)
         return winner and self.attempts.outcome(winner)
 
@@ -52,7 +53,10 @@ class PreferenceTally:
         self._counts = np.zeros((len(comparer.candidate.table), 3), np.int64)
         self._lengths = np.zeros(2, np.int64)
         self._positions, self._unjudged = Counter[str | None](), 0
+        left_out = set()
         for pair in pairs:
+            if not pair.applies:
+                left_out.add(pair.row)
             if outcome := pair.outcome:
                 self._counts[pair.row, _COLUMN[outcome]] += 1
                 self._lengths += [len(answer) for answer in pair.attempts.answers]
@@ -60,12 +64,13 @@ class PreferenceTally:
                 self._unjudged += 1
             if (judgment := pair.judgment) and judgment.winner and not peoples_winner(pair.history):
                 self._positions[judgment.position] += 1
-        self._total = len(comparer.pairing.rows) * self._samples
+        self._rows = comparer.pairing.rows[~np.isin(comparer.pairing.rows, list(left_out))]
+        self._total = len(self._rows) * self._samples
         self._decided = int(self._counts.sum())
 
     def _paired(self, pending_are_lost: bool = False) -> Paired:
         """Each case's share of losses stands as `before` and its share of wins as `after`."""
-        counts, shared = self._counts.copy(), self._comparer.pairing.rows
+        counts, shared = self._counts.copy(), self._rows
         if pending_are_lost:
             counts[shared, _COLUMN["loss"]] += self._samples - counts[shared].sum(axis=1)
         rows = np.flatnonzero(counts.sum(axis=1))

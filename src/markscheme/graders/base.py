@@ -15,6 +15,7 @@ from markscheme.core.pairs import Pair, PairJudgment
 from markscheme.core.plan import MetricSpec
 from markscheme.core.reasoning import names_the_tag, split_reasoning
 from markscheme.core.settings import Invalid, Settings
+from markscheme.core.templates import Expression, holds
 from markscheme.core.traces import transcript_of
 from markscheme.core.values import Attempt, Case, Judgment, Outcome, Source
 from markscheme.models.model import Judge, Model
@@ -111,6 +112,11 @@ class Grader(Settings):
     fixed_prompt: ClassVar[str] = ""  # the system prompt of a judge whose words cannot be edited
     calls_depend_on_answer: ClassVar[bool] = False  # so a dry run cannot count them before the answer is known
     compares_pairs: ClassVar[bool] = False  # it judges two variants' answers together, in `grade_pair`
+
+    when: Expression | None = Field(None, description="It applies only to the cases for which this is true.")
+
+    def applies_to(self, case: Case) -> bool:
+        return self.when is None or holds(self.when, case.variables())
 
     @property
     def is_red_line(self) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 
 from markscheme.core.pairs import PairedAttempts
 from markscheme.gate.gate import RunComparer
+from markscheme.gate.outcomes import applies
 from markscheme.gate.preferences import JudgedPair
 from markscheme.store.database import Database
 from markscheme.store.pairs import judge_of, pair_histories
@@ -21,7 +22,8 @@ def judged_pairs(db: Database, comparer: RunComparer, grader: str, shuffled: boo
     for page in pages(_paired_attempts(db, comparer, shuffled), _PAIRS_PER_PAGE):
         histories = pair_histories(db, comparer.candidate.run, grader, [attempts for _, attempts in page])
         for (row, attempts), history in zip(page, histories, strict=True):
-            yield JudgedPair(row, attempts, attempts.pair.subject(revision), history, judge)
+            is_asked = applies(grader, attempts.case, comparer.plan)
+            yield JudgedPair(row, attempts, attempts.pair.subject(revision), history, judge, is_asked)
 
 
 def _paired_attempts(db: Database, comparer: RunComparer, shuffled: bool) -> Iterator[tuple[int, PairedAttempts]]:

@@ -12,6 +12,7 @@ from markscheme.core.errors import nearest
 from markscheme.core.jsontext import dumps
 from markscheme.core.plan import BUILT_IN
 from markscheme.core.settings import Invalid
+from markscheme.core.templates import TemplateError
 from markscheme.core.text import listed
 from markscheme.core.values import Case
 from markscheme.graders import NamedGrader, make_grader
@@ -44,6 +45,13 @@ _CRITERIA_NAMES = {
     **dict.fromkeys(("red_lines", "禁止", "红线", "must_not"), "must_not"),
 }
 _BULLET = re.compile(r"^(?:[-*•·]\s+|\d{1,2}[.)]\s+|\d{1,2}、)")
+
+
+def _applies(named: NamedGrader, case: Case) -> bool:
+    try:
+        return named.grader.applies_to(case)
+    except TemplateError as error:
+        raise Invalid((), f"the `when` of `{named.scope.name}` fails for the case `{case.id}`: {error}.") from None
 
 
 class CaseReader:
@@ -112,6 +120,8 @@ class CaseReader:
             read, lists = read | own_read, lists + own_lists
         refuse_unread_assertions(case.fields, read)
         for key, grader in lists:
+            if grader in self._config.graders and not _applies(self._config.graders[grader], case):
+                continue
             refuse_list_in_text(key, case.expected if key == "expected" else case.fields.get(key), grader, row.in_table)
         graded = (key for key in row.missing if key in (*_CRITERIA, "graders") or self._meaning_of(key))
         self.short_rows.note(row, {*read, *graded} if row.missing else ())
@@ -135,9 +145,14 @@ class CaseReader:
             fields=fields,
         )
         self._refuse_misreading(case, row)
-        if not case.graders and not self._config.graders:
-            raise Invalid((), f"nothing grades the case `{case.id}`. Give it, or the eval file, some `graders`.")
+        if not self.graders_for(case):
+            fix = "No grader's `when` is true for it." if case.graders or self._config.graders else ""
+            fix = fix or "Give it, or the eval file, some `graders`."
+            raise Invalid((), f"nothing grades the case `{case.id}`. {fix}")
         return case
+
+    def graders_for(self, case: Case) -> list[NamedGrader]:
+        return [named for named in (*self._config.graders.values(), *self.own_graders(case)) if _applies(named, case)]
 
     def _about_typo(self, key: str, meant: str) -> str:
         source, how = self._config.cases, ""

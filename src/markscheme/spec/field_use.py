@@ -46,7 +46,7 @@ def fields_read(settings: Any, key: str = "") -> set[str]:
         return {name for item in settings for name in fields_read(item)}
     if isinstance(settings, str):
         with contextlib.suppress(TemplateError):
-            if key == "of" or key.endswith("_from"):
+            if key in ("of", "when") or key.endswith("_from"):
                 return set(names_in_expression(settings))
             if "{" in settings and key not in ("must", "must_not", "states"):
                 return set(names_in(settings))

@@ -1,7 +1,7 @@
 """A whole suite, read once and checked before anything is called. Only its index stays in memory."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,8 +10,9 @@ from markscheme.core.errors import MarkschemeError, not_found, suggest
 from markscheme.core.jsontext import digest
 from markscheme.core.plan import Plan, System
 from markscheme.core.settings import Invalid
+from markscheme.core.templates import names_in_expression
 from markscheme.core.values import Case
-from markscheme.graders import NamedGrader
+from markscheme.graders import Grader, NamedGrader
 from markscheme.graders.checks import CHECKS_VERSION
 from markscheme.models.model import Model
 from markscheme.spec.cases import CaseReader
@@ -52,7 +53,7 @@ class Suite:
             raise MarkschemeError("The cases changed while they were being read. Run again.")
 
     def graders_for(self, case: Case) -> list[NamedGrader]:
-        return [*self.config.graders.values(), *self.reader.own_graders(case)]
+        return self.reader.graders_for(case)
 
     def plan(self, variant: dict[str, Any], system: System | None, fresh: bool = False) -> Plan:
         config = self.config
@@ -64,6 +65,12 @@ class Suite:
             judges=self.judges,
             measures=config.measures,
             aggregates={name: spec for item in config.graders.values() for name, spec in item.aggregates.items()},
+            conditions={
+                name: item.grader.when
+                for item in config.graders.values()
+                for name in (item.scope.name, *item.measures)
+                if item.grader.when
+            },
             samples=config.samples,
             gate=config.gate,
             fresh=fresh,
@@ -95,7 +102,9 @@ def load_suite(
     places: dict[str, str] = {}
     fields: set[str] = set()
     all_tags: set[str] = set()
+    unused = {name: named.grader for name, named in config.graders.items() if named.grader.when}
     for position, (case, row) in enumerate(suite.reader.cases()):
+        unused = {name: grader for name, grader in unused.items() if not grader.applies_to(case)}
         if case.id in places:
             raise MarkschemeError(f"{row.where}: duplicate id `{case.id}`; it was first used at {places[case.id]}.")
         places[case.id] = row.where
@@ -120,6 +129,7 @@ def load_suite(
         raise config.document.error(Invalid(("gate", "tags", tag), problem))
     for name, grader in config.graders.items():
         try:
+            _check_condition(grader.grader, fields, is_used=name not in unused)
             grader.grader.check_fields(fields)
         except Invalid as invalid:
             raise config.document.error(invalid.under("graders", name)) from None
@@ -131,11 +141,22 @@ def load_suite(
     return suite
 
 
+def _check_condition(grader: Grader, fields: Collection[str], is_used: bool = True) -> None:
+    """A mistake in `when` would switch the grader off without a word."""
+    known = {"id", "input", "expected", "tags", "group", *fields}
+    for name in sorted(names_in_expression(grader.when) - known if grader.when else ()):
+        problem = f"it sees only the case, and no case has `{name}`. {suggest(name, sorted(known))}"
+        raise Invalid(("when",), problem)
+    if not is_used:
+        raise Invalid(("when",), "it is true for no case, so this grader would check nothing. Fix it, or remove it.")
+
+
 def check_own_fields(reader: CaseReader, case: Case, row: Row) -> None:
     for grader in reader.own_graders(case):
         try:
             if grader.grader.compares_pairs:
                 raise Invalid((), "it compares two variants over the suite. Move it to the eval's `graders`.")
+            _check_condition(grader.grader, case.fields.keys())
             grader.grader.check_fields(case.fields)
         except Invalid as invalid:
             raise row.error(invalid.under("graders", grader.scope.name)) from None

@@ -5,6 +5,7 @@ import dataclasses
 import json
 import os
 import signal
+import sys
 import threading
 import time
 from typing import Any
@@ -38,7 +39,7 @@ def main() -> None:
     def stop_when_input_closes() -> None:
         requests.read()
         if not ended.is_set():
-            os.kill(os.getpid(), signal.SIGINT)
+            _interrupt_main_thread()
         time.sleep(GRACE_SECONDS)
         # The user's code has not returned. The store is safe against this exit, as against any crash.
         if not ended.is_set():
@@ -56,6 +57,14 @@ def main() -> None:
         ending = {"state": "failed", "message": str(error)}
     ended.set()
     send(ending)
+
+
+def _interrupt_main_thread() -> None:
+    """On Windows, `os.kill` would end the process at once, with nothing stored."""
+    if sys.platform == "win32":
+        signal.raise_signal(signal.SIGINT)
+    else:
+        os.kill(os.getpid(), signal.SIGINT)
 
 
 def _ending(result: Result) -> dict[str, Any]:
