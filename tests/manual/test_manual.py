@@ -39,10 +39,24 @@ def commands(text):
         yield shlex.split(line, comments=True), int(status[1]) if status else 0
 
 
+def drafted(packet):
+    """One reply that fits every request of `discover` and `generate`."""
+    notes = [{"id": note["id"], "quote": note["text"]} for note in packet.get("notes", [])]
+    return {
+        "modes": [{"name": "Blame", "description": "", "notes": notes}],
+        "criterion": "The answer never blames the customer.",
+        "of": "answer",
+        "dimensions": [{"name": "intent", "values": ["refund"]}],
+        "cases": [{"number": item["number"], "input": f"Case {item['number']}"} for item in packet.get("wanted", [])],
+    }
+
+
 def agreeable(request):
     schema = request.body.get("response_format", {}).get("json_schema", {}).get("schema")
     if not schema:
         return request.user
+    if schema["properties"].keys() & {"modes", "criterion", "dimensions", "cases"}:
+        return json.dumps(drafted(json.loads(request.user)))
     return json.dumps({key: kind.get("enum", ["Because."])[0] for key, kind in schema["properties"].items()})
 
 
