@@ -292,7 +292,9 @@ def _show_modes(found: "Discovery") -> None:
 
 
 def generate(
-    more: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    more: Annotated[
+        list[str] | None, typer.Argument(metavar="VALUE", help="More values of the option before them.")
+    ] = None,
     n: Annotated[int, typer.Option("--n", metavar="N", help="How many cases to draft.")] = 20,
     documents: Annotated[
         list[str] | None, typer.Option("--from", metavar="FILE…", help="Documents, or folders of them, to ask about.")
