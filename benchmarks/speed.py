@@ -1,6 +1,6 @@
-"""Whole-process time and memory, beside pydantic-evals. Each case is one answer, one judge call and one check.
+"""Whole-process time and memory, beside 0.2.0 and pydantic-evals. A case is an answer, a judgment and a check.
 
-python -m benchmarks.speed [throughput] [latency] [start] [scale] [help]
+python -m benchmarks.speed [throughput] [peer] [latency] [start] [scale] [help]
 """
 
 import compileall
@@ -18,7 +18,7 @@ from statistics import median
 
 HERE = Path(__file__).parent.absolute()
 PEER = ("pydantic-evals==2.82.0", "pydantic-ai-slim[openai]==2.82.0")
-FIRST_RELEASE = f"git+{HERE.parent.as_uri()}@d5bd94b"
+SECOND_RELEASE = f"git+{HERE.parent.as_uri()}@cc7f60e"
 MARKSCHEME = str(Path(sys.executable).with_name("markscheme"))
 
 
@@ -101,42 +101,54 @@ def installed(name, *packages):
     return home / "bin"
 
 
+def old_release():
+    return installed("0.2.0", SECOND_RELEASE, "openai==3.76.1") / "markscheme"
+
+
 def throughput():
     with workload(10_000, 32) as work:
-        first, rerun, peer = work.ours(), work.ours(), work.peers()
-    ratio, again = peer.seconds / first.seconds, first.seconds / rerun.seconds
+        rounds = [
+            (work.ours("--db", f"old{n}.db", program=old_release()), *(work.ours("--db", f"{n}.db") for _ in range(2)))
+            for n in range(3)
+        ]
+    before, first, rerun = (median(run.seconds for run in runs) for runs in zip(*rounds, strict=True))
+    said = f"{first:.1f} s, {first / before:.2f} times the {before:.1f} s of 0.2.0 (at most 0.9)"
+    yield f"10,000 cases: {said}", first / before <= 0.9
+    calls = sum(runs[2].calls for runs in rounds)
+    said = f"{rerun:.1f} s and {calls} calls: {first / rerun:.1f} times faster (at least 4)"
+    yield f"Unchanged rerun: {said}", first / rerun >= 4 and not calls
+
+
+def peer():
+    with workload(10_000, 32) as work:
+        ours = work.ours()
+        theirs = work.peers()
+    ratio = theirs.seconds / ours.seconds
     both = (
-        f"{first.seconds:.1f} s and {first.megabytes:.0f} MB; "
-        f"pydantic-evals {peer.seconds:.1f} s and {peer.megabytes:.0f} MB"
+        f"{ours.seconds:.1f} s and {ours.megabytes:.0f} MB; "
+        f"pydantic-evals {theirs.seconds:.1f} s and {theirs.megabytes:.0f} MB"
     )
-    yield f"10,000 cases: {both}: {ratio:.1f} times faster (at least 10)", ratio >= 10 and first.calls == peer.calls
-    said = f"{rerun.seconds:.1f} s and {rerun.calls} calls: {again:.1f} times faster (at least 4)"
-    yield f"Unchanged rerun: {said}", again >= 4 and not rerun.calls
+    yield f"10,000 cases: {both}: {ratio:.1f} times faster (at least 10)", ratio >= 10 and ours.calls == theirs.calls
 
 
 def latency():
     with workload(1000, 64, 0.2) as work:
-        runs, peer = [work.ours("--db", f"{n}.db") for n in range(5)], work.peers()
-    runs.sort(key=lambda run: run.seconds)
-    ours, spread = runs[2], f"{runs[0].seconds:.1f} to {runs[-1].seconds:.1f}"
-    ratio = ours.seconds / 6.25
-    said = (
-        f"{ours.seconds:.1f} s ({spread}), {ratio:.2f} times the ideal (at most 1.25); "
-        f"pydantic-evals {peer.seconds:.1f} s"
-    )
-    yield f"1,000 cases at 200 ms: {said}", ratio <= 1.25
+        seconds = sorted(work.ours("--db", f"{n}.db").seconds for n in range(5))
+    ratio = seconds[2] / 6.25
+    said = f"{seconds[2]:.1f} s ({seconds[0]:.1f} to {seconds[-1]:.1f}), {ratio:.2f} times the ideal (at most 1.15)"
+    yield f"1,000 cases at 200 ms: {said}", ratio <= 1.15
 
 
 def start():
-    programs = installed("0.1.0", FIRST_RELEASE) / "markscheme", MARKSCHEME
+    programs = old_release(), MARKSCHEME
     with workload(1, 8) as work:
         rounds = [
             [work.ours("--db", f"{n}-{side}.db", program=program).seconds for side, program in enumerate(programs)]
             for n in range(9)
         ]
     before, now = map(median, zip(*rounds, strict=True))
-    said = f"{now:.2f} s, {now / before:.2f} times the {before:.2f} s of 0.1.0 (at most 0.6)"
-    yield f"One case on an empty store: {said}", now / before <= 0.6
+    said = f"{now:.2f} s, {now / before:.2f} times the {before:.2f} s of 0.2.0 (at most 0.7)"
+    yield f"One case on an empty store: {said}", now / before <= 0.7
 
 
 def scale():
@@ -149,7 +161,7 @@ def scale():
         reports = [measure([MARKSCHEME, "report", "--format", name, "--out", name], work.folder) for name in formats]
     ratio, peak = large.seconds / 10 / small.seconds, max(step.megabytes for step in (large, compared, *reports))
     yield f"100,000 cases: {large.seconds:.0f} s, {ratio:.2f} times the time per case (at most 1.3)", ratio <= 1.3
-    yield f"100,000 cases, with a comparison and reports: {peak:.0f} MB at the peak (at most 231)", peak <= 231
+    yield f"100,000 cases, with a comparison and reports: {peak:.0f} MB at the peak (at most 206)", peak <= 206
 
 
 def help():
@@ -158,12 +170,17 @@ def help():
     yield f"--help: {ours:.2f} s (at most 0.4); Python alone starts in {bare:.2f} s", ours <= 0.4
 
 
-if __name__ == "__main__":
+def report(benchmarks):
+    """Runs those that the command line names, or all. Gives whether a target was missed."""
     compileall.compile_dir(HERE.parent / "src", quiet=1)  # as pip does when it installs
-    parts = {part.__name__: part for part in (throughput, latency, start, scale, help)}
+    parts = {part.__name__: part for part in benchmarks}
     missed = False
     for name in sys.argv[1:] or parts:
         for line, held in parts[name]():
             print("ok    " if held else "MISSED", line, flush=True)
             missed |= not held
-    sys.exit(missed)
+    return missed
+
+
+if __name__ == "__main__":
+    sys.exit(report([throughput, peer, latency, start, scale, help]))

@@ -9,7 +9,7 @@ from model_server import Http, completion
 
 import markscheme
 from markscheme.models.model import Model
-from markscheme.models.prices import cost
+from markscheme.models.prices import Prices
 
 PRICE = {"input": 1, "output": 10}
 
@@ -68,7 +68,7 @@ WRITES = {"input_tokens": 0, "output_tokens": 0, "cache_creation_input_tokens": 
     ],
 )
 def test_a_cache_write_costs_more_than_other_input(folder, server, model, reply, times_input):
-    plain = cost(Model(**server.model(*model)), 10_000, 0)
+    plain = Prices().of(Model(**server.model(*model))).cost(10_000, 0)
     assert usage_of(folder, server, reply, *model).cost_usd == pytest.approx(plain * times_input)
     assert markscheme.run().runs[0].metrics["avg_cost_usd"].value == pytest.approx(plain * times_input)
 
@@ -96,7 +96,7 @@ def test_a_set_price_may_name_the_caches_rates(folder, server):
     ],
 )
 def test_presets_find_their_models_in_the_price_list(model):
-    assert cost(Model(model=model), 1000, 1000) > 0
+    assert Prices().of(Model(model=model)).cost(1000, 1000) > 0
 
 
 def test_a_request_that_timed_out_is_counted_at_an_estimate_and_said_to_be(folder, server):

@@ -11,11 +11,11 @@ from markscheme.api.project import ProjectLike, Workspace, open_project
 from markscheme.core.errors import MarkschemeError, NotFound, Pending, Stop, not_found
 from markscheme.core.results import Value
 from markscheme.core.values import Attempt, Case, Judgment
-from markscheme.execution.engine import Engine, Options, RunContext, Usable
+from markscheme.execution.engine import Engine, Options, RunContext
 from markscheme.graders import NamedGrader, Subject
 from markscheme.graders.rubric import Rubric
 from markscheme.models.model import Model, RequestLimits
-from markscheme.models.services import Call
+from markscheme.models.services import Call, Usable
 from markscheme.models.types import Request
 from markscheme.spec.suite import Suite, load_suite
 from markscheme.spec.unsent_rubric import unsent_rubric

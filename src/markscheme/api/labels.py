@@ -163,7 +163,7 @@ async def calibrate_async(
     calibration.require_labels()
     if judges:
         calibration.add_judges(workspace.config(), [judges] if isinstance(judges, str) else judges)
-    await calibration.ask(workspace.root, options)
+    await calibration.ask(workspace.config(), options)
     results = [measured.agreement for measured in calibration.results()]
     if not results:
         raise MarkschemeError("People alone decided these graders, so there is no judge to measure. Try one: --judge")

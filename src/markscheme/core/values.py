@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import fmean
-from typing import Any, Literal
+from typing import Any, Literal, NotRequired
+
+from typing_extensions import TypedDict  # pydantic cannot read that of Python 3.11
 
 from markscheme.core.jsontext import digest, load_fenced
 
@@ -62,6 +64,20 @@ class Case:
         return digest(self.to_json())
 
 
+class CallRecord(TypedDict):
+    """One model call, as an attempt used it."""
+
+    key: str
+    request: NotRequired[str]  # a digest of the request, where the key depends on more than that and the sample
+    model: str
+    served: str | None  # the model that the server says it used
+    input_tokens: int | None
+    output_tokens: int | None
+    cost: float | None  # when it was paid for
+    at: str  # when the reply first came
+    reused: bool
+
+
 @dataclass(frozen=True)
 class Attempt:
     """One answer to one case. It holds no variant name or run id, so no judge can be shown one."""
@@ -83,8 +99,10 @@ class Attempt:
     reasoning: str | None = None  # where it was given apart from the answer
     # Why a conversation or a tool loop did.
     ended: Literal["script", "done", "max_turns", "max_steps", "cut_off"] | None = None
-    # A digest of the model requests that gave the answer. None where no call was seen, so nothing is known of them.
+    calls: list[CallRecord] | None = None  # the model calls that gave the answer, in the order of their replies
+    # A digest of those requests and their replies. None where nothing was seen, or something unseen went into it too.
     requests: str | None = None
+    trace_is_derived: Literal[True] | None = None  # the variant gave no trace, so it was made from the calls
 
     @cached_property
     def output(self) -> Any:

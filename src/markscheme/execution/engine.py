@@ -1,27 +1,31 @@
-"""What one command's runs share: the store's writer, the slots, the models' endpoints and the users' functions."""
+"""What one command's runs share: the store's writer, the calls to models, and the places where users' code runs."""
 
 import contextlib
-from collections.abc import Awaitable, Callable, Iterable
+import dataclasses
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+from markscheme.core.errors import Stop
 from markscheme.core.secrets import redact
-from markscheme.execution.budget import Budget, require_prices
+from markscheme.execution.budget import Budget, unknown_price
+from markscheme.execution.calls import Calls, CallScope, Slots, current_scope, within
 from markscheme.execution.function_runner import Functions
 from markscheme.execution.lookup import ReplyLookup
 from markscheme.execution.model_calls import ModelCalls
 from markscheme.execution.progress import OnProgress, Reporter
-from markscheme.execution.slots import Slots
+from markscheme.execution.user_calls import Running, StateExpired, UserCalls
+from markscheme.execution.workers.interception import UNWATCHED, belonging_to
 from markscheme.execution.writer import RunWriter
 from markscheme.models.endpoints import Endpoints
-from markscheme.models.model import Model, RequestLimits
+from markscheme.models.model import Model, Price, RequestLimits
+from markscheme.models.prices import Prices
 from markscheme.models.services import Call, Usable
 from markscheme.models.types import Request
 from markscheme.store.database import Database, StoreError
-from markscheme.usercode import FunctionCall, FunctionResult
-
-__all__ = ["Endpoints", "Engine", "Options", "RunContext", "Usable"]
+from markscheme.usercode import FunctionCall, FunctionResult, FunctionRunner
+from markscheme.usercode.results import timed_out
 
 T = TypeVar("T")
 
@@ -36,39 +40,62 @@ class Options:
 
 
 class Engine:
-    def __init__(self, db: Database | None, root: Path, options: Options, models: Iterable[Model]) -> None:
-        """Refuses, before anything is stored or called, a model that could not be used."""
+    def __init__(
+        self,
+        db: Database | None,
+        root: Path,
+        options: Options,
+        models: Iterable[Model],
+        prices: Mapping[str, Price] | None = None,
+    ) -> None:
+        """Refuses, before anything is stored or called, a model that could not be used. `prices` are the eval's."""
         models = list(models)
+        rates = Prices(prices)
         for model in models:
             model.check()
-        if options.budget is not None:
-            require_prices(models)
+            if options.budget is not None and not model.provider_class.runs_code and not rates.of(model).is_known:
+                raise unknown_price(model.model)
+
         self.options = options
         self.reporter = Reporter(options.progress)
-        self.progress, self.report = self.reporter.progress, self.reporter.report
+        self.progress = self.reporter.progress
+        self.report = self.reporter.report
         self.writer = RunWriter(db)
-        self.functions = Functions(root, options.ray)
+        self._lookup = ReplyLookup(db, self.progress.runs if options.fresh else None, self.reporter)
+        budget = None if options.budget is None else Budget(options.budget)
+        self.calls = Calls(self._lookup, rates, budget, self.writer, self.reporter)
+        self.user_calls = UserCalls(self.calls)
+        self.slots = Slots(options.concurrency, self.calls)
+
+        self.functions = _WatchedFunctions(Functions(root, options.ray), self.user_calls)
         self.endpoints = Endpoints(root, self.functions, options.concurrency)
         for model in models:
             self.endpoints.of(model)
-        self.slots = Slots(options.concurrency)
-        self._lookup = ReplyLookup(db, self.progress.runs if options.fresh else None, self.reporter)
-        budget = None if options.budget is None else Budget(options.budget)
-        self.model_calls = ModelCalls(self.endpoints, self._lookup, self.slots, budget, self.writer, self.reporter)
+        self.model_calls = ModelCalls(self.calls, self.endpoints, self.slots)
         self._http: Any = None
+        self._exit = contextlib.ExitStack()
 
     async def __aenter__(self) -> Self:
+        self._exit.enter_context(belonging_to(UNWATCHED))  # our own requests are counted where they are made
         return self
 
-    async def __aexit__(self, *error: object) -> None:
-        with contextlib.suppress(StoreError):  # failed tries may still be waiting to be written
-            self.writer.flush()
-        self.reporter.close()
-        self._lookup.close()
-        self.functions.close()
-        await self.endpoints.close()
-        if self._http:
-            await self._http.close()
+    async def __aexit__(self, kind: type[BaseException] | None, *error: object) -> None:
+        with self._exit:
+            if kind is None:  # the code may have left a call running as it returned
+                await self.calls.finish()
+            await self.user_calls.close()
+            with contextlib.suppress(StoreError):  # failed tries may still be waiting to be written
+                self.writer.flush()
+            self.reporter.close()
+            self._lookup.close()
+            self.functions.close()
+            await self.endpoints.close()
+            if self._http:
+                await self._http.close()
+
+    def stop(self, reason: str) -> None:
+        """Begin nothing more. The work ends with Stop once the calls in flight have been stored."""
+        self.calls.stop(Stop(reason))
 
     def http_session(self) -> Any:
         if self._http is None:
@@ -80,6 +107,43 @@ class Engine:
                 cookie_jar=aiohttp.DummyCookieJar(),  # or one case's cookies would change the next one's answer
             )
         return self._http
+
+
+class _WatchedFunctions:
+    """Runs each function so that its model calls belong to the current scope."""
+
+    def __init__(self, functions: FunctionRunner, user_calls: UserCalls) -> None:
+        self.parallel = functions.parallel
+        self.close = functions.close
+        self._functions = functions
+        self._user_calls = user_calls
+
+    async def call(self, call: FunctionCall) -> FunctionResult:
+        scope = current_scope.get()
+        if scope is None or call.timeout is None:  # a function of ours, such as the local judge
+            return await self._functions.call(call)
+        try:
+            return await self._watched(call, scope)
+        except StateExpired:
+            if scope.is_attempt:  # it is made again from its first turn
+                raise
+            scope.reuse = scope.reuse.renewed()
+            scope.occurrences.clear()
+            return await self._watched(call, scope)
+
+    async def _watched(self, call: FunctionCall, scope: CallScope) -> FunctionResult:
+        async def start(running: Running) -> FunctionResult:
+            watched = dataclasses.replace(call, watch=running.id, channel=self._user_calls.channel)
+            return await self._functions.call(watched)
+
+        result, running = await self._user_calls.watch(scope, start)
+        scope.reached_out |= result.reached_out
+        if result.error:
+            running.cancel_calls()
+        running.check_not_held_up(call.timeout if result.timed_out else None)
+        if running.used and call.timeout and result.latency_ms > call.timeout * 1000:
+            return timed_out(call)  # it was in time only because its replies were reused
+        return result
 
 
 @dataclass
@@ -97,20 +161,26 @@ class RunContext:
     async def invoke(self, call: FunctionCall) -> FunctionResult:
         async with self.engine.slots:
             await self.engine.writer.catch_up()  # the slot's last answer, so a crash loses at most one for each
-            return await self.engine.functions.call(call)
+            with within(current_scope.get() or CallScope(self)):
+                return await self.engine.functions.call(call)
 
     async def with_retries(self, server: str, request_limits: RequestLimits, send: Callable[[Any], Awaitable[T]]) -> T:
         engine = self.engine
-        retrier, session = engine.endpoints.retrier(server), engine.http_session()
+        session = engine.http_session()
+        retrier = engine.endpoints.retrier(server)
         retrier.throttle.obey(request_limits)
         engine.endpoints.connect()
+
+        def failed(failure: Exception, wait: float | None) -> None:
+            engine.reporter.failed(server, str(failure), wait)
+
         async with engine.slots:
             await engine.writer.catch_up()
-            return await retrier.with_retries(
-                lambda: send(session), request_limits, lambda why, wait: engine.reporter.failed(server, str(why), wait)
-            )
+            with engine.calls.in_flight():
+                return await retrier.with_retries(lambda: send(session), request_limits, failed)
 
     def note(self, text: str) -> None:
-        if (text := redact(text)) not in self.notes:
+        text = redact(text)
+        if text not in self.notes:
             self.notes.append(text)
         self.engine.reporter.note(text)

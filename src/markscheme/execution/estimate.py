@@ -3,32 +3,38 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Any, TypeVar
 
 from markscheme.core.errors import Pending
 from markscheme.core.jsontext import dumps
 from markscheme.core.pairs import PairedAttempts
 from markscheme.core.results import Estimate, ModelEstimate
-from markscheme.core.values import Attempt, Case
-from markscheme.execution.engine import Endpoints, Usable
+from markscheme.core.values import Attempt, CallRecord, Case
+from markscheme.execution.attempts import reuse_from
+from markscheme.execution.calls import Reuse
 from markscheme.execution.variant_run import Answerer, VariantRun
 from markscheme.execution.workers.threads import ThreadRunner
 from markscheme.graders import NamedGrader, Subject
-from markscheme.models import prices
+from markscheme.models.endpoints import Endpoints
 from markscheme.models.model import Model, RequestLimits
-from markscheme.models.services import Call, Services
+from markscheme.models.prices import Prices, estimate_tokens
+from markscheme.models.services import Call, Services, Usable
 from markscheme.models.types import SIMULATOR, Reply, Request
 from markscheme.spec.suite import Suite
 from markscheme.store.calls import reusable_replies, typical_output_tokens
 from markscheme.store.database import Database
+from markscheme.store.records import read_records
+from markscheme.store.runs import list_runs
 from markscheme.usercode import FunctionCall, FunctionResult
-from markscheme.variants.base import Session
+from markscheme.variants.base import OwnSystem, Session
 from markscheme.variants.conversation import Conversation
 
 T = TypeVar("T")
 
 # Guesses at a reply's length, used until the store has seen the model.
 _ANSWER_TOKENS, _JUDGMENT_TOKENS = 300, 100
+_CASES_READ = 500  # of the last run
 _NOT_CALLED = "dry_run"
 _ESTIMATED = ("answer", "trace", "transcript")  # what the placeholder for an answer has
 
@@ -46,7 +52,10 @@ class _Tally:
 
 class _Counter:
     def __init__(self, suite: Suite, db: Database | None, fresh: bool) -> None:
-        self._db, self._fresh = db, fresh
+        self._db = db
+        self._fresh = fresh
+        self._prices = Prices(suite.config.prices)
+        self.reuse = Reuse()  # of the variant that is answering
         self._endpoints = Endpoints(suite.config.root, ThreadRunner(suite.config.root), 1)
         self._keys: set[str] = set()
         self.tallies: dict[str, _Tally] = {}
@@ -59,19 +68,23 @@ class _Counter:
             self.tallies[model.model] = _Tally(
                 model, typical_output_tokens(self._db, model.model) if self._db else None
             )
-        tally, key = self.tallies[model.model], self._endpoints.of(model).key(request, sample)
-        stored = reusable_replies(self._db, [key]) if self._db and not self._fresh else {}
+        tally = self.tallies[model.model]
+        key = self._endpoints.of(model).key(request, sample)
+        stored = reusable_replies(self._db, [key]).get(key) if self._db and not self._fresh else None
+        if stored and request.purpose != SIMULATOR and not self.reuse.allows(key, stored, []):
+            stored = None
         if stored or key in self._keys:
             tally.reused += 1
             if stored:
-                return Call(key, stored[key])
+                return Call(key, stored.reply)
         guess = tally.typical_output or (_JUDGMENT_TOKENS if usable else _ANSWER_TOKENS)
         output = 0 if model.entailment_only else min(guess, model.output_limit or guess)
-        self.last_key, self.last_output = key, output
+        self.last_key = key
+        self.last_output = output
         if key not in self._keys:
             self._keys.add(key)
-            tokens = prices.estimate_tokens(request)
-            cost = prices.cost(model, tokens, output)
+            tokens = estimate_tokens(request)
+            cost = self._prices.of(model).cost(tokens, output)
             tally.calls += 1
             tally.input_tokens += tokens
             tally.output_tokens += output
@@ -93,7 +106,8 @@ class _Counter:
 
     def _other(self) -> Pending:
         self.other_calls += 1
-        self.last_key, self.last_output = str(self.other_calls), _ANSWER_TOKENS
+        self.last_key = str(self.other_calls)
+        self.last_output = _ANSWER_TOKENS
         return Pending(_NOT_CALLED, "")
 
     def note(self, text: str) -> None:
@@ -124,6 +138,50 @@ async def _count_pairs(
                 await grader.grader.grade_pair(grader.scope, pair.pair, "", counter)
 
 
+def _from_last_run(
+    db: Database | None, variant_run: VariantRun, attempts: int, notes: dict[str, None]
+) -> list[ModelEstimate]:
+    """The user's own code is not run, so its calls are taken to be those of its last run."""
+    run = variant_run.run
+    assert variant_run.variant
+    earlier: list[Attempt] = []
+    for last in list_runs(db, run.eval, run.variant, limit=1) if db else ():
+        assert db
+        records = islice(read_records(db, last, brief=True), _CASES_READ)
+        earlier = [item.attempt for record in records for item in record.attempts if not item.attempt.problem]
+    scale = attempts / max(1, len(earlier))
+
+    by_model: dict[str, list[CallRecord]] = {}
+    for call in (call for attempt in earlier for call in attempt.calls or ()):
+        by_model.setdefault(call["model"], []).append(call)
+    if by_model:
+        notes[f"The calls of `{run.variant}` are estimated from its last run, as if no reply were reused."] = None
+        return [
+            ModelEstimate(
+                model=model,
+                calls=round(scale * len(calls)),
+                reused=0,
+                input_tokens=round(scale * sum(call["input_tokens"] or 0 for call in calls)),
+                output_tokens=round(scale * sum(call["output_tokens"] or 0 for call in calls)),
+                cost_usd=_scaled([call["cost"] for call in calls], scale),
+            )
+            for model, calls in by_model.items()
+        ]
+
+    price = variant_run.variant.attempt_price
+    cost = attempts * price if price is not None else _scaled([item.cost for item in earlier] or [None], scale)
+    if cost is None and earlier and last.usage.cost_usd is not None:
+        return []  # it stayed in its process
+    if cost is None and not earlier:
+        notes[f"`{run.variant}` has not been run yet, so what it spends is unknown. Try it with `--limit 3`."] = None
+    name = variant_run.variant.answered_by
+    return [ModelEstimate(model=name, calls=0, reused=0, input_tokens=0, output_tokens=0, cost_usd=cost)]
+
+
+def _scaled(costs: list[float | None], scale: float) -> float | None:
+    return None if None in costs else scale * sum(filter(None, costs))
+
+
 async def estimate(
     suite: Suite,
     variant_runs: Sequence[VariantRun],
@@ -132,7 +190,13 @@ async def estimate(
     spares: int = 0,
     stored_baseline: bool = False,
 ) -> Estimate:
-    counter, selected, n = _Counter(suite, db, fresh), set(suite.selected), suite.config.samples.n + spares
+    counter = _Counter(suite, db, fresh)
+    selected = set(suite.selected)
+    n = suite.config.samples.n + spares
+    beside_baseline = len(variant_runs) > 1 and not stored_baseline
+    reuse = [
+        reuse_from(item.variant, suite.config.reuse_hours, beside_baseline) for item in variant_runs if item.variant
+    ]
     answerers = [_answerer(item, suite.config.conversation, counter) for item in variant_runs]
     notes: dict[str, None] = {}
     if suite.config.conversation and suite.config.conversation.user:
@@ -142,8 +206,9 @@ async def estimate(
     for position, case in enumerate(suite.cases()):
         judged = [grader for grader in suite.graders_for(case) if grader.judge] if position in selected else None
         answered: dict[int, list[Attempt]] = {}
-        for answer in answerers if judged is not None else ():
+        for answer, may_reuse in zip(answerers, reuse, strict=True) if judged is not None else ():
             for sample in range(1, n + 1):
+                counter.reuse = may_reuse
                 try:
                     attempt = await answer(case, sample, counter)
                 except Pending as pending:
@@ -154,6 +219,7 @@ async def estimate(
                         notes["A judge with `of` may add calls for an answer not yet given."] = None
                     if any(grader.grader.calls_depend_on_answer for grader in judged or ()):
                         notes["Citation support adds a call for each cited claim of an answer not yet given."] = None
+                counter.reuse = Reuse()
                 for grader in judged or ():
                     await grader.grade(Subject(case, attempt), counter)
                 answered.setdefault(sample, []).append(attempt)
@@ -172,5 +238,11 @@ async def estimate(
         )
         for name, tally in counter.tallies.items()
     ]
+    for item in variant_runs:
+        is_old_revision = "ref" in item.run.plan.variant and any(
+            other.run.baseline == item.run.id for other in variant_runs
+        )
+        if isinstance(item.variant, OwnSystem) and not is_old_revision:
+            models += _from_last_run(db, item, len(selected) * n, notes)
     attempts = len(selected) * n * len(answerers)
     return Estimate(attempts=attempts, models=models, other_calls=counter.other_calls, notes=list(notes))

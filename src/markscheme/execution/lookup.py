@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from markscheme.execution.progress import Reporter
 from markscheme.execution.writer import as_stop, resolve
-from markscheme.models.types import Reply
 from markscheme.store.call_locks import CallLocks, call_locks
+from markscheme.store.calls import StoredReply
 from markscheme.store.database import Database
 
 _GATHER_SECONDS = 0.02
@@ -19,7 +19,7 @@ _WAITING = "Another command is making the same calls. Waiting for its replies."
 @dataclass
 class _Search:
     key: str
-    found: asyncio.Future[Reply | None]
+    found: asyncio.Future[StoredReply | None]
     began: float
     longest_wait: float
 
@@ -36,7 +36,7 @@ class ReplyLookup:
         self._released: list[str] = []
         self._timer: asyncio.TimerHandle | None = None
 
-    async def find(self, key: str, longest_wait: float, hurry: bool) -> Reply | None:
+    async def find(self, key: str, longest_wait: float, hurry: bool) -> StoredReply | None:
         """The stored reply, or None if this command should make the call. Either way, `release` must follow.
 
         With no `hurry`, it waits a moment for other look-ups to join it.

@@ -1,114 +1,120 @@
-"""One model call: share it, or find it in the store, or pay for it and commit it before it is used."""
+"""The calls that markscheme makes itself: for a model variant, a judge or a simulated user."""
 
-import asyncio
 import contextlib
+import dataclasses
+import secrets
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
-from markscheme.core.errors import Pending, Stop
-from markscheme.execution.budget import Budget, BudgetUsedUp
-from markscheme.execution.lookup import ReplyLookup
-from markscheme.execution.progress import Reporter
-from markscheme.execution.slots import Slots
-from markscheme.execution.writer import RunWriter
-from markscheme.models import prices
+from markscheme.core.jsontext import digest
+from markscheme.execution.budget import BudgetUsedUp, WaitsFor, unknown_price
+from markscheme.execution.calls import (
+    Caller,
+    Calls,
+    CallScope,
+    Payment,
+    Reuse,
+    Slots,
+    UsedCall,
+    current_scope,
+    record_of,
+    within,
+)
 from markscheme.models.endpoint import Endpoint
 from markscheme.models.endpoints import Endpoints
 from markscheme.models.model import Model
+from markscheme.models.prices import estimate_tokens
 from markscheme.models.services import Call, Usable
-from markscheme.models.types import Interrupted, Reply, Request, TimedOut
-from markscheme.store.calls import call_row, failure_row
+from markscheme.models.types import SIMULATOR, Interrupted, Request, TimedOut
+from markscheme.store.calls import FUNCTION, StoredReply
 
-# A reply that timed out is taken to be this long, or as long as the model's longest so far.
-_TIMED_OUT_TOKENS = 1000
-
-
-class Caller(Protocol):
-    """The run that a call is made for."""
-
-    run: str
-    reused: int
-
-    def note(self, text: str) -> None: ...
+_ANY_AGE = Reuse()
 
 
 class ModelCalls:
-    def __init__(
-        self,
-        endpoints: Endpoints,
-        lookup: ReplyLookup,
-        slots: Slots,
-        budget: Budget | None,
-        writer: RunWriter,
-        reporter: Reporter,
-    ) -> None:
-        self._endpoints, self._lookup, self._slots = endpoints, lookup, slots
-        self._budget, self._writer, self._reporter = budget, writer, reporter
-        self._in_flight: dict[str, list[asyncio.Future[Reply]]] = {}
-        self._longest_reply: dict[str, int] = {}
+    def __init__(self, calls: Calls, endpoints: Endpoints, slots: Slots) -> None:
+        self._calls = calls
+        self._endpoints = endpoints
+        self._slots = slots
+        self._command = secrets.token_hex(8)
+        self._seen_inside: set[str] = set()  # the functions in which a model call has been seen
 
     async def ask(self, caller: Caller, model: Model, request: Request, sample: int, usable: Usable) -> Call:
+        scope = current_scope.get()
+        # The replies of a system under test are part of its attempt, and expire. A judge's do not.
+        attempt = scope if scope and scope.is_attempt and request.purpose != SIMULATOR else None
+        reuse = attempt.reuse if attempt else _ANY_AGE
         endpoint = self._endpoints.of(model)
         key = endpoint.key(request, sample)
-        if key in self._in_flight:  # two cases ask the same thing: they get one reply, at any concurrency
-            self._in_flight[key].append(shared := asyncio.get_running_loop().create_future())
-            return Call(key, self._reused(caller, key, await shared))
-        followers = self._in_flight[key] = []
-        try:
-            longest_wait = model.timeout * (model.retries + 1)
-            reply = await self._lookup.find(key, longest_wait, hurry=not self._slots.backed_up)
-            if reply and (usable is None or usable(reply)):
-                self._reused(caller, key, reply)
-            else:
-                reply = await self._call(caller, endpoint, key, request, usable)
-        except BaseException as error:
-            for follower in followers:
-                if not follower.done():
-                    follower.set_exception(error) if isinstance(error, Pending | Stop) else follower.cancel()
-            raise
-        finally:
-            del self._in_flight[key]
-            self._lookup.release(key)
-        for follower in followers:
-            if not follower.done():
-                follower.set_result(reply)
-        return Call(key, reply)
+        identity = None
+        inside = None
+        if model.provider_class.runs_code or reuse.only_for:
+            identity = key
+            key = digest([key, reuse.only_for])
+        if model.provider_class.runs_code:
+            # A function may read any file, so it runs again. Within one command, equal answers get one judgment.
+            key = digest([key, secrets.token_hex(8) if attempt else self._command])
+            inside = _inside(attempt or CallScope(caller, [sample, request.draw], purpose=request.purpose))
+        payment = Payment(caller, key, model.model, self._calls.prices.of(model), request.purpose)
 
-    def _reused(self, caller: Caller, key: str, reply: Reply) -> Reply:
-        self._writer.reuses.setdefault(caller.run, []).append(key)
-        caller.reused += 1
-        self._reporter.progress.reused += 1
-        return reply
+        def fits(stored: StoredReply) -> bool:
+            return self._calls.allows(reuse, key, stored) and (usable is None or usable(stored.reply))
 
-    async def _call(self, caller: Caller, endpoint: Endpoint, key: str, request: Request, usable: Usable) -> Reply:
-        model, budget = endpoint.model, self._budget
+        pay = partial(self._pay, payment, endpoint, request, usable, inside)
+        longest_wait = model.timeout * (model.retries + 1)
+        stored, reused = await self._calls.obtain(caller, key, fits, pay, longest_wait, not self._slots.backed_up)
+
+        if attempt and inside and inside.used:
+            attempt.used += inside.used
+            attempt.has_unseen_part |= inside.has_unseen_part
+        elif attempt:
+            record = record_of(key, model.model, stored, payment.rate.cost_of(stored.reply), reused)
+            if identity:
+                record["request"] = identity
+            attempt.used.append(UsedCall(record, stored.reply))
+            attempt.has_unseen_part |= inside is not None
+        return Call(key, stored.reply)
+
+    async def _pay(
+        self, payment: Payment, endpoint: Endpoint, request: Request, usable: Usable, inside: CallScope | None
+    ) -> StoredReply:
+        """`inside` collects the calls of a model that is the user's function."""
+        calls = self._calls
+        budget = None if inside else calls.budget
         self._endpoints.connect()
-        async with contextlib.nullcontext() if model.provider_class.batches else self._slots:
+        async with contextlib.AsyncExitStack() as stack:
+            if not endpoint.model.provider_class.batches:
+                await stack.enter_async_context(self._slots)
             if budget:
-                least = prices.cost(model, prices.estimate_tokens(request), 0) or 0
-                await budget.enter(model, least)
-            try:
-                body, reply = await endpoint.call(request, partial(self._failed, caller, model, key, request))
-                cost = prices.cost_of(model, reply)
-                row = call_row(key, caller.run, model.model, body, reply, not usable or usable(reply), cost)
-                self._writer.calls.append(row | {"purpose": request.purpose})
-                if budget and cost is None and reply.finish == "refused":
-                    budget.set_aside(least)  # a filtered prompt comes back with no count of tokens
-                elif budget:
-                    budget.charge(model, cost)
-                await self._writer.commit(calls_only=True)  # inside the slot, so a crash loses at most one for each
-            finally:
-                if budget:
-                    budget.leave(model)
-        self._longest_reply[model.model] = max(reply.output_tokens or 0, self._longest_reply.get(model.model, 0))
-        self._reporter.called(cost)
-        return reply
+                least = payment.rate.cost(estimate_tokens(request), 0) or 0
+                scope = current_scope.get()
+                waits_for: WaitsFor = "calls" if scope and scope.is_attempt else "anything"
+                await stack.enter_async_context(budget.call(payment.model, least, waits_for))
+            stack.enter_context(within(inside) if inside else calls.in_flight())
+            body, reply = await endpoint.call(request, partial(self._failed, payment, endpoint.model, request))
+
+            cost = payment.rate.cost_of(reply)
+            if inside and inside.used:
+                self._seen_inside.add(payment.model)
+            if inside and payment.model in self._seen_inside:
+                payment = dataclasses.replace(payment, purpose=FUNCTION)
+                cost = 0.0
+            elif inside and calls.budget and cost is None:
+                raise unknown_price(payment.model)
+            elif budget and cost is None and reply.finish == "refused":
+                budget.spend(least)  # a filtered prompt comes back with no count of tokens
+            elif budget:
+                budget.charge(payment.model, cost)
+            # Inside the slot, so that a crash loses at most one call for each.
+            stored = await calls.commit(payment, body, reply, cost, reusable=not usable or usable(reply))
+        if payment.purpose != FUNCTION:
+            calls.reporter.called(cost)
+        return stored
 
     def _failed(
         self,
-        caller: Caller,
+        payment: Payment,
         model: Model,
-        key: str,
         request: Request,
         body: dict[str, Any],
         failure: Exception,
@@ -117,26 +123,16 @@ class ModelCalls:
         """Record a failed try and what it may cost. Raises Stop if the budget does not allow the next one."""
         if isinstance(failure, BudgetUsedUp):  # raised below, for a try that is recorded already
             return
-        billed = self._billed(model, request, failure)
-        cost = prices.cost_of(model, billed) if billed else None
-        row = failure_row(key, caller.run, model.model, body, str(failure), billed, cost)
-        self._writer.calls.append(row | {"purpose": request.purpose})
-        self._reporter.failed(model.model, str(failure), wait)
-        if billed:
-            self._reporter.spent(cost)
-        if cost and isinstance(failure, TimedOut):
-            caller.note(f"A request to {model.model} that times out may still be billed, so its cost is estimated.")
-        if cost and self._budget:
-            self._budget.set_aside(cost)
-            if wait is not None:
-                self._budget.allow_retry(model, cost)
-
-    def _billed(self, model: Model, request: Request, failure: Exception) -> Reply | None:
-        """The tokens that a failed try used, or may have used."""
+        billed = None
         if isinstance(failure, Interrupted) and failure.reply.tokens is not None:
-            return failure.reply
-        if not isinstance(failure, TimedOut):
-            return None
-        output = max(_TIMED_OUT_TOKENS, self._longest_reply.get(model.model, 0))
-        output = min(output, model.output_limit or output)
-        return Reply("", input_tokens=prices.estimate_tokens(request), output_tokens=output)
+            billed = failure.reply
+        elif isinstance(failure, TimedOut):
+            billed = self._calls.timed_out(payment, estimate_tokens(request), model.output_limit)
+        cost = self._calls.failed(payment, body, str(failure), wait, billed)
+        if cost and wait is not None and self._calls.budget:
+            self._calls.budget.allow_retry(payment.model, cost)
+
+
+def _inside(scope: CallScope) -> CallScope:
+    """It shares the count of occurrences, and has its own list of calls."""
+    return dataclasses.replace(scope, used=[], has_unseen_part=False)

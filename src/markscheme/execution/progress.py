@@ -33,6 +33,8 @@ class Reporter:
         self._on_progress = on_progress
         self._pause: asyncio.TimerHandle | None = None
         self._unreported = False
+        self._dollars = 0.0
+        self._unpriced = 0
 
     def report(self, at_once: bool = False) -> None:
         """What comes too soon after the last report is passed on a moment later."""
@@ -50,16 +52,19 @@ class Reporter:
     def close(self) -> None:
         if self._pause:
             self._pause.cancel()
-        self._pause, self._unreported = None, False
+        self._pause = None
+        self._unreported = False
 
     def called(self, cost: float | None) -> None:
         self.progress.calls += 1
         self.progress.waiting = None
         self.spent(cost)
 
-    def spent(self, cost: float | None) -> None:
-        so_far = self.progress.cost_usd
-        self.progress.cost_usd = None if cost is None or so_far is None else so_far + cost
+    def spent(self, cost: float | None, priced: int = 0) -> None:
+        """`priced` is the number of calls, so far of unknown cost, that this amount is for."""
+        self._dollars += cost or 0
+        self._unpriced += (cost is None) - priced
+        self.progress.cost_usd = None if self._unpriced else self._dollars
 
     def failed(self, server: str, reason: str, wait: float | None) -> None:
         self.progress.failures += 1

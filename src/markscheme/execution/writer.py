@@ -7,6 +7,7 @@ from markscheme.core.errors import Stop
 from markscheme.execution.redaction import redact_rows
 from markscheme.store import calls, records
 from markscheme.store.database import Database, StoreError
+from markscheme.store.requests import RequestWriter
 
 # Rows that cost nothing to make again may wait this long, or until there are this many.
 _LAZY_SECONDS, _LAZY_ROWS = 0.25, 2000
@@ -16,6 +17,7 @@ class RunWriter:
     def __init__(self, db: Database | None) -> None:
         """With no store, nothing is kept."""
         self._db = db
+        self._requests = RequestWriter()
         self._loop = asyncio.get_running_loop()
         self.calls: records.Rows = []
         self.reuses: dict[str, list[str]] = {}  # the keys of stored calls, by the run that used them
@@ -49,7 +51,7 @@ class RunWriter:
         if calls_only:
             if self._db and self.calls:
                 with self._db.begin() as connection:
-                    calls.write(connection, redact_rows(self.calls))
+                    calls.write(self._db, connection, self._requests, redact_rows(self.calls))
             self.calls.clear()
             return
         if self._timer:
@@ -57,7 +59,7 @@ class RunWriter:
             self._timer = None
         if self._db and (self.calls or self.reuses or self.attempts or self.judgments):
             with self._db.begin() as connection:
-                calls.write(connection, redact_rows(self.calls))
+                calls.write(self._db, connection, self._requests, redact_rows(self.calls))
                 calls.write_reuses(connection, self.reuses)
                 records.write(self._db, connection, redact_rows(self.attempts), redact_rows(self.judgments))
         for rows in (self.calls, self.reuses, self.attempts, self.judgments):
@@ -70,6 +72,7 @@ class RunWriter:
             self.flush(calls_only=not everything)
         except Exception as error:  # raised in a callback it would be lost, and the waiters would hang
             self._failure = as_stop(error)
+            self._requests.forget()
         for done in waiting:
             resolve(done, None, self._failure)
 

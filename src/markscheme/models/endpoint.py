@@ -13,7 +13,7 @@ from markscheme.core.jsontext import digest
 from markscheme.core.messages import Message
 from markscheme.core.text import shorten
 from markscheme.models.model import Model
-from markscheme.models.prices import cost, estimate_tokens
+from markscheme.models.prices import Prices, estimate_tokens
 from markscheme.models.provider import Provider
 from markscheme.models.retry import Retrier
 from markscheme.models.types import Rejected, Reply, Request, Transient
@@ -59,7 +59,7 @@ class Endpoint:
     def connect(self) -> None:
         """Do the slow imports now."""
         self._provider  # noqa: B018 - reading it is what makes it
-        cost(self.model, 1, 1)
+        Prices().of(self.model).cost(1, 1)
 
     @cached_property
     def _provider(self) -> Provider:
@@ -84,7 +84,7 @@ class Endpoint:
             except (Stop, Pending) as failure:
                 if not isinstance(failure, Pending) or failure.problem != "server_unavailable":
                     on_failure(body, failure, None)
-                if isinstance(failure, Stop):
+                if isinstance(failure, Stop) and not self._kind.runs_code:
                     raise Stop(f"{self.model.model}: {failure}") from None
                 raise
             else:

@@ -3,17 +3,15 @@
 import contextlib
 import copy
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from markscheme.core import limits
 from markscheme.core.errors import Pending
 from markscheme.core.messages import Message
 from markscheme.core.traces import plain_json
-from markscheme.models.model import Model
 from markscheme.models.provider import Provider
 from markscheme.models.types import Reply, Request
-from markscheme.usercode import FunctionCall, FunctionRunner, source_of
+from markscheme.usercode import FunctionCall
 
 
 class PythonModel(Provider):
@@ -21,23 +19,12 @@ class PythonModel(Provider):
     runs_code = True
     name_form = "module:function"
 
-    @classmethod
-    def version(cls, model: Model, root: Path) -> str:
-        if getattr(model, "draw", 0):  # a variant's replies are never reused, and its function may not be today's
-            return ""
-        return source_of(root, model.name, whole_module=True)
-
-    def __init__(self, model: Model, functions: FunctionRunner) -> None:
-        super().__init__(model, functions)
-        self._model = model
-        self._functions = functions
-
     def body(self, request: Request) -> dict[str, Any]:
-        return {"model": self._model.name, "messages": [item.to_json() for item in request.messages]}
+        return {"model": self.model.name, "messages": [item.to_json() for item in request.messages]}
 
     async def send(self, body: dict[str, Any]) -> Reply:
         messages = copy.deepcopy(body["messages"])
-        returned = await self._functions.call(FunctionCall(self._model.name, (messages,), self._model.timeout))
+        returned = await self.functions.call(FunctionCall(self.model.name, (messages,), self.model.timeout))
         if returned.error:
             detail = {"traceback": returned.traceback} if returned.traceback else None
             raise Pending("function_failed", returned.error, detail)
@@ -54,5 +41,5 @@ class PythonModel(Provider):
                 message = Message.from_json(plain_json(value) | {"role": "assistant"})
                 calls = enumerate(message.tool_calls, position)
                 return message.text, [replace(call, id=call.id or f"call_{n}").to_json() for n, call in calls]
-        wrong_type = f"`{self._model.name}` returned {type(value).__name__}, not text or an assistant's message"
+        wrong_type = f"`{self.model.name}` returned {type(value).__name__}, not text or an assistant's message"
         raise Pending("function_failed", wrong_type)

@@ -17,6 +17,7 @@ class Throttle:
         self._most = concurrency
         self.limit = float(concurrency)
         self._active = 0
+        self._busiest = 0  # the most requests that were ever out at once, which may be far below the limit
         self._queue: deque[asyncio.Future[None]] = deque()
         self._seconds_per_request = self._seconds_per_token = 0.0
         self._next_request = self._next_tokens = self._paused_until = self._halved_at = 0.0
@@ -47,6 +48,7 @@ class Throttle:
                     break
             now = _now()
             self._active += 1
+            self._busiest = max(self._busiest, self._active)
             self._next_request = now + self._seconds_per_request
             self._next_tokens = now + tokens * self._seconds_per_token
             return now
@@ -68,5 +70,6 @@ class Throttle:
         now = _now()
         # Requests that were already out when we last halved tell us nothing new.
         if began >= self._halved_at:
-            self.limit, self._halved_at = max(1.0, self.limit / 2), now
+            self.limit = max(1.0, min(self.limit, self._busiest) / 2)
+            self._halved_at = now
         self._paused_until = max(self._paused_until, now + (retry_after or 0))

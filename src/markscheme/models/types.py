@@ -59,7 +59,7 @@ class Reply:
     web_searches: int | None = None  # those that the provider ran, and bills apart from tokens
     file_searches: int | None = None
     model: str | None = None  # the model that the server says it used
-    http: dict[str, str] | None = None  # for a call of the user's own code: `content_type` and `body`, to replay
+    http: dict[str, Any] | None = None  # for a call of the user's own code: `status`, `content_type` and `body`
 
     @property
     def tokens(self) -> int | None:

@@ -11,13 +11,14 @@ from markscheme.core.errors import MarkschemeError, suggest
 from markscheme.core.plan import BUILT_IN, Gate, MetricSpec, Samples
 from markscheme.core.settings import DataFile, Invalid, Prose, Settings
 from markscheme.graders import NamedGrader, Scope, make_grader
-from markscheme.models.model import Judge, Model
+from markscheme.models.model import Judge, Model, Price
 from markscheme.spec.case_rows import case_rows
 from markscheme.spec.includes import with_files
 from markscheme.spec.matrix import SEPARATOR, expand
 from markscheme.spec.row import Row, as_name
 from markscheme.spec.yaml_file import Document
 from markscheme.variants import Variant, read_variant
+from markscheme.variants.base import ReuseHours
 from markscheme.variants.conversation import Conversation
 
 FILE_NAMES = ("markscheme.yaml", "markscheme.yml")
@@ -45,6 +46,12 @@ class EvalFile(Preparation):
     labels: Prose | None = Field(None, description="A `.jsonl` file in which people's labels are kept, to commit.")
     samples: Samples = Field(Samples(), description="`{n, k}`: each case is answered n times and needs k passes.")
     gate: Gate = Field(Gate(), description="What counts as a regression.")
+    prices: dict[str, Price] = Field(
+        {}, description="`{MODEL: {input, output}}` in US dollars per million tokens, for any call to that model."
+    )
+    reuse_hours: ReuseHours = Field(
+        None, description="How long a variant's reply is reused. The default is 336 where the baseline is run, else 12."
+    )
 
 
 @dataclass(frozen=True)
@@ -61,6 +68,8 @@ class Config:
     gate: Gate
     conversation: Conversation | None = None
     preparation: Preparation = field(default_factory=Preparation)
+    prices: dict[str, Price] = field(default_factory=dict)
+    reuse_hours: float | None = None
 
     @property
     def root(self) -> Path:
@@ -130,10 +139,21 @@ def _config(path: Path, document: Document) -> Config:
             graders[as_name(name, name)] = make_grader(data, Scope(name, root, file.task, file.judge))
         except Invalid as invalid:
             raise invalid.under("graders", name) from None
-    name = eval_name(path, document)
-    shared = file.judge, graders, file.samples, file.gate, file.conversation
     return Config(
-        path, document, name, file.task, cases, variants, *shared, Preparation(setup=file.setup, shared=file.shared)
+        path=path,
+        document=document,
+        name=eval_name(path, document),
+        task=file.task,
+        cases=cases,
+        variants=variants,
+        judge=file.judge,
+        graders=graders,
+        samples=file.samples,
+        gate=file.gate,
+        conversation=file.conversation,
+        preparation=Preparation(setup=file.setup, shared=file.shared),
+        prices=file.prices,
+        reuse_hours=file.reuse_hours,
     )
 
 

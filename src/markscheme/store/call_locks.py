@@ -16,8 +16,7 @@ from typing import ClassVar
 import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError
 
-from markscheme.models.types import Reply
-from markscheme.store.calls import replies_on, reusable_replies
+from markscheme.store.calls import StoredReply, replies_on, reusable_replies
 from markscheme.store.database import Database
 
 
@@ -32,7 +31,7 @@ class CallLocks:
         """Unlock some keys, then lock others without waiting. Returns those that another command holds."""
         return set()
 
-    def replies(self, keys: Collection[str], only_runs: Collection[str] | None) -> dict[str, Reply]:
+    def replies(self, keys: Collection[str], only_runs: Collection[str] | None) -> dict[str, StoredReply]:
         return reusable_replies(self._db, keys, only_runs)
 
     def close(self) -> None:
@@ -155,7 +154,7 @@ class _AdvisoryLocks(CallLocks):
         self._held.update(key for key, ours in zip(lock, granted, strict=True) if ours)
         return set(lock) - self._held
 
-    def replies(self, keys: Collection[str], only_runs: Collection[str] | None) -> dict[str, Reply]:
+    def replies(self, keys: Collection[str], only_runs: Collection[str] | None) -> dict[str, StoredReply]:
         if self._connection:
             try:
                 return replies_on(self._connection, keys, only_runs)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 import sqlalchemy as sa
 
+from markscheme.store import requests
 from markscheme.store.database import Database
 from markscheme.store.media import media_named_in
 from markscheme.store.revisions import pages
@@ -22,7 +23,7 @@ from markscheme.store.schema import (
 from markscheme.store.triggers import without_triggers
 
 _RUN_ID = re.compile("[0-9a-f]+")  # other calls are stored under a command's name, such as `calibrate`
-_CALL_KEY = re.compile(r'"call": ?"([0-9a-f]+)"')
+_CALL_KEY = re.compile(r'"(?:call|key)": ?"([0-9a-f]+)"')
 _HOLDS_MEDIA = "%;base64,media:%"
 
 
@@ -43,6 +44,8 @@ def _keys_used(connection: sa.Connection, ids: Iterable[str]) -> Iterator[str]:
         for keys in connection.scalars(sa.select(reused_calls.c.call_keys).where(reused_calls.c.run.in_(page))):
             yield from keys.split()
         yield from connection.scalars(sa.select(attempts.c.call).where(attempts.c.run.in_(page)))
+        for listed in connection.scalars(sa.select(attempts.c.details).where(attempts.c.run.in_(page))):
+            yield from _CALL_KEY.findall(listed or "")
         details = sa.select(judgments.c.detail).where(judgments.c.run.in_(page), judgments.c.source == "model")
         for detail in connection.scalars(details.execution_options(yield_per=1000)):
             yield from _CALL_KEY.findall(detail or "")
@@ -54,6 +57,7 @@ def delete_runs(db: Database, ids: Collection[str]) -> int:
         unused, media = unused_calls(connection, ids), set(_media_used(connection))
         suites = set(connection.scalars(sa.select(runs.c.suite)))
         _delete(connection, calls.c.id, unused)
+        _delete_request_parts(connection)
         for table in (attempts, judgments, reused_calls):
             _delete(connection, table.c.run, ids)
         for column in (settlements.c.baseline, settlements.c.candidate, runs.c.id):
@@ -62,6 +66,12 @@ def delete_runs(db: Database, ids: Collection[str]) -> int:
         _delete(connection, revisions.c.id, media.difference(_media_used(connection)))
         connection.execute(cache.delete())
     return len(unused)
+
+
+def _delete_request_parts(connection: sa.Connection) -> None:
+    stored = set(connection.scalars(sa.select(revisions.c.id).where(revisions.c.kind == requests.KIND)))
+    used = requests.parts_used(connection, connection.scalars(sa.select(calls.c.request))) if stored else set()
+    _delete(connection, revisions.c.id, stored - used)
 
 
 def _delete_suites(connection: sa.Connection, suites: Collection[str]) -> None:

@@ -26,6 +26,7 @@ class FunctionResult:
     traceback: str | None = None  # of the exception that it raised
     state: Any = None  # `Memory.state` after a call in another process
     timed_out: bool = False
+    reached_out: bool = False  # it made a connection or started a program, apart from its model calls
     unreadable: str | None = None  # the type of an object that was returned as an answer, and cannot be read
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
@@ -18,6 +18,8 @@ from markscheme.models.model import Model
 from markscheme.models.services import Services
 from markscheme.usercode import Memory, running_version, source_of
 from markscheme.variants.record_fields import OPTIONAL_FIELDS, OptionalFields, Warn, usable_fields
+
+ReuseHours = Annotated[float, Field(ge=0, le=1_000_000)] | None
 
 
 @dataclass
@@ -37,9 +39,19 @@ class Variant(Settings):
     can_converse: ClassVar[bool] = False  # it defines `reply`
     has_versions: ClassVar[bool] = False  # all that it does comes from the files of `running_version()`
     runs_commands: ClassVar[bool] = False  # it starts the project's programs
+    may_spend_unseen: ClassVar[bool] = True  # it may cost more than its calls through `services`
+    calls_are_seen: ClassVar[bool] = True  # False for a service, whose model calls are made elsewhere
+    derives_trace: ClassVar[bool] = False  # where it gives no trace, one is made from its model calls
 
     ref: Prose | None = Field(None, description="Take its files and code from this git revision.")
     root: Prose | None = Field(None, description="Take its files and code from this folder.")
+    calls: bool = Field(True, description="`false`: its model calls are counted and capped, but never reused.")
+    reuse_hours: ReuseHours = Field(None, description="In place of the eval's `reuse_hours`.")
+
+    @property
+    def attempt_price(self) -> float | None:
+        """What an attempt costs, in dollars, where its calls cannot be seen."""
+        return None
 
     @property
     def answers_are_kept(self) -> bool:
@@ -125,6 +137,22 @@ class Variant(Settings):
     async def reply(self, session: Session, services: Services) -> Attempt:
         """One turn of a conversation. Its `trace` may hold this turn's messages, or the earlier ones too."""
         raise NotImplementedError
+
+
+class AttemptPrice(Settings):
+    attempt: float = Field(ge=0, description="US dollars for each attempt.")
+
+
+class OwnSystem(Variant):
+    """The user's own function, program or service."""
+
+    can_converse: ClassVar[bool] = True
+
+    price: AttemptPrice | None = Field(None, description="`{attempt: USD}`, where its model calls cannot be seen.")
+
+    @property
+    def attempt_price(self) -> float | None:
+        return self.price.attempt if self.price else None
 
 
 class Evidence(Settings):

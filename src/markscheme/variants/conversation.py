@@ -86,8 +86,12 @@ class Conversation(Settings):
         """A simulated user speaks first if the input is its goal. Otherwise the input is the first message."""
         is_goal = self.user and "input" in names_in_expression(self.goal_from) and not is_chat(case.input)
         session = Session(case, sample, [] if is_goal else input_messages(case.input))
-        start, script = max(0, last_user_turn(session.messages)), self._script(case)
-        turns, unreadable, ended = list[Attempt](), list[Any](), None
+        start = max(0, last_user_turn(session.messages))
+        script = self._script(case)
+        turns: list[Attempt] = []
+        unreadable: list[Any] = []
+        derived: dict[int, list[Message]] = {}  # what stands in the trace for the message at a position
+        ended = None
         while not ended:
             if self.user and (turns or is_goal):
                 text, done = await self.user.speak(case, self._goal(case), session.messages, sample, services)
@@ -101,10 +105,17 @@ class Conversation(Settings):
             turns.append(turn := await take_turn(session, services))
             if turn.error:
                 break
-            if len(session.messages) == before:
+            if turn.trace_is_derived:  # an agent that returns only text is given only that in its next turn
+                derived[before] = _messages_of(turn, session.messages, unreadable)
+                session.messages.append(Message("assistant", turn.answer))
+            elif len(session.messages) == before:
                 session.messages += _messages_of(turn, session.messages, unreadable)
             ended = self._ending(turn, ended, len(turns), bool(script))
-        trace = [*as_trace(session.messages[start:]), *unreadable]
+        numbered = list(enumerate(session.messages))[start:]
+        shown = [message for position, said in numbered for message in derived.get(position, [said])]
+        if turns[-1].error and turns[-1].trace_is_derived:  # a tool that it called before it failed was still called
+            shown += _messages_of(turns[-1], session.messages, unreadable)
+        trace = [*as_trace(shown), *unreadable]
         answer = "" if turns[-1].error else _last_text(session.messages[start:], turns[-1])
         return combined(turns, answer=answer, trace=trace, ended=None if turns[-1].error else ended)
 

@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from markscheme.core.jsontext import as_text, loads
+from markscheme.models.streams import server_sent_events
 
 _TEXT_KEYS = ("answer", "delta", "content", "text", "token", "chunk", "response", "message")
 _NOT_THE_ANSWER = re.compile("think|reason|tool|function|argument|input_json|status|ping|\\.done$", re.IGNORECASE)
@@ -16,12 +17,7 @@ class StreamError(ValueError):
 
 def read_events(text: str) -> list[tuple[str, Any]]:
     """Each event's name and data. Data is JSON only if it is an object, or if every event's is quoted text."""
-    events = []
-    for block in re.sub("\r\n?", "\n", text).split("\n\n"):
-        fields = [line.partition(":")[::2] for line in block.split("\n")]
-        lines = [value.removeprefix(" ") for name, value in fields if name == "data"]
-        if lines and lines != ["[DONE]"]:
-            events.append((dict(fields).get("event", "").strip(), "\n".join(lines)))
+    events = server_sent_events(text)
     parsed = [_parsed(data) for _, data in events]
     quoted = all(isinstance(value, str | dict) for value in parsed)
     read = [

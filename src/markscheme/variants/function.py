@@ -12,14 +12,14 @@ from markscheme.core.settings import Invalid
 from markscheme.core.values import Attempt, Case
 from markscheme.models.services import Services
 from markscheme.usercode import FunctionCall, FunctionName, FunctionResult, require_function
-from markscheme.variants.base import Session, Variant, failed, make_attempt
+from markscheme.variants.base import OwnSystem, Session, failed, make_attempt
 from markscheme.variants.returned import NotAnAnswer, returned_record
 
 
-class PythonVariant(Variant):
+class PythonVariant(OwnSystem):
     """A function, sync or async, that takes the case's input and returns text or an answer record."""
 
-    can_converse: ClassVar[bool] = True
+    derives_trace: ClassVar[bool] = True
     has_versions: ClassVar[bool] = True
 
     python: FunctionName = Field(description="`module:function`, looked for beside the eval file.")

@@ -25,7 +25,7 @@ from markscheme.models.model import RequestLimits, web_address
 from markscheme.models.services import Services
 from markscheme.models.types import Transient
 from markscheme.usercode.environment import Variables
-from markscheme.variants.base import AnswerRecord, Session, Variant, failed
+from markscheme.variants.base import AnswerRecord, OwnSystem, Session, failed
 from markscheme.variants.event_stream import StreamError
 from markscheme.variants.http_reply import PLACES, streamed_reply, whole_reply
 
@@ -63,10 +63,10 @@ class Http(RequestLimits):
         return body
 
 
-class HttpVariant(Variant):
+class HttpVariant(OwnSystem):
     """A service that takes and gives JSON, or a stream of events."""
 
-    can_converse: ClassVar[bool] = True
+    calls_are_seen: ClassVar[bool] = False
 
     http: Http
 
@@ -99,7 +99,7 @@ class HttpVariant(Variant):
 
     def definition(self) -> dict[str, Any]:
         hidden = {"headers": dict.fromkeys(self.http.headers, "(not stored)")} if self.http.headers else {}
-        return {"http": self.http.written() | hidden}
+        return self.written() | {"http": self.http.written() | hidden}
 
     def _headers(self) -> dict[str, str]:
         try:

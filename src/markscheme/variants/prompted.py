@@ -1,9 +1,7 @@
 """A model with prompts, and its tool loop."""
 
 import copy
-import secrets
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -18,7 +16,6 @@ from markscheme.core.templates import Expression, Template, evaluate, names_in, 
 from markscheme.core.text import without_surrogates
 from markscheme.core.traces import as_trace, last_answer, plain_json
 from markscheme.core.values import Attempt, Case
-from markscheme.models import prices
 from markscheme.models.model import Model
 from markscheme.models.services import Call, Services
 from markscheme.models.types import INVALID_TOOL_CALL, Reply, Request
@@ -37,6 +34,7 @@ class ModelVariant(Model, Variant):
     """A model with prompts, and with tools that it may call."""
 
     can_converse: ClassVar[bool] = True
+    may_spend_unseen: ClassVar[bool] = False
     has_versions: ClassVar[bool] = True
 
     system: Template | None = Field(None, description="The system prompt: a template.")
@@ -68,11 +66,6 @@ class ModelVariant(Model, Variant):
     @property
     def calls_depend_on_answer(self) -> bool:
         return bool(self.tools or self.prompt_function)
-
-    @cached_property
-    def draw(self) -> int:
-        """A function may read any file, so no later command reuses its replies. Each command reads the eval anew."""
-        return secrets.randbits(52) if self.function else 0
 
     @property
     def answered_by(self) -> str:
@@ -166,7 +159,7 @@ class ModelVariant(Model, Variant):
         added: list[Message] = []
         ended = "max_steps"
         for _ in range(self.max_steps):
-            request = Request([*messages, *added], draw=self.draw, tools=toolbox.offered if toolbox else ())
+            request = Request([*messages, *added], tools=toolbox.offered if toolbox else ())
             try:
                 call = await services.ask(self, request, sample)
             except Pending as pending:
@@ -205,8 +198,6 @@ class ModelVariant(Model, Variant):
             refused=reply.finish == "refused",
             trace=_reply_trace(reply) if reply.tool_calls or "tools" in self.params else None,
             latency_ms=reply.latency_ms,
-            tokens=reply.tokens,
-            cost=prices.cost_of(self, reply),
             call=call.key,
             reasoning=reply.reasoning,
         )

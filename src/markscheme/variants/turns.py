@@ -20,6 +20,7 @@ def combined(parts: Sequence[Attempt], **facts: Any) -> Attempt:
         **{name: total(name) for name in ("latency_ms", "tokens", "cost")},
         "evidence": list({item["id"]: item for items in evidence for item in items}.values()) if evidence else None,
         "final_state": next((part.final_state for part in reversed(parts) if part.final_state is not None), None),
+        "trace_is_derived": any(part.trace_is_derived for part in parts) or None,
         "completeness": "partial" if any(part.completeness == "partial" for part in parts) else "complete",
     }
     return dataclasses.replace(parts[-1], **whole | facts)

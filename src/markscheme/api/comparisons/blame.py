@@ -61,7 +61,7 @@ async def blame_async(
     with ExitStack() as files:
         setup, searches = _plan(workspace, files, a, b, baseline, variants)
         db, stopped = workspace.store, None
-        async with Engine(db, workspace.root, options, setup.models) as engine:
+        async with Engine(db, workspace.root, options, setup.models, setup.suite.config.prices) as engine:
             if setup.variant_runs:
                 executed = await execute_runs(
                     db, setup.suite, engine, setup.variant_runs, setup.baseline, resume="quietly"

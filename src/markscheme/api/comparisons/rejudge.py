@@ -51,7 +51,7 @@ async def rejudge_async(
     stored = require_finished(named_run(workspace, baseline)) if baseline else None
     if stored:
         require_same_asking(stored, old.plan)
-    async with Engine(db, workspace.root, options, suite.judge_models) as engine:
+    async with Engine(db, workspace.root, options, suite.judge_models, suite.config.prices) as engine:
         store_suite(db, suite)
         scheduler = Scheduler(db, suite, engine)
         variant_run = copy_for_rejudging(scheduler, old)

@@ -60,7 +60,7 @@ async def run_async(
         setup = set_up(workspace, files, variants, tags, limit, baseline, fresh, resume, drawn, kept)
         if stop_early and not setup.baseline and not any(item.run.baseline for item in setup.variant_runs):
             raise MarkschemeError("`--stop-early` needs a baseline to lose to. Run two variants, or give `--baseline`.")
-        async with Engine(workspace.store, workspace.root, options, setup.models) as engine:
+        async with Engine(workspace.store, workspace.root, options, setup.models, setup.suite.config.prices) as engine:
             files.callback(lambda: made.extend(engine.progress.runs))
             executed = await execute_runs(
                 workspace.store,

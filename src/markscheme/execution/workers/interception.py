@@ -15,6 +15,7 @@ import functools
 import itertools
 import os
 import re
+import sys
 import threading
 import time
 from collections.abc import Awaitable, Callable, Iterator
@@ -31,6 +32,8 @@ MODEL_PATH = re.compile(
     r"|:(?:generateContent|streamGenerateContent|embedContent|batchEmbedContents|rawPredict|streamRawPredict)"
     r"|/model/.+/(?:converse|converse-stream|invoke|invoke-with-response-stream))/?$"
 )
+
+_LEAVES_THE_PROCESS = frozenset({"socket.connect", "subprocess.Popen", "os.system", "os.posix_spawn"})
 
 
 class Halted(BaseException):
@@ -71,6 +74,7 @@ class Watch:
     def __init__(self, id: str, channel: Channel) -> None:
         self.id = id
         self.channel = channel
+        self.reached_out = False
         self._lock = threading.Lock()
         self._clock = 0.0
         self._clock_set_at = time.perf_counter()
@@ -107,12 +111,24 @@ def belonging_to(watch: Watch) -> Iterator[None]:
 @contextlib.contextmanager
 def running(watch: Watch) -> Iterator[None]:
     _follow_into_threads()
+    _notice_connections()
     _running[watch.id] = watch
     try:
         yield
     finally:
         if _running.get(watch.id) is watch:
             del _running[watch.id]
+
+
+@functools.cache
+def _notice_connections() -> None:
+    """Code that has no model call that we see, and that never leaves its process, is known to cost nothing."""
+
+    def on_event(event: str, args: object) -> None:
+        if event in _LEAVES_THE_PROCESS:
+            (_current.get() or UNWATCHED).reached_out = True
+
+    sys.addaudithook(on_event)
 
 
 @functools.cache

@@ -122,9 +122,9 @@ class _Timed:
     def _result(self, value: Any, watch: Watch) -> FunctionResult:
         latency_ms = watch.seconds() * 1000
         if not self.call.gives_answer or inspect.isawaitable(value):
-            return FunctionResult(value, latency_ms=latency_ms)
+            return FunctionResult(value, latency_ms=latency_ms, reached_out=watch.reached_out)
         try:
-            return FunctionResult(answer_in(value), latency_ms=latency_ms)
+            return FunctionResult(answer_in(value), latency_ms=latency_ms, reached_out=watch.reached_out)
         except UnreadableAnswer as error:
             return FunctionResult(latency_ms=latency_ms, unreadable=str(error))
 
