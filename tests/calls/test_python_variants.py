@@ -167,10 +167,10 @@ def test_a_new_run_calls_the_function_again_as_it_now_stands(folder):
     assert run_agent(folder, code % 7)["c0"]["answer"] == "7"
 
 
-def test_what_a_function_prints_stays_out_of_the_json(folder, capfd):
+def test_what_a_function_prints_stays_out_of_the_json(folder):
     run_agent(folder, "print('loading')\ndef answer(text):\n    print('thinking')\n    return text")
     ran = folder.cli("run", "--json")
-    assert (ran.json["runs"][0]["cases"]["pass"], "thinking" in capfd.readouterr().err) == (1, True)
+    assert (ran.json["runs"][0]["cases"]["pass"], "thinking" in ran.err) == (1, True)
 
 
 @pytest.mark.parametrize(

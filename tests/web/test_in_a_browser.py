@@ -40,7 +40,7 @@ def test_a_run_is_started_watched_and_pinned(folder, serve, page, expect):
     page.get_by_label("Only the first").fill("2")
     page.get_by_role("button", name="Start").click()
     expect(page.locator("#job")).to_contain_text("0 of 2")
-    folder.write("go", "")
+    folder.write("go.log", "")
     expect(page.locator("#job")).to_contain_text("OK. 2 of 2 cases passed.")
     page.wait_for_load_state()
     page.get_by_role("button", name="Pin").click()

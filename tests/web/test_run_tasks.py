@@ -14,7 +14,7 @@ WAITING_AGENT = """\
 import os, time
 
 def answer(q):
-    while q != "q0" and not os.path.exists("go"):
+    while q != "q0" and not os.path.exists("go.log"):
         time.sleep(0.02)
     return q
 """
@@ -99,7 +99,7 @@ def test_a_stopped_run_is_resumed_with_its_options_after_a_restart(folder, serve
 
     app.stop()
     app = serve(port=app.port)
-    folder.write("go", "")
+    folder.write("go.log", "")
     page.reload()
     page.get_by_role("button", name="Resume").click()
     expect(page.locator("#job")).to_contain_text("OK. 3 of 3 cases passed.")

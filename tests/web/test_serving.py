@@ -15,7 +15,7 @@ import os, pathlib, time
 def answer(question):
     print("noise", flush=True)
     pathlib.Path("pid").write_text(str(os.getpid()))
-    while question == "q2" and not pathlib.Path("go").exists():
+    while question == "q2" and not pathlib.Path("go.log").exists():
         time.sleep(0.02)
     return question
 
@@ -52,7 +52,7 @@ def test_a_run_shows_its_progress_and_can_be_stopped_and_resumed(folder, serve):
     assert all(app.get(path).status == 200 for path in ("/", "/runs/v", "/runs/v/case?id=c2"))
     assert app.send("DELETE", "/api/job").json["state"] == "stopping"
     assert (app.job()["state"], markscheme.runs()[0].status) == ("stopped", "stopped")
-    folder.write("go", "")
+    folder.write("go.log", "")
     app.post("/api/job", resume=True)
     job = app.job()
     assert (job["state"], job["verdict"], job["run"]) == ("finished", "ok", row["id"])
@@ -67,7 +67,8 @@ def test_code_that_crashes_does_not_take_the_server_with_it(folder, serve):
         assert app.post("/api/job", **order).status == 400
     app.post("/api/job")
     job = app.job()
-    assert (job["state"], "status 7" in job["message"], app.get("/").status) == ("failed", True, 200)
+    assert (job["state"], app.get("/").status) == ("finished", 200)
+    assert "status 7" in folder.lines("v")["c0"]["error"]
 
 
 def test_a_stored_run_can_be_graded_again(folder, serve):

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -43,6 +44,8 @@ def settings_of_eval(file: Path, name: str) -> Any:
     found = evals if len(evals) == 1 else [item for item in evals if item.name == name]
     if not found:
         return None
+    if len(found) > 1:
+        raise MarkschemeError(f"{file.name} defines {len(found)} evals called `{name}`. Give each a name of its own.")
     document = document_of(found[-1])
     document.use_callables(file.parent)
     return document.value
@@ -53,6 +56,8 @@ def _evals_in(path: Path) -> list[Eval]:
         source = path.read_bytes()
     module, made = ModuleType(EVAL_MODULE), list[Eval]()
     module.__file__ = str(path)
+    packages = itertools.takewhile(lambda folder: (folder / "__init__.py").exists(), path.parents)
+    module.__package__ = ".".join(reversed([folder.name for folder in packages]))  # a test module may be in one
 
     def execute() -> None:
         sys.modules[EVAL_MODULE], reading.evals = module, made

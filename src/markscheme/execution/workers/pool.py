@@ -6,6 +6,7 @@ be running, so its process takes no new call, and is killed once its other calls
 
 import asyncio
 import contextlib
+import io
 import itertools
 import json
 import os
@@ -28,6 +29,7 @@ from markscheme.execution.workers.worker_main import MARK
 from markscheme.usercode.results import Channel, FunctionCall, FunctionResult, Memory, Note, start_again, timed_out
 
 _GRACE_SECONDS = 3  # past a time limit, after which the process itself counts as stuck
+_LINE_CHARS = 100_000
 _EXIT_SECONDS = 3  # for the user's `atexit` functions
 # Our package is found by its own path, since the project may hold another version of it.
 _PROGRAM = (
@@ -163,6 +165,7 @@ class _Process:
             [sys.executable, "-P", "-c", _PROGRAM, str(Path(__file__).parents[3])],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
             cwd=settings.cwd,
             env=settings.environment,
             start_new_session=True,  # Ctrl-C is for the command, which then closes this
@@ -183,9 +186,10 @@ class _Process:
         self._loads: dict[str, Future[dict[str, Any]]] = {}
         self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._tell({"root": str(settings.root), "redirect": redirect, "path": settings.path})
-        self._reader = threading.Thread(target=self._read, daemon=True)
-        self._reader.start()
-        threading.Thread(target=self._write, daemon=True).start()
+        self._printer = threading.Thread(target=self._print, daemon=True)
+        self._printer.start()
+        for work in (self._read, self._write):
+            threading.Thread(target=work, daemon=True).start()
 
     def load(self, function: str) -> Future[dict[str, Any]]:
         if function not in self._loads:
@@ -247,6 +251,14 @@ class _Process:
                 if self._outbox.empty():
                     pipe.flush()
 
+    def _print(self) -> None:
+        """Through `sys.stderr`, so that it is shown in a notebook, and above the progress bar."""
+        assert self._child.stderr
+        with io.TextIOWrapper(self._child.stderr, errors="replace", newline="") as pipe:
+            for line in iter(lambda: pipe.readline(_LINE_CHARS), ""):
+                with contextlib.suppress(OSError, ValueError):
+                    print(line, end="", file=sys.stderr, flush=True)
+
     def _read(self) -> None:
         assert self._child.stdout
         with self._child.stdout as pipe:
@@ -296,3 +308,4 @@ class _Process:
         finally:
             self.kill()
             self._child.wait()
+            self._printer.join(1)

@@ -46,6 +46,10 @@ def _on_event(event: str, args: tuple[Any, ...]) -> None:
 @cache
 def _note(root: Path, path: Path) -> None:
     is_ours = not {".markscheme", "__pycache__"}.isdisjoint(path.parts)
-    if not is_ours and path.suffix != ".py" and path.is_relative_to(project_folder(root.resolve())):
+    is_output = not is_ours and path.suffix != ".py" and path.is_relative_to(project_folder(root.resolve()))
+    if is_output and path not in _known_at_start(root):
         with (root / _LIST).open("ab") as file:
             file.write(os.fsencode(path) + b"\0")
+
+
+_known_at_start = cache(written_files)
