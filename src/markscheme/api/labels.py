@@ -157,13 +157,15 @@ async def calibrate_async(
         chosen = named_runs(workspace, names) if names else []
         calibration = Calibration.of(workspace.store, workspace.name, config, chosen, given, grader)
     else:
+        config = None
         chosen = named_runs(workspace, names)
         calibration = Calibration(workspace.store, grader)
         calibration.add_runs(chosen, [label for _, label in read_sheet(workspace.store, chosen, labels, encoding)])
     calibration.require_labels()
     if judges:
-        calibration.add_judges(workspace.config(), [judges] if isinstance(judges, str) else judges)
-    await calibration.ask(workspace.config(), options)
+        config = workspace.config()
+        calibration.add_judges(config, [judges] if isinstance(judges, str) else judges)
+    await calibration.ask(workspace.root, options, config.prices if config else {})
     results = [measured.agreement for measured in calibration.results()]
     if not results:
         raise MarkschemeError("People alone decided these graders, so there is no judge to measure. Try one: --judge")

@@ -225,7 +225,9 @@ async def align_grader(
     if writer.entailment_only:
         raise MarkschemeError(f"`{writer.model}` cannot write a proposal. Name a language model: --model MODEL")
     aligner = _Aligner(labels.db, config, rule, _labelled(labels, config, rule.name))
-    async with asking_models(labels.db, config, options, [rule.named.judge, writer], "align") as context:
+    async with asking_models(
+        labels.db, config.root, options, [rule.named.judge, writer], config.prices, "align"
+    ) as context:
         result = await aligner.run(context, writer, again)
     return result.model_copy(update={"notes": context.notes})
 

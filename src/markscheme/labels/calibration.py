@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from markscheme.core.errors import MarkschemeError, Stop, not_found
@@ -20,7 +21,7 @@ from markscheme.execution.engine import Engine, Options, RunContext
 from markscheme.graders import Grader, NamedGrader, Scope, Subject, make_grader
 from markscheme.graders.criteria import Criterion
 from markscheme.labels.agreement import NO_JUDGE, Agreement, Labelled, agreement, people_alpha
-from markscheme.models.model import Model
+from markscheme.models.model import Model, Price
 from markscheme.spec.config import Config
 from markscheme.spec.suite import Suite, load_suite
 from markscheme.store.database import Database
@@ -250,10 +251,10 @@ async def judge_answers(
 
 @asynccontextmanager
 async def asking_models(
-    db: Database, config: Config, options: Options, models: Iterable[Model], command: str
+    db: Database, root: Path, options: Options, models: Iterable[Model], prices: Mapping[str, Price], command: str
 ) -> AsyncIterator[RunContext]:
     """For a command that calls models and makes no run. Its calls are stored under the command's name."""
-    async with Engine(db, config.root, options, models, config.prices) as engine:
+    async with Engine(db, root, options, models, prices) as engine:
         try:
             yield RunContext(engine, command)
         except Stop as stop:
@@ -403,14 +404,14 @@ class Calibration:
         advice = "Label a sample (markscheme review --draw 50), or give --labels FILE."
         raise MarkschemeError(" ".join(["There are no labels from people for a grader.", *self.notes, advice]))
 
-    async def ask(self, config: Config, options: Options) -> None:
+    async def ask(self, root: Path, options: Options, prices: Mapping[str, Price]) -> None:
         """Has the judges judge what no run holds. A request that was made before costs nothing."""
         rows = [row for row in self._rows if row.is_open]
         jobs = [(row.answer, row.named) for row in rows if row.named]
         if not jobs:
             return
         models = {row.judge.key: row.named.judge for row in rows if row.named and row.named.judge}
-        async with asking_models(self._db, config, options, models.values(), "calibrate") as context:
+        async with asking_models(self._db, root, options, models.values(), prices, "calibrate") as context:
             judgments = await judge_answers(context, "Judging", jobs)
         self.notes += context.notes
         for row, judgment in zip(rows, judgments, strict=True):

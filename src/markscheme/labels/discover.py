@@ -147,7 +147,7 @@ async def discover_modes(
     if model is None:
         modes = _by_similarity(by_text)
     else:
-        async with asking_models(labels.db, config, options, [model], "discover") as context:
+        async with asking_models(labels.db, config.root, options, [model], config.prices, "discover") as context:
             finder = _ModeFinder(Drafter(context, model), by_text)
             await finder.find()
         modes = list(finder.modes.values())

@@ -131,7 +131,7 @@ async def generate_drafts(
 ) -> Generated:
     """`like` has the reasons why each of those cases failed. Nothing is written unless every reply could be read."""
     generator = _Generator(config, [passage for path in documents for passage in _passages(path)], like, seed)
-    async with asking_models(db, config, options, [model], "generate") as context:
+    async with asking_models(db, config.root, options, [model], config.prices, "generate") as context:
         try:
             await generator.write(Drafter(context, model), count)
         except Pending as pending:
