@@ -122,6 +122,7 @@ def test_labels_in_the_file_on_the_baselines_answers_alone_do_not_hide_a_drop(fo
     ("line", "cause"),
     [
         ("<<<<<<< HEAD", "labels.jsonl:1"),
+        ('{"case": "c0", "graders": "polite", "label": "pass", "answer": "x"}', "`grader` is missing"),
         ('{"case": "c0", "grader": "polite", "label": "pass"}', "does not hold the `answer`"),
         ('{"case": "c0", "grader": "polite", "label": "maybe", "answer": "x"}', "labels.jsonl:1: `maybe` is not"),
     ],

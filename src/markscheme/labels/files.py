@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from markscheme.core import limits
-from markscheme.core.errors import MarkschemeError
+from markscheme.core.errors import MarkschemeError, nearest
 from markscheme.core.jsontext import dumps
 from markscheme.core.labels import WITHDRAWN, Label, current_labels, whole_answer_meaning
 from markscheme.core.pairs import OUTCOMES
@@ -58,6 +58,8 @@ def _label_in(row: Row) -> Label:
     if "answer" not in given and "label" in given:
         advice = "Move such rows to another file, and enter it with `markscheme review --labels FILE`."
         raise Invalid((), f"the row does not hold the `answer` that was labelled. {advice}")
+    if "grader" not in given and ("revision" in given or nearest("grader", given, cutoff=0.8)):
+        raise Invalid((), "the key `grader` is missing.")  # or it would be taken for a label of the whole answer
     given |= {key: as_name(given[key], key) for key in ("case", "grader") if key in given}
     given |= {key: scrub(given[key].strip()) for key in ("reviewer", "reason") if isinstance(given.get(key), str)}
     if "label" in given:

@@ -118,9 +118,9 @@ class RunLabels:
 
 def labels_state(db: Database, run: Run) -> str:
     """Changes whenever a label of the run's eval is added, edited or withdrawn, of a pair too."""
-    query = sa.select(sa.func.count(), sa.func.max(labels.c.changed_at)).where(_of_eval(run))
-    ((count, changed_at),) = db.rows(query)
-    return f"{count} {changed_at}"
+    # The counts still change where another machine's clock is ahead.
+    query = sa.select(labels.c.place, sa.func.count(), sa.func.max(labels.c.changed_at)).where(_of_eval(run))
+    return dumps(sorted(map(list, db.rows(query.group_by(labels.c.place)))))
 
 
 def labelled_positions(db: Database, run: Run) -> list[int]:
