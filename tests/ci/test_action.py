@@ -6,7 +6,9 @@ import re
 import subprocess
 import sys
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from base64 import b64encode
+from functools import partial
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 from xml.etree import ElementTree
@@ -15,6 +17,7 @@ import pytest
 from folders import REPO, Folder
 from repositories import Repository
 
+from action.revisions import BaseNotFound, Clone
 from markscheme.spec.yaml_file import parse_yaml, read_yaml
 
 ACTION = read_yaml(REPO / "action.yml").value
@@ -94,6 +97,8 @@ def job(clone, github, event=PULL_REQUEST, **inputs):
             "GITHUB_EVENT_PATH": scratch.write("event.json", json.dumps(event)),
             "RUNNER_TEMP": scratch.path,
             "no_proxy": "127.0.0.1",
+            "GITHUB_EVENT_NAME": "",
+            "GITHUB_ACTOR": "someone",
         }
     )
     for step in (step for step in ACTION["runs"]["steps"] if "run" in step):
@@ -139,6 +144,116 @@ def test_a_push_is_compared_with_the_commit_before_it_or_a_named_base(clone, git
     assert job(clone, github, {"before": clone.first})[0] == 1
     assert job(clone, github, {"before": "0" * 40, "repository": {"default_branch": "main"}})[0] == 1
     assert (job(clone, github, {}, base="no-such-branch")[0], github.comments) == (2, [])
+
+
+def base_of(clone, event, named="", token=""):
+    return Clone(clone.path, token).base(event, named)
+
+
+def git(clone, *args):
+    return Repository.git(clone, *args).strip()
+
+
+def test_only_what_is_missing_is_fetched(clone):
+    assert base_of(clone, {"merge_group": {"base_sha": clone.first}}) == clone.first
+    assert git(clone, "rev-parse", "--is-shallow-repository") == "true"
+    assert base_of(clone, {}, "origin/main") == git(clone, "ls-remote", "origin", "main").split()[0]
+    assert base_of(clone, PULL_REQUEST) == "origin/main..."
+    git(clone, "remote", "set-url", "origin", clone.path / "gone")
+    named = ["origin/main", "main", "main...", "HEAD~1"]
+    assert [base_of(clone, {}, name) for name in named] == ["origin/main", "origin/main", "origin/main...", "HEAD~1"]
+    assert base_of(clone, PULL_REQUEST) == "origin/main..."
+
+
+def test_a_pull_requests_merge_commit_needs_only_its_first_parent(clone, folder):
+    origin = Folder(folder.path / "origin")
+    base = git(origin, "rev-parse", "main")
+    head = git(origin, "rev-parse", "change")
+    git(origin, "branch", "merge", git(origin, "commit-tree", "change^{tree}", "-p", base, "-p", head, "-m", "Merge"))
+    git(clone, "fetch", "--depth=1", "origin", "merge")
+    git(clone, "checkout", "FETCH_HEAD")
+    assert base_of(clone, {"pull_request": {"head": {"sha": head}}}) == base
+    assert git(clone, "rev-list", "--count", base) == "1"
+
+
+def test_the_default_branch_is_never_compared_with_itself(clone):
+    lost_by_a_forced_push = {"before": "1" * 40, "repository": {"default_branch": "change"}}
+    assert base_of(clone, lost_by_a_forced_push) == clone.first
+
+
+def test_a_checkout_without_credentials_fetches_with_the_token(clone, folder, monkeypatch):
+    class Private(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            is_allowed = self.headers["Authorization"] == f"basic {b64encode(b'x-access-token:write').decode()}"
+            super().do_GET() if is_allowed else self.send_error(403)
+
+    git(Folder(folder.path / "origin"), "update-server-info")
+    git(clone, "fetch", "--unshallow")  # a server of plain files cannot serve a shallow clone
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Private, directory=folder.path)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setenv("GITHUB_SERVER_URL", address := f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        git(clone, "remote", "set-url", "origin", f"{address}/origin/.git")
+        try:
+            with pytest.raises(BaseNotFound):
+                base_of(clone, PULL_REQUEST)
+            assert base_of(clone, PULL_REQUEST, token="write") == "origin/main..."
+        finally:
+            server.shutdown()
+    assert "extraheader" not in (clone.path / ".git/config").read_text()
+
+
+SDK_AGENT = """
+import openai
+client = openai.OpenAI()
+def answer(text):
+    messages = [{'role': 'user', 'content': text + %r}]
+    return client.chat.completions.create(model='m', messages=messages).choices[0].message.content
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["model", "python"])
+def test_a_fork_runs_on_stored_replies_and_is_otherwise_inconclusive(clone, github, server, monkeypatch, kind):
+    def edit(ending):
+        clone.write("agent.py", SDK_AGENT % ending)
+        model = server.model(api_key_env="OPENAI_API_KEY", prompt="{{ input }}" + ending)
+        variant = model if kind == "model" else {"python": "agent:answer"}
+        clone.eval(variants={"agent": variant}, graders={"right": {"check": "equals"}})
+
+    server.reply = lambda request: request.user[:2]
+    edit("")
+    git(clone, "commit", "-am", "Call a model")
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    monkeypatch.setenv("OPENAI_API_KEY", "made-up")
+    assert job(clone, github, base="HEAD")[0] == 0
+    monkeypatch.setenv("OPENAI_API_KEY", "")
+    fork = {"pull_request": PULL_REQUEST["pull_request"] | {"head": {"repo": {"full_name": "someone/app"}}}}
+    server.received.clear()
+    assert job(clone, github, fork, base="HEAD")[0] == 0
+    edit(" Be brief.")
+    status, _, summary, _ = job(clone, github, fork, base="HEAD")
+    assert (status, "given no secrets" in summary, server.received) == (3, True, [])
+
+
+@pytest.mark.slow
+def test_a_schedule_finds_a_model_that_got_worse_since_the_last_one(clone, github, server):
+    variants = {name: server.model(name) for name in ("steady", "drifting")}
+    clone.eval(variants=variants, graders={"right": {"check": "equals"}})
+    server.reply = lambda request: request.user
+    status, _, _, printed = job(clone, github, {"schedule": "0 5 * * *"})
+    assert (status, "no earlier scheduled run" in printed) == (0, True)
+    server.reply = lambda request: request.user if request.model == "steady" else "no"
+    assert job(clone, github, {"schedule": "0 5 * * *"})[0] == 1
+
+
+@pytest.mark.slow
+def test_several_evals_have_one_comment(clone, github):
+    clone.write("other.yaml", (clone.path / "markscheme.yaml").read_text())
+    status, outputs, _, _ = job(clone, github, eval="markscheme.yaml\nother.yaml\n")
+    (comment,) = github.comments
+    assert (status, "markscheme.yaml" in comment["body"], "other.yaml" in comment["body"]) == (1, True, True)
+    assert len(ElementTree.parse(Path(outputs["reports"], "junit.xml")).findall("testsuite")) == 4
 
 
 @pytest.mark.slow

@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 MARK = "[key]"
+NO_SECRET = "markscheme-no-secret"  # stands for each key in a CI job that is given none
 _SECRET_NAME = re.compile(r"(?:KEY|TOKEN|PASSWD|_PASS|_PWD|_PAT)S?(?:_?\d+)?$|SECRET|PASSWORD|API_?KEY", re.IGNORECASE)
 _NAMES_A_PLACE = re.compile(r"_(?:FILE|PATH|DIR|URL|NAME|ENV)$", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^:/@\s]*:([^@\s]+)@")

@@ -15,7 +15,7 @@ from markscheme.core.secrets import remember
 from markscheme.core.text import clipped, shorten
 from markscheme.models import network
 from markscheme.models.failures import Filtered, KeyRefused, classify, error_in
-from markscheme.models.model import Model
+from markscheme.models.model import Model, require_real_key
 from markscheme.models.provider import Provider
 from markscheme.models.types import Reply, Transient
 from markscheme.usercode import FunctionRunner
@@ -118,6 +118,7 @@ class HttpProvider(Provider):
 
     async def post(self, body: dict[str, Any], path: str | None = None) -> tuple[int, Mapping[str, str], bytearray]:
         """The status, the headers and the content. `path` names another place on the same server."""
+        require_real_key(self._headers.values())
         url = self._url.with_path(path) if path else self._url
         payload = dumps(body).encode()
         headers = self._headers | await self._signed(str(url), payload) if self._signing else self._headers

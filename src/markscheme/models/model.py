@@ -1,15 +1,16 @@
 """A model as the eval file names it."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
-from markscheme.core.errors import MarkschemeError, suggest
+from markscheme.core.errors import MarkschemeError, Stop, suggest
 from markscheme.core.jsontext import digest
-from markscheme.core.secrets import looks_like_a_key, remember
+from markscheme.core.secrets import NO_SECRET, looks_like_a_key, remember
 from markscheme.core.settings import Settings
 from markscheme.models.network import is_loopback
 from markscheme.models.provider import PROVIDERS, Provider
@@ -186,6 +187,8 @@ class Model(RequestLimits):
         if not self.api_key_env and not self.is_providers_server():
             return None
         is_needed = self.api_key_env or (not kind.has_credentials and self.url() == self._own_url())
+        if source and not key and is_needed and variable("MARKSCHEME_NO_SECRETS"):
+            return NO_SECRET
         if source and not key and is_needed:
             raise MarkschemeError(
                 f"`{self.model}` needs a key. Set {source} in the environment, or in a .env file beside the eval file."
@@ -193,6 +196,15 @@ class Model(RequestLimits):
         if not (key.isascii() and key.isprintable()):
             raise MarkschemeError(f"{source} holds characters that no key has. Paste the key again.")
         return key or None
+
+
+def require_real_key(sent: Iterable[str]) -> None:
+    """`sent` are the parts of a request that may hold its key."""
+    if any(NO_SECRET in part for part in sent):
+        raise Stop(
+            "This job was given no secrets, as on a pull request from a fork or from Dependabot, and it needs a model "
+            "reply that is not stored. Run it from a branch of the repository, or give Dependabot the secret."
+        )
 
 
 def by_name(value: Any) -> Any:
