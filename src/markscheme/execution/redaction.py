@@ -16,7 +16,7 @@ _GRADED_FIELDS = ("answer", "evidence", "trace", "final_state", "reasoning")
 _MARKED = "needs_the_key"
 
 
-def redact_rows(rows: Rows) -> Rows:
+def mark_unusable(rows: Rows) -> Rows:
     """A reply that holds a key is not used again, since it would then be graded without the key."""
     for row in rows:
         if row.get("reply") and holds_a_secret(row["reply"]):

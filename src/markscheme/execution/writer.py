@@ -4,7 +4,7 @@ import asyncio
 from typing import Any
 
 from markscheme.core.errors import Stop
-from markscheme.execution.redaction import redact_rows
+from markscheme.execution.redaction import mark_unusable
 from markscheme.store import calls, records
 from markscheme.store.database import Database, StoreError
 from markscheme.store.requests import RequestWriter
@@ -51,7 +51,7 @@ class RunWriter:
         if calls_only:
             if self._db and self.calls:
                 with self._db.begin() as connection:
-                    calls.write(self._db, connection, self._requests, redact_rows(self.calls))
+                    calls.write(self._db, connection, self._requests, mark_unusable(self.calls))
             self.calls.clear()
             return
         if self._timer:
@@ -59,9 +59,9 @@ class RunWriter:
             self._timer = None
         if self._db and (self.calls or self.reuses or self.attempts or self.judgments):
             with self._db.begin() as connection:
-                calls.write(self._db, connection, self._requests, redact_rows(self.calls))
+                calls.write(self._db, connection, self._requests, mark_unusable(self.calls))
                 calls.write_reuses(connection, self.reuses)
-                records.write(self._db, connection, redact_rows(self.attempts), redact_rows(self.judgments))
+                records.write(self._db, connection, self.attempts, self.judgments)
         for rows in (self.calls, self.reuses, self.attempts, self.judgments):
             rows.clear()
 

@@ -4,8 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from markscheme.core.errors import MarkschemeError
+from markscheme.core.jsontext import dumps
 from markscheme.core.plan import Run
 from markscheme.core.resamples import BaselineSource, Confirmation, Sides
+from markscheme.core.secrets import MARK
 from markscheme.core.text import counted
 from markscheme.core.values import Graded, Record
 from markscheme.execution.scheduler import Job, Scheduler
@@ -24,7 +26,7 @@ def stored_variant(run: Run, trusted: Iterable[Model], root: Path) -> Variant | 
     """An earlier run's variant, if it can be called as it was then. Only a hosted model can: code may change."""
     try:
         variant = read_variant(run.plan.variant)
-        if not variant.callable_later:
+        if not variant.callable_later or MARK in dumps(run.plan.variant):  # it was stored without a key that it sends
             return None
         variant.prepare(root)
         for model in variant.models():

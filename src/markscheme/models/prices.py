@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from markscheme.core.jsontext import as_text
 from markscheme.core.media import media_in
@@ -16,6 +16,15 @@ from markscheme.models.types import Reply, Request
 _MEDIA_TOKENS = 1500
 _ENCODED_MEDIA = re.compile(r"[A-Za-z0-9+/=_-]{2000,}")
 _FREE = Price(input=0, output=0)
+_USUAL_FEES = {"web_searches": 0.01, "storage_searches": 0.0025}  # OpenAI's, where a model's own are not listed
+
+
+class _Tokens(NamedTuple):
+    input: int  # with those that were read from the cache, and those that were written to it
+    output: int
+    cached: int
+    written: int
+    written_for_an_hour: int
 
 
 @dataclass(frozen=True)
@@ -30,33 +39,30 @@ class Rate:
     def is_known(self) -> bool:
         return self.cost(1, 1) is not None
 
-    def cost_of(self, reply: Reply) -> float | None:
-        written = reply.cache_write_tokens or 0
-        for_an_hour = reply.cache_write_1h_tokens or 0
-        return self.cost(reply.input_tokens, reply.output_tokens, reply.cached_tokens, written, for_an_hour)
+    def cost(self, input_tokens: int, output_tokens: int) -> float | None:
+        return self.cost_of(Reply("", input_tokens=input_tokens, output_tokens=output_tokens))
 
-    def cost(
-        self,
-        input_tokens: int | None,
-        output_tokens: int | None,
-        cached: int = 0,
-        written: int = 0,
-        written_for_an_hour: int = 0,
-    ) -> float | None:
-        """`input_tokens` includes the tokens that were read from the cache and those that were written to it."""
+    def cost_of(self, reply: Reply) -> float | None:
+        """A price that the user wrote is for tokens, at whichever tier they ask for."""
         price = self.price
         if price and not (price.input or price.output or price.cache_read or price.cache_write):
             return 0.0
-        if input_tokens is None or output_tokens is None:
+        if reply.input_tokens is None or reply.output_tokens is None:
             return None
-        cached = min(cached, input_tokens)
-        written = min(written, input_tokens - cached)
+        cached = min(reply.cached_tokens, reply.input_tokens)
+        written = min(reply.cache_write_tokens or 0, reply.input_tokens - cached)
+        for_an_hour = min(reply.cache_write_1h_tokens or 0, written)
+        tokens = _Tokens(reply.input_tokens, reply.output_tokens, cached, written, for_an_hour)
         if price:
-            return _set_price(price, input_tokens, output_tokens, cached, written)
+            return _set_price(price, tokens) + self._fees(reply)
         if not self.price_list or not _is_listed(self.price_list, self.name):
             return None
-        for_an_hour = min(written_for_an_hour, written)
-        return _list_price(self.price_list, self.name, input_tokens, output_tokens, cached, written, for_an_hour)
+        return _list_price(self.price_list, self.name, tokens, reply.service_tier) + self._fees(reply)
+
+    def _fees(self, reply: Reply) -> float:
+        """For the tools that the provider ran."""
+        counts = {"web_searches": reply.web_searches, "storage_searches": reply.file_searches}
+        return sum(count * _fee(self.price_list, self.name, tool) for tool, count in counts.items() if count)
 
 
 class Prices:
@@ -107,34 +113,47 @@ def estimate_body_tokens(body: Mapping[str, Any]) -> int:
     return media * _MEDIA_TOKENS + len(text.encode("utf-8", "replace")) // 4
 
 
-def _set_price(price: Price, input_tokens: int, output_tokens: int, cached: int, written: int) -> float:
-    total = input_tokens * price.input + output_tokens * price.output
-    for tokens, rate in ((cached, price.cache_read), (written, price.cache_write)):
+def _set_price(price: Price, tokens: _Tokens) -> float:
+    total = tokens.input * price.input + tokens.output * price.output
+    for count, rate in ((tokens.cached, price.cache_read), (tokens.written, price.cache_write)):
         if rate is not None:
-            total += tokens * (rate - price.input)
+            total += count * (rate - price.input)
     return total / 1e6
 
 
 @cache
 def _is_listed(provider: str, name: str) -> bool:
     try:
-        _list_price(provider, name, 1, 1, 0, 0, 0)
+        _list_price(provider, name, _Tokens(1, 1, 0, 0, 0), None)
     except LookupError:
         return False
     return True
 
 
 @lru_cache(4096)
-def _list_price(
-    provider: str, name: str, input_tokens: int, output_tokens: int, cached: int, written: int, for_an_hour: int
-) -> float:
+def _list_price(provider: str, name: str, tokens: _Tokens, tier: str | None) -> float:
     from genai_prices import Usage, calc_price
 
     usage = Usage(
-        input_tokens=input_tokens,
-        output_tokens=output_tokens,
-        cache_read_tokens=cached,
-        cache_write_tokens=written,
-        cache_write_1h_tokens=for_an_hour,
+        input_tokens=tokens.input,
+        output_tokens=tokens.output,
+        cache_read_tokens=tokens.cached,
+        cache_write_tokens=tokens.written,
+        cache_write_1h_tokens=tokens.written_for_an_hour,
     )
-    return float(calc_price(usage, name, provider_id=provider).total_price)
+    found = calc_price(usage, name, provider_id=provider, price_context={"service_tier": tier} if tier else None)
+    listed_tiers = [variant.when.get("service_tier") for variant in found.model.price_variants or ()]
+    # Where the list lacks it, priority is taken to cost double. At Anthropic it is capacity that was paid for before.
+    is_doubled = tier == "priority" and tier not in listed_tiers and provider != "anthropic"
+    return float(found.total_price) * (2 if is_doubled else 1)
+
+
+@cache
+def _fee(provider: str | None, name: str, tool: str) -> float:
+    """Dollars for one use."""
+    from genai_prices import Usage, calc_price
+
+    listed = None
+    if provider and _is_listed(provider, name):
+        listed = calc_price(Usage(**{tool: 1}), name, provider_id=provider).total_price
+    return float(listed or _USUAL_FEES[tool])

@@ -182,6 +182,10 @@ def _gemini(data: dict[str, Any], latency_ms: float) -> Reply:
     if prompt is not None:
         prompt += token_count(usage.get("toolUsePromptTokenCount")) or 0
         output = sum(token_count(usage.get(name)) or 0 for name in ("candidatesTokenCount", "thoughtsTokenCount"))
+    tier = str(usage.get("serviceTier") or usage.get("trafficType")).lower()
+    searches = len((candidate.get("groundingMetadata") or {}).get("webSearchQueries") or ())
+    if "gemini-2" in str(served_model(data)):  # it bills a grounded prompt, and later models bill each search
+        searches = min(searches, 1)
     return Reply(
         "".join(part.get("text", "") for part in parts if not part.get("thought")),
         finishes.get(candidate.get("finishReason", "STOP"), "refused"),
@@ -189,6 +193,8 @@ def _gemini(data: dict[str, Any], latency_ms: float) -> Reply:
         input_tokens=prompt,
         output_tokens=output,
         cached_tokens=token_count(usage.get("cachedContentTokenCount")) or 0,
+        service_tier="priority" if "priority" in tier else None,
+        web_searches=searches or None,
         latency_ms=latency_ms,
         model=served_model(data),
     )
@@ -210,6 +216,7 @@ def _converse(data: dict[str, Any], latency_ms: float) -> Reply:
         output_tokens=token_count(usage.get("outputTokens")),
         cached_tokens=cached,
         cache_write_tokens=written or None,
+        service_tier=(data.get("serviceTier") or {}).get("type"),
         latency_ms=latency_ms,
     )
 

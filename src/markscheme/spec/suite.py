@@ -9,6 +9,7 @@ from typing import Any
 from markscheme.core.errors import MarkschemeError, not_found, suggest
 from markscheme.core.jsontext import digest
 from markscheme.core.plan import Plan, System
+from markscheme.core.secrets import redact, redact_value
 from markscheme.core.settings import Invalid
 from markscheme.core.templates import names_in_expression
 from markscheme.core.values import Case
@@ -57,7 +58,7 @@ class Suite:
 
     def plan(self, variant: dict[str, Any], system: System | None, fresh: bool = False) -> Plan:
         config = self.config
-        return Plan(
+        plan = Plan(
             variant=variant,
             conversation=config.conversation.record(config.root) if config.conversation else None,
             system=system,
@@ -79,6 +80,11 @@ class Suite:
             red_lines=sorted(self.red_lines),
             preferences=[name for name, item in config.graders.items() if item.grader.compares_pairs],
         )
+        # As it will be stored, so that reports and baseline files are the same whether or not it is read back.
+        as_text = plan.model_dump_json()
+        if redact(as_text, only_keys=True) == as_text:
+            return plan
+        return Plan.read(redact_value(plan.model_dump(mode="json", exclude_unset=True), only_keys=True))
 
     def system(self, variant: Variant, root: Path) -> System:
         """In a conversation, a variant is also shown the fields that the user's messages are made from."""

@@ -9,13 +9,15 @@ import errno
 import os
 import sys
 import threading
-from collections.abc import Collection
+import time
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import ClassVar
 
 import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError
 
+from markscheme.core.errors import MarkschemeError
 from markscheme.store.calls import StoredReply, replies_on, reusable_replies
 from markscheme.store.database import Database
 
@@ -40,6 +42,28 @@ class CallLocks:
 
 def call_locks(db: Database) -> CallLocks:
     return _FileLocks(db) if db.sqlite else _AdvisoryLocks(db)
+
+
+# Each command that calls anything holds one of these keys, and `prune` needs them all.
+_COMMAND_KEYS = [f"{2 * number:08x}" for number in range(256)]
+
+
+@contextlib.contextmanager
+def in_use(db: Database) -> Iterator[None]:
+    """Keeps `prune` away from the store. Waits while one is at work."""
+    with contextlib.closing(call_locks(db)) as locks:
+        while all(locks.update((), [key]) for key in _COMMAND_KEYS):
+            time.sleep(0.2)
+        yield
+
+
+@contextlib.contextmanager
+def alone(db: Database) -> Iterator[None]:
+    """For deleting: a running command may be about to use any stored run or call."""
+    with contextlib.closing(call_locks(db)) as locks:
+        if locks.update((), _COMMAND_KEYS):
+            raise MarkschemeError(f"Another command is using the store {db.name}. Try again when it has ended.")
+        yield
 
 
 def _number(key: str) -> int:

@@ -7,15 +7,15 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from string import Template as EnvTemplate
-from typing import Annotated, Any, ClassVar, Literal
-from urllib.parse import quote, urlsplit
+from typing import Annotated, Any, ClassVar, Literal, Self
+from urllib.parse import parse_qsl, quote, urlsplit
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from markscheme.core import limits
 from markscheme.core.errors import Stop
 from markscheme.core.jsontext import as_text, dumps, loads
-from markscheme.core.secrets import remember
+from markscheme.core.secrets import remember, remember_named
 from markscheme.core.settings import Invalid
 from markscheme.core.templates import Expression, Template, TemplateError, evaluate, names_in, render
 from markscheme.core.text import shorten
@@ -55,6 +55,11 @@ class Http(RequestLimits):
         if "content-length" in map(str.lower, headers):
             raise ValueError("`Content-Length` is worked out for each request, so leave it out")
         return headers
+
+    @model_validator(mode="after")
+    def _remember_keys(self) -> Self:
+        remember_named([dict(parse_qsl(urlsplit(self.url).query)), self.body])
+        return self
 
     @field_validator("body")
     @classmethod

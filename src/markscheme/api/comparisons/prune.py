@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from datetime import UTC, datetime
 
 from pydantic import Field
@@ -12,6 +13,7 @@ from markscheme.core.plan import Run
 from markscheme.core.results import Value
 from markscheme.explain.probes import probe_eval
 from markscheme.store import runs
+from markscheme.store.call_locks import alone
 from markscheme.store.database import Database
 from markscheme.store.labels import all_labels, list_draws
 from markscheme.store.pruning import delete_runs, unused_calls
@@ -42,10 +44,16 @@ def prune(
     name = workspace.name
     if not workspace.has_store:
         return Pruned(dry_run=dry_run)
-    db, days = workspace.store, older_than if older_than is not None else 0 if keep else _DEFAULT_DAYS
+    if older_than is None:
+        older_than = 0 if keep else _DEFAULT_DAYS
+    with nullcontext() if dry_run else alone(workspace.store):
+        return _prune(workspace.store, name, older_than, keep or 1, dry_run)
+
+
+def _prune(db: Database, name: str | None, days: float, keep: int, dry_run: bool) -> Pruned:
     every = runs.list_runs(db, None)
     ours = [run for run in every if name is None or run.eval in (name, probe_eval(name))]
-    old = {run.id for run in _old(ours, days, keep or 1)}.difference(_protected(db, every))
+    old = {run.id for run in _old(ours, days, keep)}.difference(_protected(db, every))
     needed = _with_baselines_and_sources(every, {run.id for run in every} - old)
     removed = [run.id for run in ours if run.id not in needed]
     if dry_run:
