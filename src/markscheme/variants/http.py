@@ -15,7 +15,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from markscheme.core import limits
 from markscheme.core.errors import Stop
 from markscheme.core.jsontext import as_text, dumps, loads
-from markscheme.core.secrets import remember, remember_named
+from markscheme.core.secrets import redact, remember, remember_named
 from markscheme.core.settings import Invalid
 from markscheme.core.templates import Expression, Template, TemplateError, evaluate, names_in, render
 from markscheme.core.text import shorten
@@ -77,7 +77,7 @@ class HttpVariant(OwnSystem):
 
     @property
     def answered_by(self) -> str:
-        return self.http.url.partition("?")[0]
+        return redact(self.http.url.partition("?")[0], only_keys=True)
 
     def fields_read(self) -> list[str]:
         names = {"input", *names_in(self.http.url)}
