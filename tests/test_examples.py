@@ -1,4 +1,5 @@
 import shutil
+import subprocess
 
 import pytest
 from folders import REPO
@@ -56,3 +57,28 @@ def test_the_support_example_regresses_where_the_agent_does_not_look_the_order_u
     assert {excerpt.case: excerpt.first_difference for excerpt in result.excerpts}["chair"] == (
         "step 1: called `refund(id=31, amount=80)`; the baseline called `get_order(id=31)`"
     )
+
+
+def test_the_coding_example_regresses_where_only_the_tasks_example_is_fixed(folder):
+    copy(folder, "coding-task")
+    result = markscheme.run()
+    assert (result.verdict, sorted(result.comparisons[0].newly_failing)) == ("regressed", ["median", "slug"])
+    assert "+    return sorted(numbers)[len(numbers) // 2]" in folder.lines("hasty")["median"]["diff"]
+
+
+@pytest.mark.sdks
+def test_the_node_example_regresses_with_no_key_and_its_calls_are_seen_when_they_leave_it(folder, monkeypatch):
+    copy(folder, "node-agent")
+    result = markscheme.run()
+    assert (result.verdict, [run.cases["pass"] for run in result.runs]) == ("regressed", [5, 1])
+
+    with subprocess.Popen(["node", "stand-in.mjs", "0"], stdout=subprocess.PIPE, text=True) as model:
+        try:
+            monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{model.stdout.readline().split()[-1][:-1]}/v1")
+            monkeypatch.setenv("OPENAI_API_KEY", "none")
+            markscheme.run(variants="careful")
+            (run,) = markscheme.run(variants="careful").runs
+        finally:
+            model.kill()
+    assert (run.usage.calls, run.usage.reused, run.cases["pass"]) == (0, 9, 5)
+    assert folder.lines("careful")["delayed"]["trace"][1]["tool_calls"][0]["function"]["name"] == "look_up"

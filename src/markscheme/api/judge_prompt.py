@@ -15,7 +15,7 @@ from markscheme.execution.engine import Engine, Options, RunContext
 from markscheme.graders import NamedGrader, Subject
 from markscheme.graders.rubric import Rubric
 from markscheme.models.model import Model, RequestLimits
-from markscheme.models.services import Call, Usable
+from markscheme.models.services import Call, Program, ProgramResult, Usable
 from markscheme.models.types import Request
 from markscheme.spec.suite import Suite, load_suite
 from markscheme.spec.unsent_rubric import unsent_rubric
@@ -128,6 +128,9 @@ class _RequestRecorder:
         raise Pending(_NOT_SENT, "")
 
     async def invoke(self, call: FunctionCall) -> FunctionResult:
+        raise Pending(_NOT_SENT, "")
+
+    async def run_program(self, program: Program) -> ProgramResult:
         raise Pending(_NOT_SENT, "")
 
     async def with_retries(self, server: str, request_limits: RequestLimits, send: Callable[[Any], Awaitable[T]]) -> T:

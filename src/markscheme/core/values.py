@@ -78,6 +78,15 @@ class CallRecord(TypedDict):
     reused: bool
 
 
+class WorkspaceRecord(TypedDict):
+    """The folder that an attempt began with."""
+
+    id: str
+    source: str  # from the eval's folder
+    hidden: list[str]  # the folders of the checks' files, which were left out
+    tree: str  # git's id of its files
+
+
 @dataclass(frozen=True)
 class Attempt:
     """One answer to one case. It holds no variant name or run id, so no judge can be shown one."""
@@ -103,6 +112,8 @@ class Attempt:
     # A digest of those requests and their replies. None where nothing was seen, or something unseen went into it too.
     requests: str | None = None
     trace_is_derived: Literal[True] | None = None  # the variant gave no trace, so it was made from the calls
+    workspace: WorkspaceRecord | None = None
+    diff: str | None = None  # what it changed in its workspace, as git writes it
 
     @cached_property
     def output(self) -> Any:

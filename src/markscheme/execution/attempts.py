@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+from markscheme.core import limits
 from markscheme.core.errors import MarkschemeError, Pending
 from markscheme.core.jsontext import digest
 from markscheme.core.values import Attempt, CallRecord, Case
@@ -14,6 +15,8 @@ from markscheme.execution.calls import CallScope, Reuse, within
 from markscheme.execution.engine import RunContext
 from markscheme.execution.user_calls import StateExpired
 from markscheme.execution.variant_run import Answerer, VariantRun
+from markscheme.execution.workspaces import remove_folder
+from markscheme.spec.suite import Suite
 from markscheme.store.calls import reported_cost_row
 from markscheme.variants import Variant
 
@@ -48,11 +51,12 @@ class _CostSeen:
 class Attempts:
     """Makes the attempts of one run."""
 
-    def __init__(self, variant_run: VariantRun, answer: Answerer, context: RunContext) -> None:
+    def __init__(self, variant_run: VariantRun, answer: Answerer, context: RunContext, suite: Suite) -> None:
         assert variant_run.variant
         self._variant = variant_run.variant
         self._variant_run = variant_run
         self._answer = answer
+        self._suite = suite
         self._context = context
         self._calls = context.engine.calls
         self._cost = _CostSeen()
@@ -74,8 +78,7 @@ class Attempts:
         scope = CallScope(self._context, sample, True, reuse, self._variant_run.rewrite, is_prepaid=price is not None)
         budget = self._calls.budget if self._variant.may_spend_unseen else None
         async with budget.attempt(self._variant_run.run.id, price) if budget else contextlib.nullcontext():
-            with within(scope):
-                attempt = await self._answer(case, sample, self._context)
+            attempt = await self._answer_in_workspace(case, sample, scope)
             records = [call.record for call in scope.used]
             reported = price if attempt.cost is None else attempt.cost
             if self._variant.may_spend_unseen:
@@ -95,6 +98,41 @@ class Attempts:
             call=attempt.call or records[-1]["key"],
             requests=None if scope.has_unseen_part else digest(replies),
         )
+
+    async def _answer_in_workspace(self, case: Case, sample: int, scope: CallScope) -> Attempt:
+        """The workspace is kept for the checks. Whoever grades the attempt removes it."""
+        workspaces = self._context.engine.workspaces
+        source = self._variant.workspace_for(case)
+        workspace = None
+        if source:
+            origin = self._variant_run.origin
+            root = origin.root if origin and source.is_of_version else self._suite.config.root
+            graders = self._suite.graders_for(case)
+            hidden = {folder for item in graders for folder in item.grader.hidden_folders(item.scope)}
+            workspace = await workspaces.open(root, source.folder, hidden)
+            scope.workspace = workspace.folder
+        try:
+            with within(scope):
+                attempt = await self._answer(case, sample, self._context)
+        except Pending:
+            if workspace:
+                await workspaces.remove(workspace.record["id"])
+            raise
+        finally:
+            if scope.home:
+                await remove_folder(scope.home)
+        if not workspace:
+            return attempt
+
+        attempt = dataclasses.replace(attempt, workspace=workspace.record)
+        try:
+            diff = await workspaces.diff(workspace)
+        except MarkschemeError as error:  # such as a file that the attempt made unreadable
+            return dataclasses.replace(attempt, error=attempt.error or f"Its workspace cannot be read. {error}")
+        if len(diff) > limits.ANSWER_CHARS:
+            too_long = f"Its diff has {len(diff):,} characters; the limit is {limits.ANSWER_CHARS:,}."
+            return dataclasses.replace(attempt, error=attempt.error or too_long)
+        return dataclasses.replace(attempt, diff=diff)
 
     def _count_unseen(
         self, scope: CallScope, records: list[CallRecord], reported: float | None, attempt: Attempt

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Protocol
 
 from markscheme.core.errors import Pending, Stop
@@ -73,6 +74,8 @@ class CallScope:
     rewrite: Rewrite | None = None
     purpose: str | None = None
     is_prepaid: bool = False  # the attempt's own price is reserved in the budget, and covers its calls
+    workspace: Path | None = None
+    home: Path | None = None  # of its commands
     used: list[UsedCall] = field(default_factory=list)
     occurrences: Counter[str] = field(default_factory=Counter)  # of each request, so that votes are separate draws
     has_unseen_part: bool = False  # something that may be noisy went into it, beside `used`

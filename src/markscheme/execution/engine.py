@@ -14,14 +14,16 @@ from markscheme.execution.calls import Calls, CallScope, Slots, current_scope, w
 from markscheme.execution.function_runner import Functions
 from markscheme.execution.lookup import ReplyLookup
 from markscheme.execution.model_calls import ModelCalls
+from markscheme.execution.programs import Programs
 from markscheme.execution.progress import OnProgress, Reporter
 from markscheme.execution.user_calls import Running, StateExpired, UserCalls
 from markscheme.execution.workers.interception import UNWATCHED, belonging_to
+from markscheme.execution.workspaces import Workspaces
 from markscheme.execution.writer import RunWriter
 from markscheme.models.endpoints import Endpoints
 from markscheme.models.model import Model, Price, RequestLimits
 from markscheme.models.prices import Prices
-from markscheme.models.services import Call, Usable
+from markscheme.models.services import Call, Program, ProgramResult, Usable
 from markscheme.models.types import Request
 from markscheme.store.database import Database, StoreError
 from markscheme.usercode import FunctionCall, FunctionResult, FunctionRunner
@@ -72,6 +74,8 @@ class Engine:
         for model in models:
             self.endpoints.of(model)
         self.model_calls = ModelCalls(self.calls, self.endpoints, self.slots)
+        self.workspaces = Workspaces(root)
+        self.programs = Programs(root, self.user_calls, self.workspaces)
         self._http: Any = None
         self._exit = contextlib.ExitStack()
 
@@ -89,6 +93,8 @@ class Engine:
             self.reporter.close()
             self._lookup.close()
             self.functions.close()
+            await self.programs.close()
+            self.workspaces.close()
             await self.endpoints.close()
             if self._http:
                 await self._http.close()
@@ -161,8 +167,15 @@ class RunContext:
     async def invoke(self, call: FunctionCall) -> FunctionResult:
         async with self.engine.slots:
             await self.engine.writer.catch_up()  # the slot's last answer, so a crash loses at most one for each
-            with within(current_scope.get() or CallScope(self)):
+            with within(current_scope.get() or CallScope(self)) as scope:
+                if scope.workspace and call.gives_answer:
+                    call = dataclasses.replace(call, args=(*call.args, str(scope.workspace)))
                 return await self.engine.functions.call(call)
+
+    async def run_program(self, program: Program) -> ProgramResult:
+        async with self.engine.slots:
+            await self.engine.writer.catch_up()
+            return await self.engine.programs.run(program, current_scope.get() or CallScope(self))
 
     async def with_retries(self, server: str, request_limits: RequestLimits, send: Callable[[Any], Awaitable[T]]) -> T:
         engine = self.engine

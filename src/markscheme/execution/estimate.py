@@ -19,7 +19,7 @@ from markscheme.graders import NamedGrader, Subject
 from markscheme.models.endpoints import Endpoints
 from markscheme.models.model import Model, RequestLimits
 from markscheme.models.prices import Prices, estimate_tokens
-from markscheme.models.services import Call, Services, Usable
+from markscheme.models.services import Call, Program, ProgramResult, Services, Usable
 from markscheme.models.types import SIMULATOR, Reply, Request
 from markscheme.spec.suite import Suite
 from markscheme.store.calls import reusable_replies, typical_output_tokens
@@ -99,6 +99,9 @@ class _Counter:
         return Attempt(text, sample, trace=[{"role": "assistant", "content": text}])
 
     async def invoke(self, call: FunctionCall) -> FunctionResult:
+        raise self._other()
+
+    async def run_program(self, program: Program) -> ProgramResult:
         raise self._other()
 
     async def with_retries(self, server: str, request_limits: RequestLimits, send: Callable[[Any], Awaitable[T]]) -> T:

@@ -157,7 +157,7 @@ class Scheduler:
         run = variant_run.run.id
         answer = variant_run.answerer(self.suite.config.conversation)
         if answer and not variant_run.recorded and run not in self._attempts:
-            self._attempts[run] = Attempts(variant_run, answer, self.context(variant_run))
+            self._attempts[run] = Attempts(variant_run, answer, self.context(variant_run), self.suite)
         graded = next((item for item in job.record.attempts if item.attempt.sample == job.sample), None)
         needs_answer = answer is not None and (graded is None or bool(graded.attempt.problem))
         return _Side(job, self.suite.reader.as_typed(job.record.case), graded, needs_answer, self._attempts.get(run))
@@ -200,6 +200,8 @@ class Scheduler:
             run = job.variant_run.run.id
             writer.judgments += (judgment_row(run, job.record.position, job.sample, item) for item in judgments)
         writer.attempts += side.held_back
+        if side.graded and side.graded.attempt.workspace:
+            await self.engine.workspaces.remove(side.graded.attempt.workspace["id"])
 
     async def _check(self, case: Case, services: Services, attempt: Attempt) -> list[Judgment]:
         checks = (grader for grader in self.suite.graders_for(case) if not grader.judge)

@@ -26,7 +26,7 @@ from markscheme.execution.budget import WaitsFor, unknown_price
 from markscheme.execution.calls import Calls, CallScope, Payment, Reuse, UsedCall, record_of
 from markscheme.execution.workers.interception import HttpReply, HttpRequest
 from markscheme.models.failures import UnknownModel, classify, error_in
-from markscheme.models.model import RequestLimits
+from markscheme.models.model import RequestLimits, require_real_key
 from markscheme.models.prices import estimate_body_tokens
 from markscheme.models.retry import Retrier
 from markscheme.models.shapes import ModelRequest, read_reply, recognise
@@ -163,6 +163,14 @@ class UserCalls:
             running.halt(reason)
             return {"halt": str(reason)}
 
+    async def call_for(self, running: Running, sent: HttpRequest, send: Send) -> Note:
+        """As `call`, for a command's request. It ends with the command, and a fault of ours halts the command."""
+        task = self._loop.create_task(self.call(running, sent, send))
+        running.tasks.add(task)
+        await asyncio.wait([task])
+        running.tasks.discard(task)
+        return _last_answer(task, running)
+
     async def _answer(self, running: Running, call: "_Call") -> Note:
         if running.halted.done():
             raise running.halted.result()
@@ -224,12 +232,9 @@ class UserCalls:
         def ended(task: asyncio.Task[Note]) -> None:
             del self._open[note["call"]]
             running.tasks.discard(task)
-            error = None if task.cancelled() else task.exception()
-            if isinstance(error, Exception):  # a fault of ours must not look like the code's
-                running.halt(error)
+            last = _last_answer(task, running)
             if not open_call.waiting.done():
-                gave_up = task.cancelled() or error
-                open_call.waiting.set_result({"halt": "The attempt has ended."} if gave_up else task.result())
+                open_call.waiting.set_result(last)
 
         open_call = _OpenCall(answer, self._loop.create_task(serve()), self._loop.create_future())
         self._open[note["call"]] = open_call
@@ -242,6 +247,13 @@ class UserCalls:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def _last_answer(task: asyncio.Task[Note], running: Running) -> Note:
+    error = None if task.cancelled() else task.exception()
+    if isinstance(error, Exception):  # a fault of ours must not look like the code's
+        running.halt(error)
+    return {"halt": "The attempt has ended."} if task.cancelled() or error else task.result()
 
 
 @dataclass
@@ -329,6 +341,7 @@ class _Call:
         return 0.0 if reply.http and reply.http["status"] >= 300 else cost
 
     async def _pay(self, retrier: Retrier) -> StoredReply:
+        require_real_key([self._sent.url, *self._sent.headers.values()])
         calls = self._calls
         payment = self._payment
         budget = None if self._running.scope.is_prepaid else calls.budget

@@ -16,10 +16,17 @@ from markscheme.core.plan import MetricSpec
 from markscheme.core.reasoning import names_the_tag, split_reasoning
 from markscheme.core.settings import Invalid, Settings
 from markscheme.core.templates import Expression, holds
+from markscheme.core.text import without_surrogates
 from markscheme.core.traces import transcript_of
 from markscheme.core.values import Attempt, Case, Judgment, Outcome, Source
 from markscheme.models.model import Judge, Model
 from markscheme.models.services import Services
+
+
+def _diff(attempt: Attempt) -> str:
+    if attempt.workspace is None and not attempt.error:
+        raise Pending("missing_diff", "The attempt has no `diff`. Give the variant a `workspace`.")
+    return without_surrogates(attempt.diff or "")
 
 
 def _final_state(attempt: Attempt) -> Any:
@@ -38,6 +45,7 @@ _READERS: dict[str, Callable[[Attempt], Any]] = {
     "transcript": transcript_of,
     "final_state": _final_state,
     "ended": _ended,
+    "diff": _diff,
 }
 ATTEMPT_NAMES = frozenset(_READERS)
 
@@ -127,6 +135,10 @@ class Grader(Settings):
     def names_read(self) -> set[str]:
         """What it reads of a case or an attempt, apart from the names in its expressions and templates."""
         return set()
+
+    def hidden_folders(self, scope: Scope) -> list[str]:
+        """Folders that it, or a grader inside it, keeps out of the attempt's workspace."""
+        return []
 
     def prepare(self, scope: Scope) -> None:
         """Raise Invalid if this grader cannot work in this eval."""

@@ -43,6 +43,9 @@ class Combined(Grader):
         members: list[tuple[NamedGrader, float]] = scope.prepared["members"]
         return members
 
+    def hidden_folders(self, scope: Scope) -> list[str]:
+        return [folder for member, _ in self._members(scope) for folder in member.grader.hidden_folders(member.scope)]
+
     def _member(self, scope: Scope, index: int) -> tuple[NamedGrader, float]:
         data = dict(self.combine[index])
         own = dataclasses.replace(scope, prepared={})

@@ -104,6 +104,9 @@ class Criterion(Judged):
     def is_red_line(self) -> bool:
         return self.must_not is not None or (isinstance(self.by, Check) and self.by.is_red_line)
 
+    def hidden_folders(self, scope: Scope) -> list[str]:
+        return self.by.hidden_folders(scope) if isinstance(self.by, Check) else []
+
     @property
     def is_entailment(self) -> bool:
         return self.states is not None

@@ -12,8 +12,8 @@ from markscheme.core.values import Judgment, Record
 from markscheme.gate.outcomes import attempt_verdict
 
 _OF_ATTEMPT = (
-    "completeness", "evidence", "trace", "final_state", "reasoning", "latency_ms", "tokens", "cost", "error", "problem",
-    "ended",
+    "completeness", "evidence", "trace", "final_state", "diff", "reasoning", "latency_ms", "tokens", "cost", "error",
+    "problem", "ended", "calls",
 )  # fmt: skip
 _COLUMNS = ("case", "sample", "tags", "input", "expected", "answer", "verdict", "error")
 _OF_JUDGMENT = ("verdict", "score", "reason")

@@ -12,11 +12,13 @@ from markscheme.core.jsontext import as_text, digest
 from markscheme.core.messages import Message
 from markscheme.core.plan import System
 from markscheme.core.settings import DataFile, Invalid, Prose, Settings
+from markscheme.core.templates import Expression, evaluate, names_in_expression
 from markscheme.core.text import without_surrogates
 from markscheme.core.values import Attempt, Case
 from markscheme.models.model import Model
 from markscheme.models.services import Services
 from markscheme.usercode import Memory, running_version, source_of
+from markscheme.usercode.paths import project_folder
 from markscheme.variants.record_fields import OPTIONAL_FIELDS, OptionalFields, Warn, usable_fields
 
 ReuseHours = Annotated[float, Field(ge=0, le=1_000_000)] | None
@@ -51,6 +53,10 @@ class Variant(Settings):
     @property
     def attempt_price(self) -> float | None:
         """What an attempt costs, in dollars, where its calls cannot be seen."""
+        return None
+
+    def workspace_for(self, case: Case) -> "WorkspaceSource | None":
+        """The folder of which each attempt at this case gets a copy."""
         return None
 
     @property
@@ -153,6 +159,52 @@ class OwnSystem(Variant):
     @property
     def attempt_price(self) -> float | None:
         return self.price.attempt if self.price else None
+
+
+@dataclass(frozen=True)
+class WorkspaceSource:
+    folder: str  # from the eval's folder
+    is_of_version: bool  # a case's folder is today's, as the case is
+
+
+class OwnCode(OwnSystem):
+    """A function or a program of the project's."""
+
+    has_versions: ClassVar[bool] = True
+    derives_trace: ClassVar[bool] = True
+
+    timeout: float = Field(300, gt=0, description="Seconds after which the attempt fails.")
+    workspace: Prose | None = Field(None, description="Each attempt works in its own copy of this folder.")
+    workspace_from: Expression | None = Field(None, description="That folder, from the case.")
+
+    @property
+    def has_workspace(self) -> bool:
+        return bool(self.workspace or self.workspace_from)
+
+    def fields_read(self) -> list[str]:
+        return sorted({"input", *names_in_expression(self.workspace_from or "input")})
+
+    def workspace_for(self, case: Case) -> WorkspaceSource | None:
+        if self.workspace_from:
+            return WorkspaceSource(as_text(evaluate(self.workspace_from, case.variables())), is_of_version=False)
+        return WorkspaceSource(self.workspace, is_of_version=True) if self.workspace else None
+
+    def prepare(self, root: Path) -> None:
+        if self.workspace and self.workspace_from:
+            raise Invalid(("workspace_from",), "give `workspace` or `workspace_from`, and not both.")
+        if self.workspace and not (root / self.workspace).is_dir():
+            raise Invalid(("workspace",), f"there is no folder {self.workspace} beside the eval file.")
+
+    def check_case(self, case: Case) -> None:
+        source = self.workspace_for(case) if self.workspace_from else None
+        version = running_version()
+        if source and version:
+            folder = (version.root / source.folder).resolve()
+            if not source.folder or not folder.is_dir() or not folder.is_relative_to(project_folder(version.root)):
+                raise ValueError(f"its workspace, `{source.folder}`, is not a folder of the project")
+
+    def check_turn(self, session: Session) -> None:
+        self.check_case(session.case)
 
 
 class Evidence(Settings):

@@ -2,7 +2,6 @@
 
 import copy
 from pathlib import Path
-from typing import ClassVar
 
 from pydantic import Field
 from pydantic_core import PydanticSerializationError
@@ -12,31 +11,25 @@ from markscheme.core.settings import Invalid
 from markscheme.core.values import Attempt, Case
 from markscheme.models.services import Services
 from markscheme.usercode import FunctionCall, FunctionName, FunctionResult, require_function
-from markscheme.variants.base import OwnSystem, Session, failed, make_attempt
+from markscheme.variants.base import OwnCode, Session, failed, make_attempt
 from markscheme.variants.returned import NotAnAnswer, returned_record
 
 
-class PythonVariant(OwnSystem):
+class PythonVariant(OwnCode):
     """A function, sync or async, that takes the case's input and returns text or an answer record."""
 
-    derives_trace: ClassVar[bool] = True
-    has_versions: ClassVar[bool] = True
-
     python: FunctionName = Field(description="`module:function`, looked for beside the eval file.")
-    timeout: float = Field(300, gt=0, description="Seconds after which the attempt fails.")
 
     @property
     def answered_by(self) -> str:
         return self.python
-
-    def fields_read(self) -> list[str]:
-        return ["input"]
 
     @property
     def functions(self) -> list[str]:
         return [self.python]
 
     def prepare(self, root: Path) -> None:
+        super().prepare(root)
         try:
             require_function(root, self.python)
         except MarkschemeError as error:
