@@ -25,6 +25,7 @@ from markscheme.models.model import Model, Price, RequestLimits
 from markscheme.models.prices import Prices
 from markscheme.models.services import Call, Program, ProgramResult, Usable
 from markscheme.models.types import Request
+from markscheme.store.call_locks import in_use
 from markscheme.store.database import Database, StoreError
 from markscheme.usercode import FunctionCall, FunctionResult, FunctionRunner
 from markscheme.usercode.results import timed_out
@@ -58,6 +59,7 @@ class Engine:
             if options.budget is not None and not model.provider_class.runs_code and not rates.of(model).is_known:
                 raise unknown_price(model.model)
 
+        self._db = db
         self.options = options
         self.reporter = Reporter(options.progress)
         self.progress = self.reporter.progress
@@ -80,6 +82,8 @@ class Engine:
         self._exit = contextlib.ExitStack()
 
     async def __aenter__(self) -> Self:
+        if self._db:
+            self._exit.enter_context(in_use(self._db))
         self._exit.enter_context(belonging_to(UNWATCHED))  # our own requests are counted where they are made
         return self
 
