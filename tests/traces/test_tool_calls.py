@@ -144,6 +144,11 @@ def test_transcript_is_the_trace_as_text_unless_the_case_has_such_a_field(folder
     )
 
 
+def test_the_transcript_has_the_answer_also_where_the_trace_ends_before_it(folder):
+    check = {"check": "regex", "of": "transcript", "value": r"returns: ok\nassistant: Done\.$"}
+    expect(folder, ("pass", check, {"answer": "Done.", "trace": calling("a")[:-1]}), ("pass", check, did("a")))
+
+
 def test_a_criterion_shows_its_judge_what_of_names(folder, server):
     server.reply = lambda request: verdict("violated")
     answers = {"a": did("refund"), "b": "No trace."}

@@ -4,7 +4,14 @@ from typing import Any
 
 from markscheme.core.errors import Pending
 from markscheme.core.messages import Message
-from markscheme.core.traces.calls import CallDifference, answered_calls, calls_in, first_difference, transcript
+from markscheme.core.traces.calls import (
+    CallDifference,
+    answered_calls,
+    calls_in,
+    first_difference,
+    last_answer,
+    transcript,
+)
 from markscheme.core.traces.chat import read_messages
 from markscheme.core.traces.parts import InvalidTrace, refuse_hidden_calls, structured, unknown
 from markscheme.core.traces.span_formats import spans_in
@@ -56,4 +63,8 @@ def transcript_of(attempt: Attempt) -> str:
     """Raises Pending if the attempt has no trace that can be read. A variant that crashed did nothing."""
     if attempt.trace is None and not attempt.error:
         raise Pending("missing_trace", "The attempt has no trace. Have the variant return one.")
-    return transcript(read_trace([] if attempt.trace is None else attempt.trace))
+    messages = read_trace([] if attempt.trace is None else attempt.trace)
+    has_reply = messages and messages[-1].role == "assistant" and messages[-1].text
+    if attempt.answer.strip() and not has_reply and attempt.answer != last_answer(messages):
+        messages.append(Message("assistant", attempt.answer))  # many agents return only the steps before their reply
+    return transcript(messages)
