@@ -19,6 +19,15 @@ export default class {
   constructor(options) { this.end = options.config.end; }
   async callApi(prompt) { return {output: {said: prompt + this.end}}; }
 }""",
+    "client.js": """
+module.exports = class {
+  async callApi(prompt) {
+    const body = JSON.stringify({model: "m", messages: [{role: "user", content: prompt}]});
+    const headers = {"content-type": "application/json"};
+    const reply = await fetch(`${process.env.OPENAI_BASE_URL}/chat/completions`, {method: "POST", headers, body});
+    return {output: (await reply.json()).choices[0].message.content};
+  }
+};""",
     "short.js": "const path = require('path');\nexports.check = (output) => path.basename(output).length < 7;",
     "broken.js": "require('no-such-package');",
 }
@@ -47,11 +56,19 @@ def test_code_makes_a_models_prompt(folder, server, prompt):
 
 @needs_node
 @pytest.mark.parametrize("prompt", ["Say {{q}}", "Say {{ q | trim }}", "file://prompt.js", "file://script.py"])
-@pytest.mark.parametrize(("provider", "end"), [("provider.py", "")])
+@pytest.mark.parametrize(("provider", "end"), [("provider.py", ""), ("provider.mjs", "!")])
 def test_a_provider_in_code_gives_its_object_to_the_assertions(folder, prompt, provider, end):
     assertions = [javascript(f"output.said === 'Say 你好{end}'"), {"type": "python", "value": "bool(output['said'])"}]
     provider = {"id": f"file://{provider}", "config": {"end": end}}
     assert verdicts(folder, prompt, provider, *assertions) == ["pass", "fail"]
+
+
+@needs_node
+def test_the_model_calls_of_a_javascript_provider_are_paid_for_once(folder, server, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    assert verdicts(folder, "{{q}}", "file://client.js", {"type": "equals", "value": "你好"}) == ["pass", "fail"]
+    markscheme.run("new")
+    assert len(server.received) == 2
 
 
 @needs_node

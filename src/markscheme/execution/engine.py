@@ -20,7 +20,7 @@ from markscheme.execution.user_calls import Running, StateExpired, UserCalls
 from markscheme.execution.workers.interception import UNWATCHED, belonging_to
 from markscheme.execution.workspaces import Workspaces
 from markscheme.execution.writer import RunWriter
-from markscheme.models.endpoints import Endpoints
+from markscheme.models.endpoint import Endpoints
 from markscheme.models.model import Model, Price, RequestLimits
 from markscheme.models.prices import Prices
 from markscheme.models.services import Call, Program, ProgramResult, Usable

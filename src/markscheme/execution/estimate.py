@@ -16,7 +16,7 @@ from markscheme.execution.calls import Reuse
 from markscheme.execution.variant_run import Answerer, VariantRun
 from markscheme.execution.workers.threads import ThreadRunner
 from markscheme.graders import NamedGrader, Subject
-from markscheme.models.endpoints import Endpoints
+from markscheme.models.endpoint import Endpoints
 from markscheme.models.model import Model, RequestLimits
 from markscheme.models.prices import Prices, estimate_tokens
 from markscheme.models.services import Call, Program, ProgramResult, Services, Usable

@@ -20,8 +20,7 @@ from markscheme.execution.calls import (
     record_of,
     within,
 )
-from markscheme.models.endpoint import Endpoint
-from markscheme.models.endpoints import Endpoints
+from markscheme.models.endpoint import Endpoint, Endpoints
 from markscheme.models.model import Model
 from markscheme.models.prices import estimate_tokens
 from markscheme.models.services import Call, Usable

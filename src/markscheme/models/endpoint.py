@@ -1,4 +1,4 @@
-"""One model on one server: sends a request until it has a reply or a named reason why not."""
+"""One model on one server, which is sent a request until it has a reply or a named reason why not; and all of them."""
 
 import dataclasses
 import re
@@ -16,6 +16,7 @@ from markscheme.models.model import Model
 from markscheme.models.prices import Prices, estimate_tokens
 from markscheme.models.provider import Provider
 from markscheme.models.retry import Retrier
+from markscheme.models.throttle import Throttle
 from markscheme.models.types import Rejected, Reply, Request, Transient
 from markscheme.usercode import FunctionRunner
 
@@ -159,3 +160,43 @@ def _identity(message: Message) -> Any:
     if message.replay or message.is_error:
         return [data, message.replay and message.replay.items, message.is_error]
     return data
+
+
+class Endpoints:
+    """One endpoint for each model's settings, one retrier for each model, and one throttle for each server."""
+
+    def __init__(self, root: Path, functions: FunctionRunner, concurrency: int) -> None:
+        self._root, self._functions, self._concurrency = root, functions, concurrency
+        self._throttles: dict[str | None, Throttle] = {}
+        self._retriers: dict[tuple[str | None, str], Retrier] = {}
+        self._known: dict[int, tuple[Model, Endpoint]] = {}
+        self.all: dict[str, Endpoint] = {}
+        self._connected = False
+
+    def retrier(self, server: str | None, model: str = "") -> Retrier:
+        """One model can be down while its server answers for another."""
+        if (server, model) not in self._retriers:
+            throttle = self._throttles.setdefault(server, Throttle(self._concurrency))
+            self._retriers[server, model] = Retrier(throttle)
+        return self._retriers[server, model]
+
+    def of(self, model: Model) -> Endpoint:
+        if id(model) not in self._known:
+            settings = model.model_dump_json(include=set(Model.model_fields))
+            if settings not in self.all:
+                self.all[settings] = Endpoint(model, self._root, self._functions, self.retrier(model.url(), model.name))
+            if len(self._known) > 1000:  # cases may each bring a judge of their own
+                self._known.clear()
+            self._known[id(model)] = model, self.all[settings]
+        return self._known[id(model)][1]
+
+    def connect(self) -> None:
+        """Do every slow import before the first call, or the imports would count as some call's latency."""
+        if not self._connected:
+            self._connected = True
+            for endpoint in self.all.values():
+                endpoint.connect()
+
+    async def close(self) -> None:
+        for endpoint in self.all.values():
+            await endpoint.close()

@@ -7,8 +7,8 @@ from typing import Any
 
 from markscheme.core import limits
 from markscheme.core.errors import Pending
+from markscheme.core.jsontext import plain_json
 from markscheme.core.messages import Message
-from markscheme.core.traces import plain_json
 from markscheme.models.provider import Provider
 from markscheme.models.types import Reply, Request
 from markscheme.usercode import FunctionCall

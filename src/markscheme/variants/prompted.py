@@ -9,12 +9,13 @@ from pydantic import Field, PrivateAttr
 
 from markscheme.core import limits
 from markscheme.core.errors import MarkschemeError, Pending
+from markscheme.core.jsontext import plain_json
 from markscheme.core.media import input_messages, media_in, user_message, without_media
 from markscheme.core.messages import Message, is_chat
 from markscheme.core.settings import Invalid, Settings
 from markscheme.core.templates import Expression, Template, evaluate, names_in, names_in_expression, render
 from markscheme.core.text import without_surrogates
-from markscheme.core.traces import as_trace, last_answer, plain_json
+from markscheme.core.traces import as_trace, last_answer
 from markscheme.core.values import Attempt, Case
 from markscheme.models.model import Model
 from markscheme.models.services import Call, Services

@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic import Field
 
+from markscheme.core.jsontext import plain_json
 from markscheme.core.settings import Settings
-from markscheme.core.traces import plain_json
 from markscheme.core.traces.parts import first
 
 Warn = Callable[[str], None]

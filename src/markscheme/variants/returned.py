@@ -7,9 +7,9 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from markscheme.core.errors import nearest
-from markscheme.core.jsontext import dumps, loads
+from markscheme.core.jsontext import dumps, loads, plain_json
 from markscheme.core.text import listed
-from markscheme.core.traces import InvalidTrace, last_answer, plain_json, read_trace
+from markscheme.core.traces import InvalidTrace, last_answer, read_trace
 from markscheme.variants.base import AnswerRecord
 from markscheme.variants.record_fields import OPTIONAL_FIELDS, Warn
 

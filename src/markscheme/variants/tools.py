@@ -8,12 +8,11 @@ from pydantic import AfterValidator, Field, model_validator
 
 from markscheme.core import limits
 from markscheme.core.errors import suggest
-from markscheme.core.jsontext import as_text
+from markscheme.core.jsontext import as_text, plain_json
 from markscheme.core.messages import Message, ToolCall
 from markscheme.core.settings import Invalid, Settings
 from markscheme.core.tasks import gather
 from markscheme.core.text import clipped, shorten, without_surrogates
-from markscheme.core.traces import plain_json
 from markscheme.models.services import Services
 from markscheme.models.types import Tool
 from markscheme.usercode import FunctionCall, FunctionName, Memory, inspected

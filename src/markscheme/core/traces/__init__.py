@@ -3,8 +3,10 @@
 Every span, item and part is read, or is known to hold no call, or raises `InvalidTrace`.
 """
 
-from markscheme.core.jsontext import plain_json
-from markscheme.core.traces.calls import (
+from markscheme.core.traces.chat import as_trace, read_messages, read_side
+from markscheme.core.traces.parts import InvalidTrace
+from markscheme.core.traces.reader import may_have_calls, read_trace, trace_difference, transcript_of
+from markscheme.core.traces.tool_calls import (
     CallDifference,
     added_by_turn,
     call_text,
@@ -13,9 +15,6 @@ from markscheme.core.traces.calls import (
     last_answer,
     transcript,
 )
-from markscheme.core.traces.chat import as_trace, read_messages, read_side
-from markscheme.core.traces.parts import InvalidTrace
-from markscheme.core.traces.reader import may_have_calls, read_trace, trace_difference, transcript_of
 
 __all__ = [
     "CallDifference",
@@ -27,7 +26,6 @@ __all__ = [
     "first_difference",
     "last_answer",
     "may_have_calls",
-    "plain_json",
     "read_messages",
     "read_side",
     "read_trace",

@@ -11,7 +11,6 @@ from typing import Any
 from markscheme.core.jsontext import as_text
 from markscheme.core.messages import Message, ToolCall
 from markscheme.core.text import shorten
-from markscheme.core.traces.calls import calls_in
 from markscheme.core.traces.parts import (
     InvalidTrace,
     Part,
@@ -27,6 +26,7 @@ from markscheme.core.traces.parts import (
     tool_result,
     unknown,
 )
+from markscheme.core.traces.tool_calls import calls_in
 
 _ROLES = {
     **dict.fromkeys(("system", "developer"), "system"),

@@ -4,7 +4,11 @@ from typing import Any
 
 from markscheme.core.errors import Pending
 from markscheme.core.messages import Message
-from markscheme.core.traces.calls import (
+from markscheme.core.traces.chat import read_messages
+from markscheme.core.traces.parts import InvalidTrace, refuse_hidden_calls, structured, unknown
+from markscheme.core.traces.span_formats import spans_in
+from markscheme.core.traces.spans import conversation, read_spans
+from markscheme.core.traces.tool_calls import (
     CallDifference,
     answered_calls,
     calls_in,
@@ -12,10 +16,6 @@ from markscheme.core.traces.calls import (
     last_answer,
     transcript,
 )
-from markscheme.core.traces.chat import read_messages
-from markscheme.core.traces.parts import InvalidTrace, refuse_hidden_calls, structured, unknown
-from markscheme.core.traces.span_formats import spans_in
-from markscheme.core.traces.spans import conversation, read_spans
 from markscheme.core.values import Attempt
 
 

@@ -7,9 +7,9 @@ from typing import Any
 from markscheme.core.jsontext import digest
 from markscheme.core.messages import Message
 from markscheme.core.text import shorten
-from markscheme.core.traces.calls import calls_in, missing_calls
 from markscheme.core.traces.parts import UNNAMED, InvalidTrace
 from markscheme.core.traces.span_formats import Span, read_span
+from markscheme.core.traces.tool_calls import calls_in, missing_calls
 
 _SAME_MOMENT = 0.005  # seconds
 

@@ -66,7 +66,7 @@ class Exact(ComparisonCheck):
 _LONGEST_NAME = 60
 
 
-class Label(Equals):
+class LabelCheck(Equals):
     """`equals` for a class. It adds a confusion matrix and the metric `NAME.macro_f1`."""
 
     check: Literal["label"]  # type: ignore[assignment]

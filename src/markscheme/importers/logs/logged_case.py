@@ -11,8 +11,8 @@ from markscheme.core.jsontext import digest, dumps
 from markscheme.core.messages import Message
 from markscheme.core.text import without_surrogates
 from markscheme.core.traces import last_answer
-from markscheme.core.traces.calls import answered_calls
 from markscheme.core.traces.parts import ATTACHMENT
+from markscheme.core.traces.tool_calls import answered_calls
 from markscheme.importers.logs.log_formats import LoggedConversation, Skipped
 from markscheme.importers.logs.masking import Masker
 from markscheme.spec.cases import is_free_field_name

@@ -7,7 +7,7 @@ from typing import Any
 from markscheme.core.media import input_messages, media_in
 from markscheme.core.messages import Message, ToolCall, is_chat, parts_in
 from markscheme.core.traces import InvalidTrace, read_trace
-from markscheme.core.traces.calls import answered_calls
+from markscheme.core.traces.tool_calls import answered_calls
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import contextlib
 from markscheme.core.templates import TemplateError, evaluate
 from markscheme.core.values import Case
 from markscheme.graders import NamedGrader
-from markscheme.graders.checks.text import Contains
+from markscheme.graders.checks.wording import Contains
 from markscheme.spec.field_use import comparison_in
 from markscheme.spec.lint.rule import Advice
 

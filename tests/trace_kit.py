@@ -5,7 +5,7 @@ from pathlib import Path
 
 SHAPES = {
     path.stem: json.loads(path.read_text(encoding="utf-8"))["trace"]
-    for path in sorted((Path(__file__).parent / "shapes").glob("*.json"))
+    for path in sorted((Path(__file__).parent / "core" / "shapes").glob("*.json"))
 }
 
 

@@ -4,7 +4,8 @@ import random
 import pytest
 from trace_kit import SHAPES, calling
 
-from markscheme.core.traces import InvalidTrace, calls_in, last_answer, plain_json, read_trace, transcript
+from markscheme.core.jsontext import plain_json
+from markscheme.core.traces import InvalidTrace, calls_in, last_answer, read_trace, transcript
 from markscheme.core.values import Attempt
 from markscheme.gate.outcomes import is_empty
 
