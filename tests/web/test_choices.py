@@ -58,7 +58,7 @@ def test_a_pair_is_shown_blind_and_on_either_side(folder, server, serve):
     assert app.get("/api/calibration").json[0]["agreement"]["statistics"]["accuracy"]["value"] == 0
 
 
-@pytest.mark.parametrize("shape", sorted((REPO / "tests/traces/shapes").iterdir()), ids=lambda path: path.stem)
+@pytest.mark.parametrize("shape", sorted((REPO / "tests/core/shapes").iterdir()), ids=lambda path: path.stem)
 def test_a_trace_of_any_shape_is_shown_as_a_conversation(folder, shape):
     answer = {"answer": "a", "trace": json.loads(shape.read_text("utf-8"))["trace"]}
     folder.eval(
