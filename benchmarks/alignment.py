@@ -8,7 +8,7 @@ import sys
 
 import numpy as np
 
-from markscheme.labels.agreement import Labelled
+from markscheme.labels.agreement import ComparedLabel
 from markscheme.labels.judge_change import is_held_out, judge_change
 
 LABELS = 300
@@ -16,7 +16,7 @@ LABELS = 300
 
 def labelled(case, human, right):
     judge = human == right
-    return Labelled(
+    return ComparedLabel(
         **dict.fromkeys(("run", "variant", "grader", "judge_label", "human_label", "reason"), ""),
         case=case,
         sample=1,

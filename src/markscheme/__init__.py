@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from markscheme.api.evals.import_logs import import_logs
     from markscheme.api.evals.import_promptfoo import import_promptfoo
     from markscheme.api.judge_prompt import judge_prompt
-    from markscheme.api.labels import (
+    from markscheme.api.labelling import (
         accept_drafts,
         align,
         align_async,
@@ -106,7 +106,7 @@ _HOMES = {
     "core.results": "Comparison Estimate Result RunResult",
     "api.evals.authoring": "add init lint",
     "api.comparisons.baselines": "baseline unpin",
-    "api.labels": "align align_async blind_queue calibrate calibrate_async draw_sample review review_file "
+    "api.labelling": "align align_async blind_queue calibrate calibrate_async draw_sample review review_file "
     "review_queue save_labels accept_drafts discover discover_async generate generate_async",
     "api.evals.history": "diff history",
     "api.evals.import_logs": "import_logs",

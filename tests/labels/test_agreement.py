@@ -6,14 +6,14 @@ import pytest
 from scipy import stats
 
 from markscheme.core.plan import MetricSpec
-from markscheme.labels.agreement import Labelled, agreement
+from markscheme.labels.agreement import ComparedLabel, agreement
 
 WICE = Path(__file__).parents[3] / "shared" / "data" / "wice.jsonl"
 STARS = MetricSpec(low=1, high=5)
 
 
 def label(case, judge, human, scale=None):
-    return Labelled(
+    return ComparedLabel(
         run="r",
         variant="v",
         case=str(case),

@@ -6,7 +6,7 @@ import pytest
 from model_server import score, verdict
 
 import markscheme
-from markscheme.core.labels import Label, current_labels
+from markscheme.core.label import Label, current_labels
 from markscheme.labels.agreement import people_alpha
 
 

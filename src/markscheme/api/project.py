@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from markscheme.core.errors import MarkschemeError, NotFound
-from markscheme.core.labels import Label
-from markscheme.labels.files import EvalLabels, labels_path, read_labels
+from markscheme.core.label import Label
+from markscheme.labels.labels_file import EvalLabels, labels_path, read_labels
 from markscheme.spec.config import FILE_NAMES, Config, eval_name, load_config
 from markscheme.spec.files import open_text, reading, shown_path
 from markscheme.spec.python_eval import Eval, document_of

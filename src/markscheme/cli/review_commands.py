@@ -56,7 +56,8 @@ def review(
     db: Db = None,
 ) -> None:
     """List what waits for a person, add a person's judgment, or draw a blind sample."""
-    project, names = markscheme.Project(eval, db), runs or []
+    project = markscheme.Project(eval, db)
+    names = runs or []
     if sum((case is not None or label is not None, labels is not None, draw is not None, blind, save_labels)) > 1:
         raise MarkschemeError(
             "Do one thing at a time: --case with --label, --labels, --draw, --blind or --save-labels."
@@ -95,7 +96,8 @@ def review(
         return print_json({"added": count}) if as_json else screen().line(f"Reviews added: {count:,}.")
     if draw is not None:
         markscheme.draw_sample(draw, names, grader=grader, seed=seed, project=project)
-    if blind := blind or draw is not None:
+    blind = blind or draw is not None
+    if blind:
         queue = markscheme.blind_queue(limit=limit, reviewer=reviewer, project=project)
     else:
         queue = markscheme.review_queue(names, limit=limit, project=project)
@@ -110,7 +112,7 @@ def _name(reviewer: str | None) -> str:
 
 
 def _show_decision(run: str, case: str, grader: str | None, sample: int, project: "markscheme.Project") -> None:
-    from markscheme.api.labels import people_on
+    from markscheme.api.labelling import people_on
 
     decided = people_on(run, case, grader, sample, project)
     grader = grader or "The answer"
@@ -220,7 +222,8 @@ def align(
     if as_json:
         print_json(result)
     else:
-        show_alignment(shown := screen(), result)
+        shown = screen()
+        show_alignment(shown, result)
         if result.applied:
             shown.line("Saved in the eval file. To grade a stored run with it: markscheme rejudge RUN")
         elif result.recommended:
@@ -326,6 +329,8 @@ def generate(
         with users_code():
             cases = markscheme.accept_drafts(accept or (), drop=drop or (), project=project)
         said = f"Added {counted(len(cases), 'case')} to the eval." if accept else "The drafts were deleted."
+        if cases and _first_variant_is_recorded(project):
+            said += " The first variant has no answers to them, so pin a run of another: markscheme baseline RUN"
         return print_json({"accepted": [case.id for case in cases]}) if as_json else screen().line(said)
     with users_code(), watching() as watcher:
         made = markscheme.generate(
@@ -340,6 +345,14 @@ def generate(
             progress=watcher,
         )
     return print_json(made) if as_json else _show_drafts(made, n, eval)
+
+
+def _first_variant_is_recorded(project: "markscheme.Project") -> bool:
+    from markscheme.api.project import open_project
+
+    with users_code():
+        variants = list(open_project(project).config().variants.values())
+    return bool(variants) and variants[0].answers_file is not None
 
 
 def _show_drafts(made: "Generated", wanted: int, eval: Path | None) -> None:

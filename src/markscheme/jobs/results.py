@@ -21,7 +21,7 @@ from markscheme.jobs.judged_pairs import judged_pairs
 from markscheme.jobs.suite_edits import suite_edits
 from markscheme.store.changes import state_of
 from markscheme.store.database import Database, StoreError
-from markscheme.store.labels import Draw, labelled_positions, labels_state
+from markscheme.store.labels import BlindSample, labelled_positions, labels_state
 from markscheme.store.pairs import pair_judgments_state
 from markscheme.store.recent import Recent
 from markscheme.store.records import read_records
@@ -97,7 +97,7 @@ def load_comparison(db: Database, baseline: Run, candidate: Run) -> Comparison:
     return _cached(db, "comparison", [baseline, candidate], state, build, _json, Comparison.model_validate_json)
 
 
-def load_labels(db: Database, run: Run, draw: Draw, build: Callable[[], Labels]) -> Labels:
+def load_labels(db: Database, run: Run, draw: BlindSample, build: Callable[[], Labels]) -> Labels:
     """What people gave the run's side of a blind sample."""
     form = TypeAdapter(Labels)
     return _cached(db, f"labels:{draw.id}", [run], [labels_state(db, run)], build, form.dump_json, form.validate_json)

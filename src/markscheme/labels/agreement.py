@@ -19,7 +19,7 @@ _ALPHA_DRAWS = 1000
 NO_JUDGE = "no judge"  # in place of a model, for a grader that people alone decide
 
 
-class Labelled(Value):
+class ComparedLabel(Value):
     """One judgment that both a judge and a person made. `passed` is None for a score that decides nothing."""
 
     run: str
@@ -38,7 +38,7 @@ class Labelled(Value):
     older_wording: bool = False  # the person labelled it before the rule was reworded
 
 
-class Confusion(Value):
+class ConfusionCounts(Value):
     both_pass: int
     both_fail: int
     judge_too_lenient: int  # the judge passed what a person failed
@@ -57,9 +57,9 @@ class Agreement(Value):
     unscored: int  # labelled by a person, and left pending by the judge
     summary: str
     useless: bool  # it cannot be told from chance
-    confusion: Confusion | None
+    confusion: ConfusionCounts | None
     statistics: dict[str, Statistic]
-    disagreements: list[Labelled]  # worst first
+    disagreements: list[ComparedLabel]  # worst first
     disputed: int = 0  # answers that are left out because their reviewers are tied
     older_wording: int = 0  # of `labels`, those given before the rule was reworded
     gate: KappaGate | None = None  # with `min_kappa`
@@ -69,7 +69,7 @@ class Agreement(Value):
 def agreement(
     judge: str,
     grader: str,
-    rows: Sequence[Labelled],
+    rows: Sequence[ComparedLabel],
     unscored: int,
     scale: MetricSpec | None,
     people_alpha: Statistic | None = None,
@@ -118,7 +118,8 @@ def kappa_gate(measured: Agreement, least: float, min_coverage: float) -> KappaG
             "It needs a judge, and labels that both pass and fail. Give a score `pass_at`, or choose with --grader."
         )
         return KappaGate(verdict="inconclusive", reason=f"Kappa could not be measured. {advice}")
-    kappa, total = measured.statistics["kappa"].value, measured.labels + measured.unscored
+    kappa = measured.statistics["kappa"].value
+    total = measured.labels + measured.unscored
     if kappa < least:
         rounded_down = math.floor(kappa * 1000) / 1000
         return KappaGate(verdict="regressed", reason=f"Kappa is {rounded_down:.3f}, below the minimum of {least:g}.")
@@ -129,17 +130,17 @@ def kappa_gate(measured: Agreement, least: float, min_coverage: float) -> KappaG
     return KappaGate(verdict="ok", reason=f"Kappa is {kappa:.3f}, and the minimum is {least:g}.")
 
 
-def _of_verdicts(rows: Sequence[Labelled]) -> tuple[Confusion, dict[str, Statistic]]:
+def _of_verdicts(rows: Sequence[ComparedLabel]) -> tuple[ConfusionCounts, dict[str, Statistic]]:
     cells = [2 * (not row.human_passed) + (not row.judge_passed) for row in rows]
     (both_pass, too_strict, too_lenient, both_fail), statistics = _bootstrapped(rows, cells, 2, _statistics)
-    confusion = Confusion(
+    confusion = ConfusionCounts(
         both_pass=both_pass, both_fail=both_fail, judge_too_lenient=too_lenient, judge_too_strict=too_strict
     )
     return confusion, statistics
 
 
 def _bootstrapped(
-    rows: Sequence[Labelled], cells: Sequence[int], classes: int, of: Callable[[Floats], dict[str, Floats]]
+    rows: Sequence[ComparedLabel], cells: Sequence[int], classes: int, of: Callable[[Floats], dict[str, Floats]]
 ) -> tuple[list[int], dict[str, Statistic]]:
     """`cells` has each row's place in the confusion matrix, counted row by row. Also gives each cell's count."""
     by_case: dict[str, list[int]] = {}
@@ -154,7 +155,8 @@ def _bootstrapped(
 
     statistics = {}
     for name, value in of(counts[None].astype(float)).items():
-        if math.isfinite(point := float(value[0])):
+        point = float(value[0])
+        if math.isfinite(point):
             low, high = np.quantile(drawn[name], [0.025, 0.975])
             statistics[name] = Statistic(value=point, ci=(min(float(low), point), max(float(high), point)))
     if len(by_case) == len(rows):
@@ -165,14 +167,17 @@ def _bootstrapped(
 
 def _of_pairs(cells: Floats) -> dict[str, Floats]:
     shares = (cells / cells.sum(axis=1, keepdims=True)).reshape(-1, 3, 3)
-    accuracy, by_chance = np.trace(shares, axis1=1, axis2=2), (shares.sum(axis=1) * shares.sum(axis=2)).sum(axis=1)
+    accuracy = np.trace(shares, axis1=1, axis2=2)
+    by_chance = (shares.sum(axis=1) * shares.sum(axis=2)).sum(axis=1)
     with np.errstate(divide="ignore", invalid="ignore"):
         return {"kappa": np.round((accuracy - by_chance) / (1 - by_chance), 12) + 0.0, "accuracy": accuracy}
 
 
 def _statistics(cells: Floats) -> dict[str, Floats]:
     both_pass, too_strict, too_lenient, both_fail = (cells / cells.sum(axis=1, keepdims=True)).T
-    people, judge, accuracy = both_pass + too_strict, both_pass + too_lenient, both_pass + both_fail
+    people = both_pass + too_strict
+    judge = both_pass + too_lenient
+    accuracy = both_pass + both_fail
     by_chance = people * judge + (1 - people) * (1 - judge)
     with np.errstate(divide="ignore", invalid="ignore"):  # undefined where one class is missing, and then left out
         return {
@@ -183,12 +188,13 @@ def _statistics(cells: Floats) -> dict[str, Floats]:
         }
 
 
-def _of_scores(rows: Sequence[Labelled], scale: MetricSpec) -> dict[str, Statistic]:
+def _of_scores(rows: Sequence[ComparedLabel], scale: MetricSpec) -> dict[str, Statistic]:
     from scipy import stats
 
     judge, human = np.array([[row.judge_score, row.human_score] for row in rows]).T
     _, clusters = np.unique([row.case for row in rows], return_inverse=True)
-    errors, cases = np.abs(judge - human), int(clusters.max()) + 1
+    errors = np.abs(judge - human)
+    cases = int(clusters.max()) + 1
     spread = mean_interval(errors, MetricSpec(high=scale.span), clusters if cases < len(rows) else None)
     statistics = {"mae": Statistic(value=float(errors.mean()), ci=spread)}
     if np.ptp(judge) == 0 or np.ptp(human) == 0:
@@ -211,7 +217,7 @@ def _correlation(value: float, variance: float, degrees: int) -> Statistic:
     return Statistic(value=value, ci=(min(value, math.tanh(centre - half)), max(value, math.tanh(centre + half))))
 
 
-def _in_words(rows: Sequence[Labelled], statistics: dict[str, Statistic]) -> tuple[str, bool]:
+def _in_words(rows: Sequence[ComparedLabel], statistics: dict[str, Statistic]) -> tuple[str, bool]:
     labels = counted(len(rows), "label")
     if not rows:
         return "The judge scored none of the labelled answers.", False
@@ -225,7 +231,8 @@ def _in_words(rows: Sequence[Labelled], statistics: dict[str, Statistic]) -> tup
             f"The {labels} do not hold both passes and fails, so they cannot tell a good judge from a bad one.",
             False,
         )
-    value, (low, high) = statistics[name].value, statistics[name].ci
+    value = statistics[name].value
+    (low, high) = statistics[name].ci
     figures = f"{name} {value:.2f}, 95% interval {low:.2f} to {high:.2f}, on {labels}"
     if low <= 0:
         if value < 0.2:
@@ -256,7 +263,8 @@ def people_alpha(answers: Sequence[LabelsOfAnswer], scale: bool) -> Statistic | 
         return np.append(counts @ distances @ counts / (len(labels) - 1), counts)
 
     def alpha(sums: Floats) -> Floats:
-        observed, counts = sums[:, 0], sums[:, 1:]
+        observed = sums[:, 0]
+        counts = sums[:, 1:]
         result: Floats = 1 - (counts.sum(axis=1) - 1) * observed / ((counts @ distances) * counts).sum(axis=1)
         return result
 

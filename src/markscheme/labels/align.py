@@ -27,7 +27,6 @@ from markscheme.labels.calibration import (
     judge_answers,
     named_model,
 )
-from markscheme.labels.files import EvalLabels
 from markscheme.labels.judge_change import (
     FEWEST_CASES,
     Alignment,
@@ -37,6 +36,7 @@ from markscheme.labels.judge_change import (
     judge_change,
     unit_of,
 )
+from markscheme.labels.labels_file import EvalLabels
 from markscheme.models.model import Model
 from markscheme.models.services import Services
 from markscheme.models.types import Reply, Request
@@ -68,7 +68,9 @@ and one that should fail or score low. Leave one empty if it would not help.
 _PROMPT = Prompt.of("align-1", SYSTEM)
 _DECISION = {"decision": ["reword", "keep"]}
 _EXAMPLES = ("good_example", "bad_example")
-_MOST_DISAGREEMENTS, _MOST_AGREEMENTS, _MOST_CHARS = 20, 6, 3000
+_MOST_DISAGREEMENTS = 20
+_MOST_AGREEMENTS = 6
+_MOST_CHARS = 3000
 
 JudgedAnswer = tuple[LabelledAnswer, Judgment]
 
@@ -81,7 +83,7 @@ class Proposal:
 
 
 @dataclass(frozen=True)
-class Rule:
+class RewordableRule:
     """The part of a grader that can be reworded. `written` is its mapping in the eval file."""
 
     name: str  # of the judgment
@@ -89,7 +91,8 @@ class Rule:
     written: dict[str, Any]
 
     def __post_init__(self) -> None:
-        grader, owner = self.named.grader, self.named.scope.name
+        grader = self.named.grader
+        owner = self.named.scope.name
         if not isinstance(grader, Criterion | Rubric) or not self.named.judge:
             raise MarkschemeError(
                 f"`{owner}` is not a criterion or a rubric that a model judges, so it cannot be aligned."
@@ -119,7 +122,9 @@ class Rule:
 
     def changes(self, proposal: Proposal) -> dict[str, Any]:
         """The keys to set. None removes a key."""
-        grader, written, wording = self.named.grader, self.written, proposal.wording
+        grader = self.named.grader
+        written = self.written
+        wording = proposal.wording
         if not wording or (wording == self.wording.strip() and not proposal.examples):
             return {}
         if not isinstance(grader, Rubric):
@@ -162,7 +167,9 @@ def error_in(judged: JudgedAnswer) -> float:
     return error_of(row, answer.scale) if row else 0.0
 
 
-async def propose(services: Services, model: Model, rule: Rule, shown: Sequence[JudgedAnswer], draw: int) -> Proposal:
+async def propose(
+    services: Services, model: Model, rule: RewordableRule, shown: Sequence[JudgedAnswer], draw: int
+) -> Proposal:
     """`shown` is all that the model learns of the labels. Raises Pending and Stop."""
     examples = _EXAMPLES if rule.takes_examples else ()
     texts = ("reason", "wording", *examples)
@@ -194,8 +201,9 @@ def _read(reply: Reply) -> Reading:
     return reading
 
 
-def _seen_by_judge(rule: Rule, answer: LabelledAnswer) -> dict[str, str]:
-    grader, case = rule.named.grader, answer.subject.case
+def _seen_by_judge(rule: RewordableRule, answer: LabelledAnswer) -> dict[str, str]:
+    grader = rule.named.grader
+    case = answer.subject.case
     seen = {"answer": answer.subject.attempt.answer}
     if isinstance(grader, Rubric):
         seen = {
@@ -206,7 +214,7 @@ def _seen_by_judge(rule: Rule, answer: LabelledAnswer) -> dict[str, str]:
     return {key: clipped(as_text(value), _MOST_CHARS) for key, value in seen.items()}
 
 
-def _described(rule: Rule, judged: JudgedAnswer) -> dict[str, Any]:
+def _described(rule: RewordableRule, judged: JudgedAnswer) -> dict[str, Any]:
     answer, judgment = judged
     scale = answer.scale is not None
     reasons = [clipped(review.reason, _MOST_CHARS) for review in answer.reviews if review.reason]
@@ -217,10 +225,10 @@ def _described(rule: Rule, judged: JudgedAnswer) -> dict[str, Any]:
 
 
 async def align_grader(
-    labels: EvalLabels, config: Config, rule: Rule, model: ModelSetting | None, again: bool, options: Options
+    labels: EvalLabels, config: Config, rule: RewordableRule, model: ModelSetting | None, again: bool, options: Options
 ) -> Alignment:
     """`model` writes the proposal; the default is the grader's judge. Nothing is saved."""
-    assert rule.named.judge, "Rule refuses a grader with no judge"
+    assert rule.named.judge, "RewordableRule refuses a grader with no judge"
     writer = rule.named.judge if model is None else named_model(config, model, "--model")
     if writer.entailment_only:
         raise MarkschemeError(f"`{writer.model}` cannot write a proposal. Name a language model: --model MODEL")
@@ -232,20 +240,21 @@ async def align_grader(
     return result.model_copy(update={"notes": context.notes})
 
 
-def rule_to_align(config: Config, name: str) -> Rule:
+def rule_to_align(config: Config, name: str) -> RewordableRule:
     owners = {judgment: named for named in config.graders.values() for judgment in named.measures}
     if name not in owners and name in config.graders:
         raise MarkschemeError(f"`{name}` has several scores. Name one: {listed(list(config.graders[name].measures))}.")
     if name not in owners:
         raise NotFound(f"{not_found('grader', name, owners)} A case's own criteria cannot be aligned.")
-    return Rule(name, owners[name], config.document.value["graders"][owners[name].scope.name])
+    return RewordableRule(name, owners[name], config.document.value["graders"][owners[name].scope.name])
 
 
 def _labelled(labels: EvalLabels, config: Config, name: str) -> list[LabelledAnswer]:
     """In an order that depends on nothing else, so that the same labels make the same request."""
     found, _ = for_todays_graders(load_suite(config), labels.all())
     answers = [answer for answer, _ in found if answer.name == name and answer.version.shared and not answer.disputed]
-    if (units := len({unit_of(answer.subject.case) for answer in answers})) < FEWEST_CASES:
+    units = len({unit_of(answer.subject.case) for answer in answers})
+    if units < FEWEST_CASES:
         raise MarkschemeError(
             f"`{name}` has labels on {counted(units, 'case')}, counting a group as one, and `align` needs at least "
             f"{FEWEST_CASES}. Label {FEWEST_CASES - units} more: `markscheme review --draw N --grader {name}`. "
@@ -257,7 +266,7 @@ def _labelled(labels: EvalLabels, config: Config, name: str) -> list[LabelledAns
 
 
 class _Aligner:
-    def __init__(self, db: Database, config: Config, rule: Rule, answers: Sequence[LabelledAnswer]) -> None:
+    def __init__(self, db: Database, config: Config, rule: RewordableRule, answers: Sequence[LabelledAnswer]) -> None:
         self._db = db
         self._config = config
         self._rule = rule
@@ -265,11 +274,13 @@ class _Aligner:
         self._learning = [answer for answer in answers if not is_held_out(unit_of(answer.subject.case))]
 
     async def run(self, context: RunContext, writer: Model, again: bool) -> Alignment:
-        rule, learning = self._rule, self._learning
+        rule = self._rule
+        learning = self._learning
         result = Alignment(
             grader=rule.name, summary="", before=rule.written, learned_from=len(learning), held_out=len(self._held_out)
         )
-        if older := sum(answer.older_wording for answer in (*learning, *self._held_out)):
+        older = sum(answer.older_wording for answer in (*learning, *self._held_out))
+        if older:
             context.note(f"Given under an older wording of the rule: {counted(older, 'label')}.")
         judgments = await self._judged(context, "Judging", learning, rule.named)
         shown = [(a, j) for a, j in zip(learning, judgments, strict=True) if j and a.compared_with(j)]
@@ -284,7 +295,8 @@ class _Aligner:
         except Pending as pending:
             raise MarkschemeError(f"{writer.model} gave no proposal. {pending} To ask another: --model MODEL") from None
         result = result.model_copy(update={"reason": proposal.reason})
-        if not (changes := rule.changes(proposal)):
+        changes = rule.changes(proposal)
+        if not changes:
             self._count_try(tries, AlignTry(draw=draw, measured=None))
             return result.model_copy(update={"summary": "No proposal: the model would keep the rule as it is."})
 
@@ -328,7 +340,8 @@ class _Aligner:
             for answer, before, after in zip(answers, old, new, strict=True)
         ]
         change = judge_change(judged, answers[0].scale, number)
-        if left_out := len(answers) - change.labels:
+        left_out = len(answers) - change.labels
+        if left_out:
             context.note(f"Left out: {counted(left_out, 'held-out label')} that the old judge did not score.")
         if change.unscored:
             context.note(f"Counted as wrong: {counted(change.unscored, 'answer')} that the new judge did not score.")

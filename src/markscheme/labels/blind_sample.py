@@ -23,11 +23,11 @@ from markscheme.gate.pairing import Pairing
 from markscheme.gate.score_table import ScoreTable
 from markscheme.gate.summary import clusters_of
 from markscheme.jobs.results import Labels, load_labels, load_scored
-from markscheme.labels.review import Question, Questions, ReviewQueue
+from markscheme.labels.review import Questions, ReviewQuestion, ReviewQueue
 from markscheme.stats import Floats, Ints
 from markscheme.stats.intervals import mean_interval
 from markscheme.store.database import Database, now
-from markscheme.store.labels import Draw, list_draws, save_draw
+from markscheme.store.labels import BlindSample, list_draws, save_draw
 from markscheme.store.records import records_of
 from markscheme.store.runs import get_run
 
@@ -43,7 +43,7 @@ def draw_cases(db: Database, chosen: Sequence[Run], size: int, grader: str | Non
     if any(set(other) != set(ids) for other in others):
         names = ", ".join(f"{run.variant} ({run.id})" for run in chosen)
         raise MarkschemeError(f"These runs do not have the same cases: {names}. Name the runs to draw from.")
-    draw = Draw(
+    draw = BlindSample(
         id=secrets.token_hex(5),
         eval=chosen[0].eval,
         created_at=now(),
@@ -59,14 +59,14 @@ def draw_cases(db: Database, chosen: Sequence[Run], size: int, grader: str | Non
     return queue
 
 
-def latest_draw(db: Database, eval: str) -> Draw:
+def latest_draw(db: Database, eval: str) -> BlindSample:
     for draw in list_draws(db, eval):
         return draw
     raise NotFound("No sample has been drawn. Draw one: markscheme review --draw 100")
 
 
-def queue_of_draw(db: Database, draw: Draw, limit: int, reviewer: str | None = None) -> ReviewQueue:
-    def is_done(question: Question) -> bool:
+def queue_of_draw(db: Database, draw: BlindSample, limit: int, reviewer: str | None = None) -> ReviewQueue:
+    def is_done(question: ReviewQuestion) -> bool:
         if reviewer is None:
             return question.decided
         return any(review.reviewer == reviewer.strip() for review in question.graded.reviews(question.name))
@@ -83,7 +83,7 @@ def queue_of_draw(db: Database, draw: Draw, limit: int, reviewer: str | None = N
     return ReviewQueue(waiting=len(waiting), done=len(asked) - len(waiting), items=items)
 
 
-def _drawn(db: Database, run: Run, draw: Draw) -> Iterator[tuple[Record, list[Question]]]:
+def _drawn(db: Database, run: Run, draw: BlindSample) -> Iterator[tuple[Record, list[ReviewQuestion]]]:
     questions = Questions(db, run)
     for record in records_of(db, run, draw.cases):
         first = [question for graded in record.attempts[:1] for question in questions.of(record, graded)]
@@ -109,12 +109,12 @@ def corrected_metrics(db: Database, runs: Sequence[Run]) -> list[Corrected]:
     return []
 
 
-def _sample(db: Database, run: Run, draw: Draw) -> _Sample:
+def _sample(db: Database, run: Run, draw: BlindSample) -> _Sample:
     table = load_scored(db, run, people=False).table
     return _Sample(run, table, load_labels(db, run, draw, lambda: _labels(db, run, draw, table)))
 
 
-def _labels(db: Database, run: Run, draw: Draw, table: ScoreTable) -> Labels:
+def _labels(db: Database, run: Run, draw: BlindSample, table: ScoreTable) -> Labels:
     done = list(takewhile(lambda drawn: all(question.decided for question in drawn[1]), _drawn(db, run, draw)))
     asked = {question.name for _, questions in done for question in questions}
     metrics = asked & run.plan.measures.keys()
@@ -127,9 +127,11 @@ def _labels(db: Database, run: Run, draw: Draw, table: ScoreTable) -> Labels:
 
 def _levels(sample: _Sample) -> Iterator[Corrected]:
     for name, labels in sample.labels.items():
-        if (column := sample.table.columns.get(name)) is None or not column.scored.any():
+        column = sample.table.columns.get(name)
+        if column is None or not column.scored.any():
             continue
-        measure, rows = sample.run.plan.metrics[name], np.flatnonzero(column.scored)
+        measure = sample.run.plan.metrics[name]
+        rows = np.flatnonzero(column.scored)
         judged = column.values[rows]
         raw = Statistic(value=float(judged.mean()), ci=mean_interval(judged, measure, clusters_of(sample.table, rows)))
         bounds = measure.low, measure.high or 1
@@ -139,11 +141,14 @@ def _levels(sample: _Sample) -> Iterator[Corrected]:
 def _differences(old: _Sample, new: _Sample) -> Iterator[Corrected]:
     pairing = Pairing(old.table, new.table)
     for name in old.labels.keys() & new.labels.keys():
-        if pair := pairing.metric(name, new.run.plan.metrics[name]):
-            before, span = old.labels[name], pair.measure.span or 1
+        pair = pairing.metric(name, new.run.plan.metrics[name])
+        if pair:
+            before = old.labels[name]
+            span = pair.measure.span or 1
             partners = {row: int(pairing.partners[row]) for row in new.labels[name]}
             labels = {row: new.labels[name][row] - before[other] for row, other in partners.items() if other in before}
-            of, raw = f"{new.run.variant} − {old.run.variant}", Statistic(value=pair.delta, ci=pair.ci)
+            of = f"{new.run.variant} − {old.run.variant}"
+            raw = Statistic(value=pair.delta, ci=pair.ci)
             yield from _corrected(name, of, pair.rows, pair.after - pair.before, labels, raw, (-span, span))
 
 
@@ -170,7 +175,8 @@ def corrected_mean(human: Floats, judged: Floats, rest: Floats, low: float, high
     The usual normal interval fails where few labels are fails. So this is the labels' own interval, moved to the
     corrected value and scaled by the ratio of the two standard errors.
     """
-    count, alone = len(human), float(human.mean())
+    count = len(human)
+    alone = float(human.mean())
     bottom, top = mean_interval(human, MetricSpec(low=low, high=high))
     if count < 2 or len(rest) < 2 or not (spread := float(np.concatenate([judged, rest]).var(ddof=1))):
         return Statistic(value=alone, ci=(bottom, top))

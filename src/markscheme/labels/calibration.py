@@ -10,7 +10,7 @@ from typing import Any
 
 from markscheme.core.errors import MarkschemeError, Stop, not_found
 from markscheme.core.jsontext import digest, dumps
-from markscheme.core.labels import WITHDRAWN, Label, by_case, current_labels
+from markscheme.core.label import WITHDRAWN, Label, by_case, current_labels
 from markscheme.core.pairs import PairJudgment, Winner, judges_judgment, peoples_winner
 from markscheme.core.plan import MetricSpec, Run
 from markscheme.core.settings import Invalid
@@ -20,7 +20,7 @@ from markscheme.core.values import Case, Judgment, combined
 from markscheme.execution.engine import Engine, Options, RunContext
 from markscheme.graders import Grader, NamedGrader, Scope, Subject, make_grader
 from markscheme.graders.criteria import Criterion
-from markscheme.labels.agreement import NO_JUDGE, Agreement, Labelled, agreement, people_alpha
+from markscheme.labels.agreement import NO_JUDGE, Agreement, ComparedLabel, agreement, people_alpha
 from markscheme.models.model import Model, Price
 from markscheme.spec.config import Config
 from markscheme.spec.suite import Suite, load_suite
@@ -102,12 +102,12 @@ class LabelledAnswer:
         outcome = label.pair.outcome(given.winner, label.answer)
         return Judgment(self.name, outcome, score=_PAIR_SCORES[given.winner], reason=given.reason)
 
-    def compared_with(self, judged: Judgment | None, run: Run | None = None) -> Labelled | None:
+    def compared_with(self, judged: Judgment | None, run: Run | None = None) -> ComparedLabel | None:
         """None where the judge or the people left it undecided."""
         human = self.people
         if judged is None or judged.score is None or human.score is None:
             return None
-        return Labelled(
+        return ComparedLabel(
             run=run.id if run else "",
             variant=run.variant if run else self.labels[-1].variant,
             case=self.subject.case.id,
@@ -303,7 +303,7 @@ class _Row:
 class MeasuredJudge:
     agreement: Agreement
     grader: Grader
-    rows: list[Labelled]  # every compared answer, where `agreement` has only the disagreements
+    rows: list[ComparedLabel]  # every compared answer, where `agreement` has only the disagreements
 
 
 class Calibration:

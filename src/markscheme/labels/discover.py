@@ -10,7 +10,7 @@ from pydantic import Field
 
 from markscheme.core.errors import MarkschemeError, Pending, Stop, not_found
 from markscheme.core.jsontext import digest
-from markscheme.core.labels import Label, by_case, current_labels, whole_answer_meaning
+from markscheme.core.label import Label, by_case, current_labels, whole_answer_meaning
 from markscheme.core.plan import BUILT_IN, Run
 from markscheme.core.results import Value
 from markscheme.core.similarity import diverse_sample, similar_groups
@@ -23,12 +23,12 @@ from markscheme.gate.outcomes import attempt_verdict
 from markscheme.graders.reply import Unreadable
 from markscheme.labels.calibration import asking_models, for_todays_graders
 from markscheme.labels.drafting import Drafter, Form, quotation_in
-from markscheme.labels.files import EvalLabels
+from markscheme.labels.labels_file import EvalLabels
 from markscheme.models.model import Model
 from markscheme.spec.config import Config
 from markscheme.spec.edit import change_eval
+from markscheme.spec.lint.advice import advise
 from markscheme.spec.lint.rule import Rule
-from markscheme.spec.lint.writing import advise
 from markscheme.spec.suite import Suite, load_suite
 from markscheme.spec.writing import changing_files
 from markscheme.store.database import now

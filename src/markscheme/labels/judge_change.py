@@ -12,7 +12,7 @@ from markscheme.core.plan import MetricSpec
 from markscheme.core.results import Statistic, Value
 from markscheme.core.text import counted
 from markscheme.core.values import Case
-from markscheme.labels.agreement import Labelled, agreement
+from markscheme.labels.agreement import ComparedLabel, agreement
 from markscheme.stats.intervals import difference_interval
 from markscheme.stats.significance import paired_p
 
@@ -22,7 +22,7 @@ _HELD_OUT_SHARE = 0.8
 _FALSE_RECOMMENDATIONS = 0.05  # over all tries together
 
 # One held-out answer: its unit, and the old and the new judge against its label. None is an answer left unscored.
-JudgedTwice = tuple[str, Labelled | None, Labelled | None]
+JudgedTwice = tuple[str, ComparedLabel | None, ComparedLabel | None]
 
 
 class JudgeChange(Value):
@@ -71,7 +71,7 @@ def p_needed(tries: int) -> float:
     return _FALSE_RECOMMENDATIONS / (tries * (tries + 1))
 
 
-def error_of(row: Labelled, scale: MetricSpec | None) -> float:
+def error_of(row: ComparedLabel, scale: MetricSpec | None) -> float:
     return abs(row.judge_score - row.human_score) if scale else float(row.judge_passed != row.human_passed)
 
 
@@ -90,7 +90,8 @@ def judge_change(judged: Sequence[JudgedTwice], scale: MetricSpec | None, tries:
     p = paired_p(before - after, clusters) / 2
     p = p if gained else 1 - p
     if not scale:
-        before, after = 1 - before, 1 - after
+        before = 1 - before
+        after = 1 - after
     old = agreement("", "", [row for _, row, _ in pairs], 0, scale).statistics
     new = agreement("", "", [row for _, _, row in pairs if row], 0, scale).statistics
     objection = _objection(gained, p, tries, old, new)

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from markscheme.core.errors import MarkschemeError, NeedsReason, nearest, not_found, suggest
 from markscheme.core.jsontext import as_text
-from markscheme.core.labels import WITHDRAWN, Label, by_case, whole_answer_meaning
+from markscheme.core.label import WITHDRAWN, Label, by_case, whole_answer_meaning
 from markscheme.core.media import input_text
 from markscheme.core.pairs import OUTCOMES, PairedAttempts
 from markscheme.core.plan import Run
@@ -23,7 +23,7 @@ from markscheme.core.text import scrub
 from markscheme.core.values import WHOLE_ANSWER, Graded, Judgment, Record, combined, word_for
 from markscheme.graders import Grader
 from markscheme.jobs.results import load_scored
-from markscheme.labels.files import EvalLabels, as_word
+from markscheme.labels.labels_file import EvalLabels, as_word
 from markscheme.spec.row import LABELS, Row, as_name
 from markscheme.spec.rows import read_rows
 from markscheme.spec.writing import changing_files
@@ -81,7 +81,7 @@ class _WholeAnswer(Grader):
 
 
 @dataclass(frozen=True)
-class Question:
+class ReviewQuestion:
     """What a person can be asked about one stored attempt."""
 
     run: Run
@@ -161,17 +161,17 @@ class Questions:
         self.run = run
         self._graders = RunGraders(db, run)
 
-    def of(self, record: Record, graded: Graded) -> list[Question]:
+    def of(self, record: Record, graded: Graded) -> list[ReviewQuestion]:
         """One for each judgment of a check or a judge."""
         return [
-            Question(self.run, record, graded, name, self._graders.behind(record.case, judgment))
+            ReviewQuestion(self.run, record, graded, name, self._graders.behind(record.case, judgment))
             for name, judgment in graded.counting(people=False).items()
         ]
 
-    def whole(self, record: Record, graded: Graded) -> Question:
-        return Question(self.run, record, graded, WHOLE_ANSWER, None)
+    def whole(self, record: Record, graded: Graded) -> ReviewQuestion:
+        return ReviewQuestion(self.run, record, graded, WHOLE_ANSWER, None)
 
-    def find(self, record: Record, sample: int, name: str | None) -> Question:
+    def find(self, record: Record, sample: int, name: str | None) -> ReviewQuestion:
         """With no `name`, about the whole answer."""
         graded = next((item for item in record.attempts if item.attempt.sample == sample), None)
         if graded is None or not graded.history:
@@ -181,10 +181,10 @@ class Questions:
         judged = graded.counting(people=False)
         if name not in judged:
             raise not_found(f"grader of `{record.case.id}` called", name, judged)
-        return Question(self.run, record, graded, name, self._graders.behind(record.case, judged[name]))
+        return ReviewQuestion(self.run, record, graded, name, self._graders.behind(record.case, judged[name]))
 
 
-def find_question(db: Database, run: Run, case: str, sample: int, grader: str | None) -> Question:
+def find_question(db: Database, run: Run, case: str, sample: int, grader: str | None) -> ReviewQuestion:
     return Questions(db, run).find(record_of(db, run, case), sample, grader)
 
 
@@ -230,7 +230,7 @@ def unread_answers(db: Database, run: Run, limit: int, skip: int = 0) -> ReviewQ
     return queue.model_copy(update={"waiting": waiting, "done": done})
 
 
-def label_answer(labels: EvalLabels, question: Question, word: str, reviewer: str, reason: str) -> Judgment:
+def label_answer(labels: EvalLabels, question: ReviewQuestion, word: str, reviewer: str, reason: str) -> Judgment:
     """Returns this person's own judgment. Given with a reason while the reviewers are tied, it is an overrule."""
     label = question.label(word, reviewer, reason)
     if word == WITHDRAWN:
@@ -248,7 +248,7 @@ def label_answer(labels: EvalLabels, question: Question, word: str, reviewer: st
     return label.as_judgment(meaning, label.revision or "", question.grader.gives_scores(question.name))
 
 
-def _is_blind(db: Database, question: Question) -> bool:
+def _is_blind(db: Database, question: ReviewQuestion) -> bool:
     """Asking for a reason would tell someone who labels blind what the judge said."""
     draws = list_draws(db, question.run.eval)
     return any(question.run.id in draw.runs and question.record.case.id in draw.cases for draw in draws)
@@ -300,7 +300,7 @@ def enter_sheet(
     return len(_add(labels, runs[0], [label for question, label in rows if not _was_given(question, label)]))
 
 
-def _was_given(question: Question, label: Label) -> bool:
+def _was_given(question: ReviewQuestion, label: Label) -> bool:
     scale = question.grader.gives_scores(question.name)
     own = [review for review in question.graded.reviews(question.name) if review.reviewer == label.reviewer]
     if not own:
@@ -341,7 +341,7 @@ class _SheetRow(Settings):
 
 def read_sheet(
     db: Database, runs: Sequence[Run], path: str | os.PathLike[str], encoding: str, reviewer: str = ""
-) -> list[tuple[Question, Label]]:
+) -> list[tuple[ReviewQuestion, Label]]:
     """A file whose rows name answers by case and variant. `reviewer` gave the labels that name nobody."""
     variants = list(dict.fromkeys(run.variant for run in runs))
     by_run: dict[str, dict[str, list[tuple[_SheetRow, Row]]]] = {run.id: {} for run in runs}
@@ -379,7 +379,7 @@ def _sheet_rows(path: str | os.PathLike[str], encoding: str) -> Iterator[tuple[_
 
 def _matched(
     db: Database, run: Run, rows_of: dict[str, list[tuple[_SheetRow, Row]]], reviewer: str
-) -> Iterator[tuple[Question, Label]]:
+) -> Iterator[tuple[ReviewQuestion, Label]]:
     questions = Questions(db, run)
     records = {record.case.id: record for record in records_of(db, run, list(rows_of))}
     for case, rows in rows_of.items():

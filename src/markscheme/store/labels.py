@@ -15,7 +15,7 @@ import sqlalchemy as sa
 
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.jsontext import dumps
-from markscheme.core.labels import Label, by_case, current_labels, whole_answer_meaning
+from markscheme.core.label import Label, by_case, current_labels, whole_answer_meaning
 from markscheme.core.plan import Run
 from markscheme.core.settings import Settings
 from markscheme.core.text import scrub
@@ -248,7 +248,7 @@ def _select(db: Database, *conditions: sa.ColumnElement[bool]) -> list[Label]:
     return [Label.model_validate(json.loads(body) | {"in_file": place == "file"}) for body, place in db.rows(query)]
 
 
-class Draw(Settings):
+class BlindSample(Settings):
     """The same randomly chosen cases in each run, in the order in which they are to be labelled."""
 
     id: str
@@ -259,16 +259,16 @@ class Draw(Settings):
     cases: list[str]
 
 
-def save_draw(db: Database, draw: Draw) -> None:
+def save_draw(db: Database, draw: BlindSample) -> None:
     row = {"id": draw.id, "eval": draw.eval, "created_at": draw.created_at, "body": draw.model_dump_json()}
     with db.begin() as connection:
         connection.execute(draws.insert(), row)
 
 
-def list_draws(db: Database, eval: str) -> list[Draw]:
+def list_draws(db: Database, eval: str) -> list[BlindSample]:
     """Newest first."""
     query = sa.select(draws.c.body).where(draws.c.eval == eval).order_by(draws.c.created_at.desc())
-    return [Draw.model_validate_json(body) for (body,) in db.rows(query)]
+    return [BlindSample.model_validate_json(body) for (body,) in db.rows(query)]
 
 
 def save_judgments_of_labelled(db: Database, judgments: Mapping[str, Judgment]) -> None:

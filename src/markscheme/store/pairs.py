@@ -7,7 +7,7 @@ from dataclasses import fields
 import sqlalchemy as sa
 
 from markscheme.core.jsontext import digest, dumps
-from markscheme.core.labels import Label, current_labels
+from markscheme.core.label import Label, current_labels
 from markscheme.core.pairs import PairedAttempts, PairJudgment
 from markscheme.core.plan import Plan, Run
 from markscheme.core.text import scrub

@@ -29,7 +29,7 @@ from markscheme.web.dependencies import (
 )
 from markscheme.web.responses import Json, Problem
 from markscheme.web.views import (
-    calibration,
+    agreements,
     case_detail,
     case_list,
     judge_drafts,
@@ -171,9 +171,9 @@ def add_pair_label(view: View, label: pairs.PairLabel) -> pairs.PairLabel:
 
 
 @router.get("/calibration")
-def get_calibration(view: View, run: Runs) -> list[calibration.JudgeCalibration]:
+def get_calibration(view: View, run: Runs) -> list[agreements.JudgeCalibration]:
     """How well each judge agrees with people's reviews."""
-    return calibration.calibration(view, run)
+    return agreements.calibration(view, run)
 
 
 @router.get("/judges")

@@ -11,7 +11,7 @@ from typing import Any
 
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.jsontext import digest, dumps
-from markscheme.core.labels import LOG_REVIEWER, Label
+from markscheme.core.label import LOG_REVIEWER, Label
 from markscheme.core.messages import is_chat
 from markscheme.core.similarity import diverse_sample
 from markscheme.core.text import counted, scrub

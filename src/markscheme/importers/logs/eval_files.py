@@ -8,7 +8,7 @@ from typing import Any
 
 from markscheme.core.errors import MarkschemeError, NotFound
 from markscheme.core.jsontext import dumps
-from markscheme.core.labels import LOG_REVIEWER
+from markscheme.core.label import LOG_REVIEWER
 from markscheme.core.settings import DataFile
 from markscheme.core.traces.parts import as_mapping
 from markscheme.core.traces.span_formats import spans_in
@@ -16,7 +16,7 @@ from markscheme.importers.logs.collection import VARIANT, CaseCollection, Existi
 from markscheme.importers.logs.json_values import LogRecord, records_in
 from markscheme.importers.logs.logged_case import as_id, question_key
 from markscheme.importers.logs.masking import Masker
-from markscheme.labels.files import append_labels, labels_path, read_labels
+from markscheme.labels.labels_file import append_labels, labels_path, read_labels
 from markscheme.spec.config import FILE_NAMES
 from markscheme.spec.edit import with_setting
 from markscheme.spec.files import shown_path

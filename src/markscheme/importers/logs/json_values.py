@@ -62,8 +62,11 @@ class _DocumentReader:
     """Reads values that follow one another, as a console exporter prints them, and the items of lists."""
 
     def __init__(self, file: TextIO, name: str) -> None:
-        self._file, self._name = file, name
-        self._text, self._at, self._line = "", 0, 1
+        self._file = file
+        self._name = name
+        self._text = ""
+        self._at = 0
+        self._line = 1
 
     def records(self) -> Iterator[LogRecord]:
         while start := self._peek():
@@ -112,13 +115,15 @@ class _DocumentReader:
 
     def _read_more(self) -> bool:
         """Doubles what is held, so that a large value is parsed only a few times."""
-        if (held := len(self._text) - self._at) > limits.DOCUMENT_BYTES:
+        held = len(self._text) - self._at
+        if held > limits.DOCUMENT_BYTES:
             raise MarkschemeError(
                 f"{self._name}:{self._line}: this value is over the limit of {limits.DOCUMENT_BYTES:,} characters. "
                 "Export the log as a list, or with one record a line."
             )
         more = self._file.read(max(_CHUNK, min(held, limits.DOCUMENT_BYTES + 1 - held)))
-        self._text, self._at = self._text[self._at :] + more, 0
+        self._text = self._text[self._at :] + more
+        self._at = 0
         return bool(more)
 
     def _invalid(self, line: int, cause: str) -> MarkschemeError:

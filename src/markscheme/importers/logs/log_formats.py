@@ -502,7 +502,8 @@ def _is_answer(turn: dict[str, Any]) -> bool:
 
 
 def _from_sharegpt(turn: dict[str, Any]) -> dict[str, Any]:
-    speaker, value = str(turn["from"]), turn.get("value")
+    speaker = str(turn["from"])
+    value = turn.get("value")
     if speaker == "function_call":
         return {"role": "assistant", "tool_calls": as_list(parsed_arguments(value))}
     return {"role": _SHAREGPT_ROLES.get(speaker, speaker), "content": value}

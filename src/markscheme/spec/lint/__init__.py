@@ -7,9 +7,9 @@ from markscheme.core.jsontext import digest
 from markscheme.core.values import Case
 from markscheme.graders import NamedGrader
 from markscheme.graders.criteria import Criterion
+from markscheme.spec.lint.advice import advise
 from markscheme.spec.lint.checks import forbids_only_all
 from markscheme.spec.lint.rule import Advice, Rule
-from markscheme.spec.lint.writing import advise
 from markscheme.spec.row import ShortRows
 from markscheme.spec.suite import Suite
 from markscheme.spec.warnings import eval_warnings

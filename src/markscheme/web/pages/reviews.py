@@ -11,7 +11,7 @@ from markscheme.store.records import record_of
 from markscheme.web.dependencies import Back, Baseline, Reviewer, Runs, Skip, View
 from markscheme.web.responses import render_page, url
 from markscheme.web.views import reviews
-from markscheme.web.views.calibration import calibration
+from markscheme.web.views.agreements import calibration
 from markscheme.web.views.pairs import pair_queue
 from markscheme.web.views.project_view import ProjectView
 from markscheme.web.views.run_choice import runs_to_calibrate, runs_to_offer, runs_to_review

@@ -12,7 +12,7 @@ from markscheme.core.results import Value
 from markscheme.core.values import Attempt, Graded, Judgment, Record
 from markscheme.gate.outcomes import attempt_values, attempt_verdict, badness, case_result
 from markscheme.graders.claims import find_markers
-from markscheme.labels.review import Question, Questions
+from markscheme.labels.review import Questions, ReviewQuestion
 from markscheme.reports.html.cases import Answer, ShownVerdict, answer_of, shown_verdict
 from markscheme.store.calls import StoredCall, calls_under
 from markscheme.store.database import Database
@@ -124,7 +124,7 @@ def case_detail(
     )
 
 
-def _asked(questions: Questions, record: Record, graded: Graded) -> list[Question]:
+def _asked(questions: Questions, record: Record, graded: Graded) -> list[ReviewQuestion]:
     whole = questions.whole(record, graded)
     return [whole, *questions.of(record, graded)] if whole.person else questions.of(record, graded)
 
@@ -141,7 +141,7 @@ def _baseline_answer(db: Database, baseline: Run, record: Record) -> Answer | No
     return None
 
 
-def _grader_result(db: Database, question: Question) -> GraderResult:
+def _grader_result(db: Database, question: ReviewQuestion) -> GraderResult:
     history = [item for item in question.graded.history if item.grader == question.name]
     # Citation support makes a call for each claim.
     details = [detail for item in history for detail in (item.detail, *item.detail.get("claims", ()))]

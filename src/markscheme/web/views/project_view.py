@@ -8,7 +8,7 @@ from markscheme.core.errors import MarkschemeError
 from markscheme.core.plan import Run
 from markscheme.core.results import Result
 from markscheme.jobs.results import keep_tables_in_memory
-from markscheme.labels.files import EvalLabels
+from markscheme.labels.labels_file import EvalLabels
 from markscheme.reports.html.cases import Listing
 from markscheme.store import runs
 from markscheme.store.changes import state_around, state_of

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
-from markscheme.api.labels import draw_sample
+from markscheme.api.labelling import draw_sample
 from markscheme.core.errors import NotFound
 from markscheme.core.values import Judgment
 from markscheme.labels.blind_sample import latest_draw, queue_of_draw
-from markscheme.labels.files import as_word
+from markscheme.labels.labels_file import as_word
 from markscheme.labels.review import ReviewQueue, find_question, label_answer, queue_of
 from markscheme.web.views.project_view import ProjectView
 from markscheme.web.views.request_model import RequestModel

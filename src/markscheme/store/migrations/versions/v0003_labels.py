@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
-from markscheme.core.labels import WITHDRAWN, Label
+from markscheme.core.label import WITHDRAWN, Label
 from markscheme.core.values import Attempt, Case, Judgment
 from markscheme.store.database import now
 from markscheme.store.labels import GraderVersion, label_from, label_row

@@ -11,7 +11,7 @@ from typing import Any
 from markscheme.core import limits
 from markscheme.core.errors import MarkschemeError, nearest
 from markscheme.core.jsontext import dumps
-from markscheme.core.labels import WITHDRAWN, Label, current_labels, whole_answer_meaning
+from markscheme.core.label import WITHDRAWN, Label, current_labels, whole_answer_meaning
 from markscheme.core.pairs import OUTCOMES
 from markscheme.core.settings import DataFile, Invalid
 from markscheme.core.text import scrub

@@ -12,7 +12,7 @@ from markscheme.api.comparisons.setup import Names, as_list
 from markscheme.api.project import ProjectLike, Workspace, open_project
 from markscheme.core import limits
 from markscheme.core.errors import MarkschemeError
-from markscheme.core.labels import Label
+from markscheme.core.label import Label
 from markscheme.core.plan import Gate, Run
 from markscheme.core.settings import DataFile
 from markscheme.core.values import Case, Judgment
@@ -24,9 +24,9 @@ from markscheme.labels.blind_sample import draw_cases, latest_draw, queue_of_dra
 from markscheme.labels.calibration import Calibration, check_labels
 from markscheme.labels.discover import Discovery, apply_modes, discover_modes, reasons_for
 from markscheme.labels.drafting import writing_model
-from markscheme.labels.files import as_word, read_labels
 from markscheme.labels.generate import Generated, decide_drafts, generate_drafts, read_drafts
 from markscheme.labels.judge_change import Alignment
+from markscheme.labels.labels_file import as_word, read_labels
 from markscheme.labels.review import (
     ReviewQueue,
     enter_sheet,
