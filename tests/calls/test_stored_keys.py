@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from markscheme.core.messages import Message
-from markscheme.models.endpoints import Endpoints
+from markscheme.models.endpoint import Endpoints
 from markscheme.models.model import Model
 from markscheme.models.types import Request
 

@@ -9,7 +9,6 @@ from markscheme.core.errors import Pending
 from markscheme.core.jsontext import as_text
 from markscheme.core.tasks import gather
 from markscheme.core.text import shorten
-from markscheme.core.values import Source
 from markscheme.graders.base import Scope, Subject
 from markscheme.graders.checks.base import CheckResult, ScoredCheck, shown, text_of
 from markscheme.models.embeddings import NamedEmbeddingModel, embedding_request, vector_in
@@ -20,7 +19,6 @@ from markscheme.models.services import Services
 class Similar(ScoredCheck):
     """The cosine of the answer's embedding and the value's. With a list, the nearest item counts."""
 
-    source: ClassVar[Source] = "model"
     reads_text: ClassVar[bool] = True
 
     check: Literal["similar"]
