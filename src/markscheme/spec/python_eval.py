@@ -13,8 +13,8 @@ from markscheme.spec.files import shown_path
 from markscheme.spec.python_values import Converter
 from markscheme.spec.yaml_file import Document
 from markscheme.usercode.callables import Given, use_callables
-from markscheme.usercode.fingerprint import fingerprint
 from markscheme.usercode.paths import is_library
+from markscheme.usercode.source import fingerprint
 
 # While an eval file in Python is being imported, `evals` is the list of those that it has made.
 reading = threading.local()

@@ -17,7 +17,7 @@ from typing import Annotated, Any, TypeVar
 
 from markscheme.core.errors import MarkschemeError, suggest
 from markscheme.usercode.callables import given
-from markscheme.usercode.files_read import FilesRead, edited, recording
+from markscheme.usercode.files_read import edited, recording
 from markscheme.usercode.paths import is_library, project_folder
 
 T = TypeVar("T")
@@ -31,7 +31,6 @@ class Imports:
     added_to_path: bool = False
     modules: set[str] = field(default_factory=set)
     files: dict[str, str] = field(default_factory=dict)
-    data_files: dict[str, str] = field(default_factory=dict)  # those that are not code, and were read by an import
 
 
 _LOCK = threading.RLock()
@@ -100,7 +99,7 @@ def current_imports(root: Path) -> Imports:
 def importing(root: Path, name: str, work: Callable[[], T]) -> T:
     """Do `work`, which imports the user's code, and remember what it imported. `name` is for the error."""
     importlib.invalidate_caches()
-    with tracking(root) as files:
+    with _tracking(root):
         try:
             return _outside_the_loop(work)
         except MarkschemeError:
@@ -108,24 +107,23 @@ def importing(root: Path, name: str, work: Callable[[], T]) -> T:
         except (Exception, SystemExit) as error:
             hint = f" Modules are looked for in {root}." if isinstance(error, ModuleNotFoundError) else ""
             raise MarkschemeError(f"Cannot import `{name}`: {type(error).__name__}: {error}.{hint}") from error
-        finally:
-            _imports.data_files |= {path: found for path, found in files.versions.items() if not path.endswith(".py")}
 
 
 @contextlib.contextmanager
-def tracking(root: Path) -> Iterator[FilesRead]:
+def _tracking(root: Path) -> Iterator[None]:
     """Remembers which of the user's modules are imported meanwhile, so that they are imported anew after an edit."""
-    imports, before = current_imports(root), set(sys.modules)
+    imports = current_imports(root)
+    before = set(sys.modules)
     with recording(root) as files:
         try:
-            yield files
+            yield
         finally:
-            project, read = project_folder(root), files.versions
+            project = project_folder(root)
             for module in set(sys.modules) - before:
                 file = Path(getattr(sys.modules.get(module), "__file__", None) or "")
                 if file.suffix == ".py" and file.is_relative_to(project) and not is_library(file):
                     imports.modules.add(module)
-            imports.files = read | imports.files
+            imports.files = files.versions | imports.files
 
 
 def _outside_the_loop(work: Callable[[], T]) -> T:

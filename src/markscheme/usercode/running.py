@@ -7,7 +7,7 @@ from typing import Protocol, TypeVar
 
 from markscheme.usercode.functions import load_function
 from markscheme.usercode.results import FunctionCall, FunctionResult
-from markscheme.usercode.source import function_source, module_source
+from markscheme.usercode.source import source_digest
 
 T = TypeVar("T")
 
@@ -63,6 +63,6 @@ def inspected(inspector: Callable[[Path, str], T], root: Path, name: str) -> T:
     return inspector(root, name)
 
 
-def source_of(root: Path, name: str, whole_module: bool = False) -> str:
+def source_of(root: Path, name: str) -> str:
     """Changes when the code behind the function is edited."""
-    return inspected(module_source if whole_module else function_source, root, name)
+    return inspected(source_digest, root, name)

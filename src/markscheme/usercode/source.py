@@ -1,51 +1,48 @@
-"""The user's code behind a function, so that an edit to it can be noticed.
+"""Tells whether a function of the user's has been edited, from its code and the values that it uses.
 
-It follows names within the function's module, and imports of the project's other modules, and files that this code
-names and that are read as it is imported. Installed packages are not seen.
+No verdict of `run` rests on this, since the user's code always runs. It keeps `compare` from setting side by side two
+runs whose checks differ, and `--resume` from going on with other code. The user's own functions, classes and objects
+are followed. An installed package's function or class counts by its name, and so does the class of its object, unless
+that object is plain data.
 """
 
-import ast
 import contextlib
+import dataclasses
+import datetime
+import decimal
+import dis
+import enum
+import functools
+import hashlib
 import inspect
+import numbers
+import re
 import sys
-from collections.abc import Iterable, Iterator
-from importlib.util import decode_source, find_spec
-from pathlib import Path
+from collections import deque
+from collections.abc import Iterator, Mapping, Set
+from importlib.machinery import PathFinder
+from importlib.util import resolve_name
+from pathlib import Path, PurePath
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
 
-from markscheme.core.jsontext import digest
 from markscheme.usercode.callables import given
-from markscheme.usercode.functions import current_imports, load_function
-from markscheme.usercode.paths import is_library
-from markscheme.usercode.statements import statements_behind
+from markscheme.usercode.functions import load_function
+from markscheme.usercode.paths import is_library, project_folder
 
-
-def module_source(root: Path, name: str) -> str:
-    return function_source(root, name, whole_module=True)
-
-
-def function_source(root: Path, name: str, whole_module: bool = False) -> str:
-    """Empty if Python has no source for it. A check shares its module with the product, whose edits must not count."""
-    if in_eval := given(name):
-        return in_eval.fingerprint
-    load_function(root, name)
-    module_name, _, attributes = name.partition(":")
-    try:
-        file = Path(inspect.getsourcefile(sys.modules[module_name]) or "")
-        text = decode_source(file.read_bytes())
-    except (OSError, TypeError):
-        return ""
-    statements = ast.parse(text).body
-    if not whole_module:
-        statements = statements_behind(attributes.partition(".")[0], statements)
-        lines = text.split("\n")
-        text = "\n".join("\n".join(lines[_first_line(item) - 1 : item.end_lineno]) for item in statements)
-    text = _with_imports(root, {file: text}, _imported(root, file, statements))
-    data = current_imports(root).data_files
-    return "\n".join([text, *(data[path] for path in sorted(data) if Path(path).name in text)])
+_SHOWN_WHOLE = (str, bytes, numbers.Number, decimal.Decimal, datetime.date, datetime.timedelta, enum.Enum, range)
+_DEEPEST = 60
 
 
 def source_digest(root: Path, name: str) -> str:
-    return digest(function_source(root, name))
+    in_eval = given(name)
+    if in_eval:
+        return in_eval.fingerprint
+    function = load_function(root, name)
+    text = ""
+    with contextlib.suppress(OSError, TypeError):  # an object that can be called has none
+        text = inspect.getsource(function)
+    return fingerprint([text, function], root)
 
 
 def file_of(root: Path, name: str) -> str | None:
@@ -54,52 +51,147 @@ def file_of(root: Path, name: str) -> str | None:
     return getattr(sys.modules.get(name.partition(":")[0]), "__file__", None)
 
 
-def source_of_imports(root: Path, file: Path, statement: str) -> str:
-    """Of the project's modules that an import statement in `file` brings in. Nothing is imported."""
-    return _with_imports(root, {}, _imported(root, file, _parsed(statement)))
+def fingerprint(value: Any, root: Path) -> str:
+    return _Fingerprints(root).of(value, 0)
 
 
-def _with_imports(root: Path, texts: dict[Path, str], imported: Iterable[Path]) -> str:
-    waiting = list(imported)
-    while waiting:
-        if (path := waiting.pop()) not in texts:
-            texts[path] = decode_source(path.read_bytes())
-            waiting += _imported(root, path, _parsed(texts[path]))
-    return "\n".join(texts.values())
+class _Fingerprints:
+    def __init__(self, root: Path) -> None:
+        self._project = str(project_folder(root))
+        self._known: dict[int, tuple[Any, str]] = {}  # holds each value, so that its id is not used again
 
+    def of(self, value: Any, depth: int) -> str:
+        if value is None or isinstance(value, _SHOWN_WHOLE):
+            return repr(value).replace(self._project, "")  # the project may be checked out anywhere
+        if id(value) not in self._known:
+            self._known[id(value)] = value, "itself"
+            parts = [self.of(part, depth + 1) for part in self._parts(value)] if depth < _DEEPEST else []
+            text = "\0".join(sorted(parts) if isinstance(value, Set) else parts)
+            self._known[id(value)] = value, hashlib.sha256(text.encode("utf-8", "replace")).hexdigest()[:24]
+        return self._known[id(value)][1]
 
-def _first_line(statement: ast.stmt) -> int:
-    return min(node.lineno for node in [statement, *getattr(statement, "decorator_list", ())])
+    def _parts(self, value: Any) -> list[Any]:
+        if isinstance(value, FunctionType):
+            return list(self._of_function(value))
+        if isinstance(value, CodeType):
+            return [value.co_code, value.co_consts, value.co_names]
+        if isinstance(value, MethodType):
+            return [value.__func__, value.__self__]
+        if isinstance(value, functools.partial):
+            return [value.func, value.args, value.keywords]
+        if isinstance(value, property | functools.cached_property):
+            return [value.fget if isinstance(value, property) else value.func]
+        if isinstance(value, type):
+            return _of_class(value)
+        if isinstance(value, ModuleType):
+            return [value.__name__]
+        if inspect.isbuiltin(value):  # such as `WORDS.get`
+            return [value.__qualname__, value.__self__]
+        return [type(value), *self._of_object(value)]
 
-
-def _parsed(text: str) -> list[ast.stmt]:
-    try:
-        return ast.parse(text).body
-    except SyntaxError:  # it is imported only inside a function, which will report that itself
+    def _of_object(self, value: Any) -> list[Any]:
+        if isinstance(value, dict):
+            return list(value.items())
+        if isinstance(value, list | tuple | set | frozenset | deque):
+            return list(value)
+        if isinstance(value, re.Pattern):
+            return [value.pattern, value.flags]
+        if isinstance(value, PurePath):
+            return [value.name]
+        if (wrapped := inspect.getattr_static(value, "__wrapped__", None)) is not None:
+            return [value.__wrapped__ if isinstance(value, staticmethod | classmethod) else wrapped]
+        kind = type(value)
+        if kind.__module__.partition(".")[0] in ("numpy", "pandas"):
+            return [getattr(value, way)() for way in ("tolist", "to_csv") if hasattr(value, way)][:1]
+        if dataclasses.is_dataclass(value) or hasattr(kind, "model_fields") or _is_users(kind):
+            slots = (name for base in kind.__mro__ for name in vars(base).get("__slots__", ()) if name[:2] != "__")
+            return [getattr(value, "__dict__", None), *(getattr(value, name, None) for name in slots)]
         return []
 
+    def _of_function(self, function: FunctionType) -> Iterator[Any]:
+        cells = [cell for cell in function.__closure__ or () if _is_filled(cell)]
+        if is_library(function.__code__.co_filename):  # it may be a decorator's wrapper of the user's function
+            yield from (function.__module__, function.__qualname__, getattr(function, "__wrapped__", None))
+            yield from (cell.cell_contents for cell in cells if isinstance(cell.cell_contents, FunctionType | str))
+            return
+        yield from (function.__code__, function.__defaults__, function.__kwdefaults__)
+        steps = list(_instructions(function.__code__))
+        used = [step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
+        values = [function.__globals__.get(name) for name in dict.fromkeys(used) if not name.startswith("__")]
+        values += [cell.cell_contents for cell in cells]
+        attributes = list(dict.fromkeys(step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD")))
+        modules: list[ModuleType] = []
+        for value in values:  # the list grows: `prompts.SYSTEM` is a value that it uses
+            yield value
+            if isinstance(value, ModuleType) and value not in modules and _is_users(value):
+                modules.append(value)
+                values += [vars(value)[name] for name in attributes if name in vars(value)]
+        yield from _imported_inside(function.__code__, function.__globals__.get("__package__") or "", set())
 
-def _imported(root: Path, file: Path, statements: list[ast.stmt]) -> Iterator[Path]:
-    for node in (node for statement in statements for node in ast.walk(statement)):
-        if isinstance(node, ast.Import):
-            level, names = 0, [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            level = min(node.level, len(file.parents))
-            names = [node.module or "", *(f"{node.module or ''}.{alias.name}" for alias in node.names)]
-        else:
-            continue
-        for name in names:
-            base = file.parents[level - 1] if level else _folder_of(root, name.partition(".")[0])
-            stem = base.joinpath(*name.split("."))
-            candidates = stem.parent / f"{stem.name}.py", stem / "__init__.py"
-            yield from (path for path in candidates if not is_library(path) and path.is_file())
+
+def _imported_inside(code: CodeType, package: str, seen: set[str]) -> Iterator[bytes]:
+    """The text of each of the user's modules that the code imports as it runs, and of those that they import."""
+    level = 0
+    module = ""
+    for step in _instructions(code):
+        if step.opname in ("LOAD_CONST", "LOAD_SMALL_INT") and isinstance(step.argval, int):
+            level = step.argval  # an import is preceded by its number of dots
+        elif step.opname == "IMPORT_NAME":
+            with contextlib.suppress(ImportError):
+                module = resolve_name("." * level + step.argval, package)
+        name = {"IMPORT_NAME": module, "IMPORT_FROM": f"{module}.{step.argval}"}.get(step.opname)
+        file = _file_of_module(name) if name and name not in seen else None
+        if name and file:
+            seen.add(name)
+            text = file.read_bytes()
+            yield text
+            with contextlib.suppress(SyntaxError):  # the function will report that itself
+                inner = name if file.name == "__init__.py" else name.rpartition(".")[0]
+                yield from _imported_inside(compile(text, file, "exec"), inner, seen)
 
 
-def _folder_of(root: Path, package: str) -> Path:
-    """Where a top-level module is. The project's code may be outside the eval's folder, as in a `src` layout."""
-    if not (root / f"{package}.py").exists() and not (root / package / "__init__.py").exists():
-        with contextlib.suppress(ImportError, ValueError):
-            if spec := find_spec(package):
-                for place in spec.submodule_search_locations or ([str(spec.origin)] if spec.has_location else []):
-                    return Path(place).parent
-    return root
+def _file_of_module(name: str) -> Path | None:
+    """Only for the user's own. Nothing is imported."""
+    folders = None
+    for part in name.split("."):
+        spec = PathFinder.find_spec(part, folders)
+        if spec is None:
+            return None
+        folders = list(spec.submodule_search_locations or ())
+    origin = spec and spec.origin
+    return Path(origin) if origin and origin.endswith(".py") and not is_library(origin) else None
+
+
+def _of_class(kind: type) -> list[Any]:
+    if not _is_users(kind):
+        return [kind.__module__.partition(".")[0], kind.__qualname__]
+    own: Mapping[str, Any] = vars(kind)
+    written = (
+        (name, item)
+        for name, item in own.items()
+        if not name.startswith(("__", "_abc_")) or (isinstance(item, FunctionType) and name[:10] != "__annotate")
+    )
+    return [kind.__name__, kind.__bases__, *written]
+
+
+def _is_users(thing: type | ModuleType) -> bool:
+    module = thing if isinstance(thing, ModuleType) else sys.modules.get(thing.__module__)
+    name = thing.__name__ if isinstance(thing, ModuleType) else thing.__module__
+    if name.partition(".")[0] in sys.stdlib_module_names:
+        return False
+    return not is_library(getattr(module, "__file__", None) or "")
+
+
+def _is_filled(cell: Any) -> bool:
+    try:
+        cell.cell_contents  # noqa: B018 - reading it is what checks it
+    except ValueError:
+        return False
+    return True
+
+
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _instructions(inner)

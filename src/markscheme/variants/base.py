@@ -113,7 +113,7 @@ class Variant(Settings):
             return None
         # In place, it may also run files that git ignores, or callables that are in no file.
         functions = self.functions if version.is_in_place else []
-        return digest([version.id, *(source_of(root, function, whole_module=True) for function in functions)])
+        return digest([version.id, *(source_of(root, function) for function in functions)])
 
     def describe(self, root: Path) -> System:
         return System(
