@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 
 import pytest
 from model_server import Http
@@ -75,6 +77,15 @@ def test_the_model_calls_of_a_javascript_provider_are_paid_for_once(folder, serv
 @pytest.mark.parametrize(("file", "expected"), [("short.js:check", ["pass", "fail"]), ("broken.js", ["pending"] * 2)])
 def test_an_assertion_that_uses_modules_runs_in_node(folder, file, expected):
     assert verdicts(folder, "{{q}}", "echo", javascript(f"file://{file}")) == expected
+
+
+@needs_node
+def test_an_edit_to_an_assertion_in_node_is_no_regression(folder):
+    subprocess.run(["git", "init", "-q"], check=True)
+    verdicts(folder, "{{q}}", "echo", javascript("file://short.js:check"))
+    assert folder.cli("baseline", "echo", "--eval", "new").code == 0
+    folder.write("old/short.js", FILES["short.js"].replace("< 7", "< 1"))
+    assert subprocess.run([sys.executable, "-m", "markscheme", "run", "new"], capture_output=True).returncode == 0
 
 
 @pytest.mark.parametrize(("parser", "path"), [("json", ".reply"), (None, ".reply"), ("json.reply", "")])

@@ -42,9 +42,13 @@ class CodeFiles:
             f"import {file.stem} as {name}" if file.stem.isidentifier() else f"{name} = __import__({file.stem!r})"
             for file, name in self._imports.items()
         ]
+        reads = [
+            f"(HERE / {self._relative(file)!r}).read_bytes()  # so that markscheme notices an edit to it"
+            for file in sorted(self.in_node)
+        ]
         functions = [f"def {name}({given}):\n{body}" for (given, body), name in self._functions.items()]
         head = (files(__package__) / "module.py.txt").read_text("utf-8").rstrip()
-        return "\n\n\n".join(filter(None, [head, "\n".join([*paths, *imports]), *functions])) + "\n"
+        return "\n\n\n".join(filter(None, [head, "\n".join([*paths, *imports, *reads]), *functions])) + "\n"
 
     def _relative(self, path: Path) -> str:
         return Path(os.path.relpath(path, self._out)).as_posix()
