@@ -134,6 +134,15 @@ def test_env_files_and_generated_modules_are_on_both_sides_and_other_ignored_fil
     assert passes(against()) == {"v@main": 6, "v": 6}
 
 
+def test_env_files_and_shared_paths_need_not_be_ignored(repo):
+    repo.write("agent.py", "def answer(text): return text + open('.env').read() + open('models/a/ending').read()")
+    repo.eval(variants=AGENT, graders=EQUALS, shared=["models/a", "models/*/ending"])
+    repo.commit()
+    repo.write(".env", "")
+    repo.write("models/a/ending", "")
+    assert passes(against()) == {"v@main": 6, "v": 6}
+
+
 def test_the_working_trees_copy_has_new_edited_and_hidden_edits_and_lacks_deleted_files(repo):
     repo.write(
         "agent.py", "import glob\ndef answer(t): return ''.join(open(f).read() for f in sorted(glob.glob('*.txt')))"

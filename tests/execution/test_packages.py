@@ -116,6 +116,16 @@ def test_a_package_that_the_change_added_is_absent_from_the_old_side(repo, wheel
     assert passes(against()) == {"v@main": 6, "v": 3}
 
 
+def test_a_pin_of_a_package_that_was_needed_all_along_does_not_hide_it(repo, wheel):
+    wheel("shopsdk", "1.0", "from shophelper import answer", ["shophelper"], installed=True)
+    wheel("shophelper", "1.0", GOOD, installed=True)
+    repo.write("requirements.txt", "shopsdk")
+    repo.commit()
+    repo.write("requirements.txt", "shopsdk>=1\nshophelper<2")
+    result = against()
+    assert (result.verdict, "Both allow the installed release of shopsdk" in notes(result)) == ("ok", True)
+
+
 def test_a_worker_needs_none_of_our_own_dependencies(repo, wheel):
     ours = ("pydantic", "pydantic_core", "numpy", "psutil")
     for name in ours:
@@ -129,7 +139,13 @@ def test_a_worker_needs_none_of_our_own_dependencies(repo, wheel):
 
 @pytest.mark.parametrize(
     ("name", "old", "new"),
-    [("requirements.txt", "shopsdk==1.0", "shopsdk==2.0"), ("uv.lock", "1", "2"), ("pixi.lock", "1", "2")],
+    [
+        ("requirements.txt", "shopsdk==1.0", "shopsdk==2.0"),
+        ("uv.lock", "1", "2"),
+        ("pixi.lock", "1", "2"),
+        ("requirements.txt", "a b", "a c"),
+        ("requirements.txt", "-r gone.txt", ""),
+    ],
 )
 def test_packages_that_cannot_be_installed_are_never_ok(repo, wheel, name, old, new):
     wheel("shopsdk", "2.0", GOOD, installed=True)

@@ -56,9 +56,11 @@ class CacheEntry:
 
 def cache_folder() -> Path:
     chosen = os.environ.get("MARKSCHEME_CACHE_DIR")
-    folder = Path(chosen) if chosen else user_cache_path("markscheme", appauthor=False)
+    folder = Path(chosen or user_cache_path("markscheme", appauthor=False), "markscheme-versions")
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not (folder / ".gitignore").exists():  # CI may want it inside the repository
+            (folder / ".gitignore").write_text("*\n")
     except OSError as error:
         if chosen:
             raise MarkschemeError(f"MARKSCHEME_CACHE_DIR names {chosen}, which cannot be made: {error}.") from None

@@ -24,7 +24,7 @@ from markscheme.execution.versions.git import SUBMODULE_MODE, Repository, is_lfs
 
 NEVER_COPIED = frozenset({".git", ".markscheme", "__pycache__", "node_modules"})
 _MODULE_SUFFIXES = (".py", ".so", ".pyd", ".dylib", ".dll")
-_HASHED_BYTES = 10_000_000  # a larger file is told by its size and time
+_HASHED_BYTES = 1_000_000  # a larger file is told by its size and time
 
 
 @dataclass(frozen=True)
@@ -55,16 +55,21 @@ def files_digest(files: Files) -> str:
 
 def working_tree_files(repository: Repository, prefix: str = "") -> Files:
     """With uncommitted edits and untracked files, and without what git ignores."""
-    listed = repository.working_files()
+    tracked, untracked = repository.working_files()
+    listed = dict.fromkeys(untracked) | tracked
     untracked_environments = tuple(
-        path.removesuffix("pyvenv.cfg") for path in listed if path.endswith("/pyvenv.cfg") and not listed[path]
+        path.removesuffix("pyvenv.cfg") for path in untracked if path.endswith("/pyvenv.cfg")
     )
     top = str(repository.top)
     files: Files = {}
     for path, known in listed.items():
         if known and not known.startswith("120000"):
             files[prefix + path] = File(known, f"{top}/{path}")
-        elif path.startswith(untracked_environments) or not NEVER_COPIED.isdisjoint(path.split("/")):
+        elif (
+            (path.rpartition("/")[2] == ".env" and path not in tracked)
+            or path.startswith(untracked_environments)
+            or not NEVER_COPIED.isdisjoint(path.split("/"))
+        ):
             continue
         elif (repository.top / path / ".git").exists() and not is_link(repository.top / path):
             files |= working_tree_files(Repository(repository.top / path), f"{prefix}{path}/")
@@ -130,34 +135,40 @@ def commit_files(repository: Repository, commit: str, today: Path, prefix: str =
         elif not place.is_dir() or any(place.iterdir()):  # one that the user has not checked out is on neither side
             with CacheEntry("submodules", object_id).locked() as spare:
                 submodule = repository.submodule(commit, path, object_id, spare / "git")
+            remove_old_entries("submodules", locked_in_use=False)
             files |= commit_files(submodule, object_id, today, f"{prefix}{path}/")
     return files
 
 
-def ignored_paths(repository: Repository, tracked: Iterable[str]) -> list[str]:
-    """Also those of its submodules."""
-    paths = repository.ignored()
+def not_tracked(repository: Repository, tracked: Files) -> tuple[list[str], list[str]]:
+    """As `Repository.not_tracked`, also for its submodules."""
+    ignored, untracked = repository.not_tracked()
     if any(path.endswith(".gitmodules") for path in tracked):
-        for folder in {posixpath.dirname(path) for path in tracked} - {""}:
+        for folder in _folders_of(tracked):
             if (repository.top / folder / ".git").exists():
-                paths += [f"{folder}/{path}" for path in Repository(repository.top / folder).ignored()]
-    return paths
+                inner_ignored, inner_untracked = Repository(repository.top / folder).not_tracked()
+                ignored += [f"{folder}/{path}" for path in inner_ignored]
+                untracked += [f"{folder}/{path}" for path in inner_untracked]
+    return ignored, untracked
 
 
-def ignored_files_to_keep(top: Path, ignored: list[str], shared: list[str], tracked: Files, copy: Path) -> Files:
-    """What a copy gets of today's ignored files: `.env`, shared paths, Node's packages and generated modules."""
+def files_of_today(
+    top: Path, ignored: list[str], untracked: list[str], shared: list[str], tracked: Files, copy: Path
+) -> Files:
+    """What a copy gets that git does not track: `.env`, shared paths, Node's packages and generated modules."""
     files: Files = {}
-    for path in ignored:
+    for path in [*ignored, *untracked]:
         name = posixpath.basename(path)
         if name == "node_modules":
             files |= _node_modules(top, path, copy)
         elif name == ".env" or any(is_under(path, other) for other in shared):
             files[path] = _link(top / path)
-        elif name not in NEVER_COPIED and _in_tracked_package(path, tracked):
+        else:
+            files |= {inner: _link(top / inner) for inner in shared if is_under(inner, path)}
+    for path in ignored:
+        is_kept = path in files or posixpath.basename(path) in NEVER_COPIED
+        if not is_kept and _in_tracked_package(path, tracked):
             files |= _generated_modules(top, path)
-    for path in shared:
-        if any(is_under(path, other) for other in ignored) and not any(is_under(path, other) for other in files):
-            files[path] = _link(top / path)
     return _beside(files, tracked, top)
 
 
@@ -172,7 +183,7 @@ def _beside(files: Files, tracked: Files, top: Path) -> Files:
             waiting += [(f"{path}/{entry.name}", _link(entry)) for entry in (top / path).iterdir()]
         elif path not in folders and not any(other in tracked for other in (path, *_folders_of([path]))):
             kept[path] = file
-    return kept
+    return {path: file for path, file in kept.items() if kept.keys().isdisjoint(_folders_of([path]))}
 
 
 def is_under(path: str, folder: str) -> bool:

@@ -144,22 +144,27 @@ class Repository:
 
     # The working tree
 
-    def working_files(self) -> dict[str, str | None]:
-        """Tracked files, and untracked ones that are not ignored. Each has `MODE BLOB`, or None if git cannot say."""
+    def working_files(self) -> tuple[dict[str, str | None], list[str]]:
+        """Tracked files, each with `MODE BLOB` unless it may be edited; and untracked ones that are not ignored."""
         files: dict[str, str | None] = {}
         for entry in self._entries("ls-files", "-z", "-v", "--stage"):
             facts, _, path = entry.partition("\t")
             tag, mode, blob, _ = facts.split()
             # Another tag means a conflict, or that git was told not to look at the file.
             files[path] = f"{mode} {blob}" if tag == "H" and mode != SUBMODULE_MODE else None
+        untracked = []
         for path in self._entries("ls-files", "-z", "--modified", "--others", "--exclude-standard"):
-            files[path.removesuffix("/")] = None
-        return files
+            if path in files:
+                files[path] = None
+            else:
+                untracked.append(path.removesuffix("/"))
+        return files, untracked
 
-    def ignored(self) -> list[str]:
-        """A folder that is ignored as a whole is given without its files."""
+    def not_tracked(self) -> tuple[list[str], list[str]]:
+        """The paths that are ignored, and the other untracked ones. A whole folder is given without its files."""
         entries = self._entries("status", "--porcelain", "-z", "--no-renames", "--ignored=matching", "-unormal")
-        return [entry[3:].removesuffix("/") for entry in entries if entry.startswith("!!")]
+        ignored = [entry[3:].removesuffix("/") for entry in entries if entry.startswith("!!")]
+        return ignored, [entry[3:].removesuffix("/") for entry in entries if entry.startswith("??")]
 
     def is_dirty(self) -> bool:
         return bool(self.git("status", "--porcelain", "-unormal", "--", ":(exclude,glob)**/__pycache__/**"))

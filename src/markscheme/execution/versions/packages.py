@@ -56,6 +56,7 @@ class Declared:
     lines: dict[str, set[str]] = field(default_factory=dict)  # by package
     options: list[str] = field(default_factory=list)  # lines that say where packages come from
     is_locked: bool = True  # the packages that they need are named too
+    unread: dict[str, str] = field(default_factory=dict)  # why, by a line or a file's digest. Only a change matters.
 
     def add(self, line: str) -> None:
         requirement = Requirement(line)
@@ -108,12 +109,18 @@ class PythonDifference:
     names: list[str]
 
     def describe(self) -> str:
-        return listed([f"{name} {_shown(self.old, name)} → {_shown(self.new, name)}" for name in self.names], 20)
+        changes = [f"{name} {_shown(self.old, name)} → {_shown(self.new, name)}" for name in self.names]
+        in_both = [name for name in self.names if name in self.old.lines and name in self.new.lines]
+        same = [name for name in in_both if all(map(_is_installed, self.old.lines[name] | self.new.lines[name]))]
+        unmeasured = f" Both allow the installed release of {listed(same)}, so both run with it." if same else ""
+        return f"{listed(changes, 20)}.{unmeasured}"
 
     def old_packages(self) -> Packages:
-        added = [name for name in self.names if name not in self.old.lines and name != "markscheme"]
         folder = _install(self.old, self.new, self.names)
-        return Packages(folder, tuple(module for name in added for module in _modules_of(name)))
+        needed = _needed_by([*self.old.lines, "markscheme"], folder)
+        return Packages(
+            folder, tuple(module for name in self.names if name not in needed for module in _modules_of(name))
+        )
 
     def new_packages(self) -> Packages:
         """The user may have edited the file, and not installed from it."""
@@ -130,6 +137,8 @@ def python_difference(old: Side, new: Side) -> PythonDifference | None:
     is_lock_changed = bool(changed_files(old, new, _LOCKS))
     then = _declared(old, is_lock_changed)
     now = _declared(new, is_lock_changed)
+    for changed in then.unread.keys() ^ now.unread.keys():
+        raise MarkschemeError((then.unread | now.unread)[changed])
     names = sorted(name for name in then.lines | now.lines if then.identities(name) != now.identities(name))
     return PythonDifference(then, now, names) if names else None
 
@@ -150,8 +159,9 @@ def _declared(side: Side, with_locks: bool) -> Declared:
     for file in [*(locks if with_locks else ()), *others]:
         try:
             _read(file, declared)
-        except (ValueError, KeyError, TypeError, AttributeError, OSError) as error:
-            raise MarkschemeError(f"{file.relative_to(side.top)} cannot be read: {shorten(str(error), 200)}.") from None
+        except (ValueError, KeyError, TypeError, AttributeError, OSError, MarkschemeError) as error:
+            why = f"{file.relative_to(side.top)} cannot be read: {shorten(str(error), 400)}"
+            declared.unread[hashlib.sha256(file.read_bytes()).hexdigest()] = why
     return declared
 
 
@@ -228,9 +238,12 @@ def _read_requirements(text: str, folder: Path, declared: Declared, seen: set[Pa
             is_local = place and (folder / place[0]).exists()
             declared.options.append(f"{option} {(folder / place[0]).resolve().as_uri()}" if is_local else line)
         elif line and not line.startswith("-"):
-            named = _named(line, folder)
-            if named:
-                declared.add(named)
+            try:
+                named = _named(line, folder)
+                if named:
+                    declared.add(named)
+            except ValueError:
+                declared.unread[line] = f"The requirement `{shorten(line)}` cannot be read."
 
 
 def _named(line: str, folder: Path) -> str | None:
@@ -297,6 +310,20 @@ def _is_installed(line: str) -> bool:
     except metadata.PackageNotFoundError:
         return False
     return not requirement.url and requirement.specifier.contains(version, prereleases=True)
+
+
+def _needed_by(names: list[str], folder: Path | None) -> set[str]:
+    """These packages, and all that they may need, whatever the platform or the extras."""
+    path = [str(folder), *sys.path] if folder else sys.path
+    needed: set[str] = set()
+    waiting = list(names)
+    while waiting:
+        name = canonicalize_name(waiting.pop())
+        if name not in needed:
+            needed.add(name)
+            found = next(iter(metadata.distributions(name=name, path=path)), None)
+            waiting += [re.split(r"[^\w.-]", line)[0] for line in (found.requires if found else None) or ()]
+    return needed
 
 
 def _modules_of(name: str) -> Iterator[str]:

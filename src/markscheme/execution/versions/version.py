@@ -77,10 +77,17 @@ class Version:
         return copies.folder_files(self.source, None if self.copy else _MOST_FOLDER_FILES)
 
     @cached_property
-    def ignored(self) -> list[str]:
+    def _not_tracked(self) -> tuple[list[str], list[str]]:
         if self.repository:
-            return copies.ignored_paths(self.repository, self.files)
-        return [name for name in (".env", "node_modules") if (self.source / name).exists()]
+            return copies.not_tracked(self.repository, self.files)
+        return [name for name in (".env", "node_modules") if (self.source / name).exists()], []
+
+    @property
+    def ignored(self) -> list[str]:
+        return self._not_tracked[0]
+
+    def files_of_today(self, shared: list[str]) -> Files:
+        return copies.files_of_today(self.source, *self._not_tracked, shared, self.files, self.folder)
 
     @cached_property
     def id(self) -> str:
@@ -185,9 +192,7 @@ class Origin:
         version = self.version
         if self._is_ready or not version.copy:
             return
-        kept = copies.ignored_files_to_keep(
-            version.source, version.ignored, self._shared, version.files, version.folder
-        )
+        kept = version.files_of_today(self._shared)
         self._choose_packages()
         if self._has_other_node_packages:
             kept = {path: file for path, file in kept.items() if "node_modules" not in path.split("/")}
@@ -253,7 +258,7 @@ class Origin:
             self._has_other_node_packages = True
         difference = python_difference(then, today)
         if difference:
-            self.notes.append(f"Packages differ from those of {self.shown}: {difference.describe()}.")
+            self.notes.append(f"Packages differ from those of {self.shown}: {difference.describe()}")
             self._packages.append(difference.old_packages())
 
     def _build(self, copy: Copy, files: Files) -> None:

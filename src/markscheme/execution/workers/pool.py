@@ -23,6 +23,7 @@ from pathlib import Path
 from typing import Any
 
 from markscheme.core.errors import MarkschemeError, Pending, Stop
+from markscheme.execution.calls import current_scope
 from markscheme.execution.processes import end_tree, watch
 from markscheme.execution.workers.redirect import Redirect
 from markscheme.execution.workers.worker_main import MARK
@@ -96,6 +97,9 @@ class Workers:
             if holder:
                 raise _session_lost() from None
         start_again(call)
+        scope = current_scope.get()
+        if scope:
+            scope.caller.note("A worker process crashed or was stuck, so the calls that it had begun were made again.")
         # Any of the calls in flight may have ended the process. Only one that does so alone fails.
         async with self._alone:
             try:
