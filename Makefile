@@ -21,9 +21,10 @@ check: $(READY)
 coverage: $(READY)
 	$(BIN)/pytest -q -n auto --cov --cov-report=term:skip-covered --cov-report=html
 
-# Rewrites the reference tables in docs/ from the code.
+# Rewrites the reference tables in docs/, and markscheme/types.py, from the code.
 docs: $(READY)
 	$(BIN)/python tests/manual/reference.py
+	$(BIN)/python tests/manual/eval_types.py
 
 $(READY): pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv

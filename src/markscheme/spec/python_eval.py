@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from markscheme import types
 from markscheme.core.settings import Invalid, KeyPath
 from markscheme.spec.files import shown_path
 from markscheme.spec.python_values import Converter
@@ -48,24 +49,40 @@ class Eval:
         self,
         name: str | None = None,
         *,
-        cases: Any,
-        variants: Mapping[str, Any] | None = None,
-        graders: Mapping[str, Any] | None = None,
-        judge: Any = None,
-        task: Any = None,
-        conversation: Mapping[str, Any] | None = None,
+        cases: types.Cases,
+        variants: Mapping[str, types.Variant] | None = None,
+        graders: Mapping[str, types.Grader] | None = None,
+        judge: types.Judge | None = None,
+        task: types.Text | None = None,
+        conversation: types.ConversationSettings | None = None,
         labels: str | os.PathLike[str] | None = None,
-        samples: Mapping[str, int] | None = None,
-        gate: Mapping[str, Any] | None = None,
+        samples: types.SamplesSettings | None = None,
+        gate: types.GateSettings | None = None,
+        prices: Mapping[str, types.PriceSettings] | None = None,
+        reuse_hours: float | None = None,
         setup: str | Sequence[str] | None = None,
         shared: Sequence[str | os.PathLike[str]] | None = None,
     ) -> None:
         self.file, line = _defining_file()
         self.name = name or (self.file.stem if self.file else "eval")
-        given = {"name": self.name, "task": task, "cases": cases, "variants": variants, "judge": judge}
-        given |= {"graders": graders, "conversation": conversation, "labels": labels, "samples": samples, "gate": gate}
-        given |= {"setup": setup, "shared": shared}
-        shown, converter = shown_path(self.file) if self.file else f"Eval `{self.name}`", Converter()
+        given = {
+            "name": self.name,
+            "task": task,
+            "cases": cases,
+            "variants": variants,
+            "judge": judge,
+            "graders": graders,
+            "conversation": conversation,
+            "labels": labels,
+            "samples": samples,
+            "gate": gate,
+            "prices": prices,
+            "reuse_hours": reuse_hours,
+            "setup": setup,
+            "shared": shared,
+        }
+        shown = shown_path(self.file) if self.file else f"Eval `{self.name}`"
+        converter = Converter()
         try:
             value = converter.plain({key: item for key, item in given.items() if item is not None}, ())
         except Invalid as invalid:
