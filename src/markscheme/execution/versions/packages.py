@@ -282,6 +282,7 @@ def _install(side: Declared, other: Declared, names: list[str]) -> Path | None:
             pins = wanted if side.is_locked else _with_what_they_need(side, wanted, installed, folder)
             (folder / "install.txt").write_text("\n".join([*side.options, *pins]), "utf-8")
             target = ["--target", str(folder / "site-packages"), "--python", sys.executable]
+            target.append("--compile-bytecode")  # or this side's first attempts would be slower for it
             _uv(side.folder, "pip", "install", "--no-deps", *target, "-r", str(folder / "install.txt"))
             (folder / "complete").touch()
     remove_old_entries("packages", locked_in_use=False)

@@ -285,7 +285,7 @@ class Origin:
                     self.setup,
                     shell=isinstance(self.setup, str),
                     cwd=self.root,
-                    env=self._environment(self.root),
+                    env=_with_our_python(self._environment(self.root)),
                     stdin=subprocess.DEVNULL,
                     stdout=output,
                     stderr=output,
@@ -465,6 +465,13 @@ class Origin:
 
 class _SetupFailed(MarkschemeError):
     pass
+
+
+def _with_our_python(environment: dict[str, str]) -> dict[str, str]:
+    """`python` in `setup` should have the project's packages, also where their environment was not activated."""
+    if sys.prefix == sys.base_prefix or "VIRTUAL_ENV" in environment:
+        return environment
+    return environment | {"PATH": os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path(environment)])}
 
 
 def _is_absent(path: Path) -> bool:
