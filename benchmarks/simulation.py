@@ -1,33 +1,58 @@
 """Made-up systems whose true pass rates are known, put through the product's gate and its early stop."""
 
+import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 
 from markscheme.core.plan import Gate, MetricSpec, Plan, Run, Samples
-from markscheme.core.resamples import BaselineSource, Confirmation
-from markscheme.core.results import Verdict
-from markscheme.gate.compare import comparison
-from markscheme.gate.confirm import USUAL_RESAMPLES
+from markscheme.core.resampling import Resampling
+from markscheme.core.results import Verdict, verdict_of
+from markscheme.gate.comparer import RunComparer
 from markscheme.gate.early_stop import EarlyStop
-from markscheme.gate.gate import RunComparer
+from markscheme.gate.gating import RED_LINE, Gating
+from markscheme.gate.procedure import ROUNDS
+from markscheme.gate.resamples import NEW, OLD, Resamples
+from markscheme.gate.rules import apply_rules
 from markscheme.gate.score_table import FAIL, PASS, Column, ScoredRun, ScoreTable
 from markscheme.stats import Floats
 
 Random = np.random.Generator
 Systems = tuple[Floats, Floats]  # each case's chance of passing a check, under the baseline and the candidate
 
-SPARES = 4
+Chances = Callable[[Random, int], Floats]  # draws so many cases' chances of passing
+
+TAU = Path(__file__).parents[2] / "shared" / "data" / "tau-airline.jsonl"
+MOST_SAMPLES = 21  # of one case, in one command
 # How often a check follows the luck of the whole answer, and not its own.
 _SHARED_LUCK = 0.7
 # The runner acts on an early stop only once in this many cases.
 _STRIDE = 40
 
 
-def unchanged(random: Random, cases: int) -> Systems:
-    chances = random.beta(4, 1, cases)
-    return chances, chances.copy()
+def beta(random: Random, cases: int) -> Floats:
+    return random.beta(4, 1, cases)
+
+
+def tau(random: Random, cases: int) -> Floats:
+    """Tasks drawn from tau-bench's 50 airline tasks, each with the share of GPT-4o's four trials that passed."""
+    return random.choice(_tau_chances(), cases)
+
+
+@cache
+def _tau_chances() -> list[float]:
+    rewards: dict[str, list[float]] = {}
+    for row in map(json.loads, TAU.read_text("utf-8").splitlines()):
+        rewards.setdefault(row["id"], []).append(row["reward"])
+    return [float(np.mean(each)) for each in rewards.values()]
+
+
+def unchanged(random: Random, cases: int, chances: Chances = beta) -> Systems:
+    old = chances(random, cases)
+    return old, old.copy()
 
 
 def unchanged_agent(random: Random, cases: int) -> Systems:
@@ -36,28 +61,33 @@ def unchanged_agent(random: Random, cases: int) -> Systems:
     return chances, chances.copy()
 
 
-def three_broken(random: Random, cases: int) -> Systems:
-    old, new = unchanged(random, cases)
-    old[:3], new[:3] = 0.95, 0.05
+def broken(random: Random, cases: int, count: int, chances: Chances = beta, fixed: int = 0) -> Systems:
+    old, new = unchanged(random, cases, chances)
+    old[:count] = new[count : count + fixed] = 0.95
+    new[:count] = old[count : count + fixed] = 0.05
     return old, new
 
 
-def three_traded(random: Random, cases: int) -> Systems:
-    """Three cases break and three are fixed, so the true rate stays as it was."""
-    old, new = three_broken(random, cases)
-    old[3:6], new[3:6] = 0.05, 0.95
+def lowered(random: Random, cases: int, drop: float = 0.1, chances: Chances = beta) -> Systems:
+    """Every case loses the same share of its chance, so that the rate falls by exactly this much."""
+    old = chances(random, cases)
+    return old, old * (1 - drop / old.mean())
+
+
+def misjudged(random: Random, cases: int, chances: Chances = beta, noisy: bool = False) -> Systems:
+    """A harmless rewording, and a judge that is steadily wrong about 8% of each side's answers."""
+    true = chances(random, cases)
+    if not noisy:
+        true = (random.random(cases) < true).astype(float)
+    old, new = (np.where(random.random(cases) < 0.08, 1 - true, true) for _ in range(2))
     return old, new
-
-
-def lowered(random: Random, cases: int, drop: float = 0.1) -> Systems:
-    old, _ = unchanged(random, cases)
-    return old, np.maximum(0, old - drop)
 
 
 @cache
-def plan_of(checks: int) -> Plan:
+def plan_of(checks: int, minimum: float | None = None) -> Plan:
     measures = {f"check{number}": MetricSpec() for number in range(checks)}
-    return Plan(variant={}, graders={}, judges={}, measures=measures, samples=Samples(), gate=Gate(tolerance=0.02))
+    gate = Gate() if minimum is None else Gate(metrics={"pass_rate": {"min": minimum}})
+    return Plan(variant={}, graders={}, judges={}, measures=measures, samples=Samples(), gate=gate)
 
 
 def answers(random: Random, chances: Floats, checks: int, samples: int) -> dict[str, Floats]:
@@ -85,40 +115,62 @@ def scored_run(variant: str, values: dict[str, Floats], plan: Plan, tags: int = 
 @dataclass(frozen=True)
 class Trial:
     verdict: Verdict
-    plain: Verdict  # of the same two runs by the threshold alone, which is what 0.1.0 gave against a baseline file
-    extra: float  # resamples drawn, per case of the suite and per side that is called
+    attempts: float  # of the candidate, for each case
+    paid: float  # of both sides, for each case, if the store has the baseline's first attempts and nothing else
 
 
-def gate(random: Random, systems: Systems, checks: int = 1, source: BaselineSource = "live", tags: int = 0) -> Trial:
-    """Runs both variants once, then draws whatever resamples the gate asks for, as the runner does."""
-    old, new = (answers(random, chances, checks, 1 + USUAL_RESAMPLES) for chances in systems)
-    comparer = RunComparer(*(scored_run(*side, plan_of(checks), tags) for side in (("old", old), ("new", new))))
-    of_the_baseline = {"spares": SPARES, "none": 0}.get(source, USUAL_RESAMPLES)
-    confirmation, drawn = Confirmation(source=source), {}
-    while (wanted := comparer.assess(confirmation).wanted) and max(wanted.values()) <= USUAL_RESAMPLES:
-        drawn = drawn | {case: max(count, drawn.get(case, 0)) for case, count in wanted.items()}
-        fresh = {
-            case: {
-                name: (
-                    old[name][int(case), 1 : 1 + min(count, of_the_baseline)].tolist(),
-                    new[name][int(case), 1 : 1 + count].tolist(),
-                )
-                for name in new
-            }
-            for case, count in drawn.items()
-        }
-        confirmation = Confirmation(source=source, resamples=max(drawn.values()), drawn=drawn, fresh=fresh)
-    past = any(pair.drop > pair.tolerance(comparer.plan.gate) + 1e-9 for pair in comparer.core.values())
-    verdict = comparison(comparer, confirmation).verdict
-    return Trial(verdict, "regressed" if past else "ok", sum(drawn.values()) / len(systems[0]))
+def gate(
+    random: Random,
+    systems: Systems,
+    checks: int = 1,
+    spares: int | None = None,
+    tags: int = 0,
+    different: float = 1.0,
+    kind: str = "check",
+) -> Trial:
+    """Runs both variants once, then draws whatever the gate asks for.
+
+    With `spares` the baseline is a file. `different` is the share of the cases whose requests differ. `kind` is
+    `check`, `judge` or `red line`.
+    """
+    cases = len(systems[0])
+    reached = round(different * cases)
+    old, new = (answers(random, chances, checks, MOST_SAMPLES) for chances in systems)
+    for name in new:
+        new[name][reached:] = old[name][reached:]
+    runs = [scored_run(name, values, plan_of(checks), tags) for name, values in (("old", old), ("new", new))]
+    for run, values in zip(runs, (old, new), strict=True):
+        run.table.identities[:reached] = run.run.id
+        run.table.identities[reached:] = "the same"
+        run.table.judged = set(values) if kind == "judge" else set()
+        if kind == "red line":
+            run.table.red_lines["check0"] = run.table.fails
+            values[RED_LINE] = 1 - values["pass_rate"]
+    verdict, resamples = decide(Gating(runs[NEW], RunComparer(*runs)), (old, new), spares)
+    return Trial(verdict, 1 + resamples.drawn[NEW].sum() / cases, (reached + resamples.drawn.sum()) / cases)
 
 
-def stated_drop(random: Random, cases: int) -> Systems:
-    """Spreads over every case the smallest drop that a comparison of this suite says it could have found."""
-    chances, _ = unchanged(random, cases)
-    old, new = (scored_run(side, answers(random, chances, 1, 1), plan_of(1)) for side in ("old", "new"))
-    drop = comparison(RunComparer(old, new)).detectable_drop["pass_rate"]
-    return chances, chances * max(0, 1 - drop / chances.mean())
+def bound(random: Random, chances: Floats, minimum: float) -> Verdict:
+    values = answers(random, chances, 1, MOST_SAMPLES)
+    return decide(Gating(scored_run("new", values, plan_of(1, minimum))), (values, values))[0]
+
+
+def decide(
+    first: Gating, samples: tuple[dict[str, Floats], dict[str, Floats]], spares: int | None = None
+) -> tuple[Verdict, Resamples]:
+    """The job's loop, with the samples made beforehand."""
+    resamples = Resamples(Resampling(rounds=ROUNDS, baseline_most=spares), len(first.table))
+    while True:
+        gating = first.anew(resamples)
+        reasons = apply_rules(gating)
+        sides = gating.wanted
+        if not any(sides):
+            return verdict_of(reasons), resamples
+        for side in (OLD, NEW):
+            for row, wanted in sides[side].items():
+                count = resamples.drawn[side, row] = max(wanted, resamples.drawn[side, row])
+                for name, values in samples[side].items():
+                    resamples.put_metric(side, name, row, values[row, 1 : count + 1].tolist())
 
 
 def share_run(random: Random, systems: Systems) -> float:

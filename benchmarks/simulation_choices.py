@@ -10,8 +10,8 @@ from markscheme.core.results import Verdict
 from markscheme.core.values import Attempt, Case
 from markscheme.explain.bisection import Step, find_causes
 from markscheme.explain.ranking import RankedRun, rank_runs
-from markscheme.gate.compare import comparison
-from markscheme.gate.gate import RunComparer
+from markscheme.gate.comparer import RunComparer
+from markscheme.gate.gating import Gating
 from markscheme.gate.pairing import Pairing
 from markscheme.gate.preferences import JudgedPair, PreferenceTally
 from markscheme.gate.score_table import Column
@@ -20,13 +20,18 @@ from markscheme.stats import Floats
 _ATTEMPTS = PairedAttempts(Case("", ""), Attempt("old"), Attempt("young"))
 
 
-def preference(random: sim.Random, cases: int, win: float, loss: float) -> Verdict:
-    """Each pair is won, lost or tied with these chances."""
-    plan, passed = sim.plan_of(0).model_copy(update={"preferences": ["better"]}), {"pass_rate": np.ones((cases, 1))}
+def preference(random: sim.Random, cases: int, win: float, loss: float, steady: bool = False) -> Verdict:
+    """Each pair is won, lost or tied with these chances. If `steady`, a case's resamples repeat its first pair."""
+    plan = sim.plan_of(0).model_copy(update={"preferences": ["better"]})
+    passed = {"pass_rate": np.ones((cases, sim.MOST_SAMPLES))}
     comparer = RunComparer(sim.scored_run("old", passed, plan), sim.scored_run("new", passed, plan))
-    winners = random.choice(["second", "first", "tie"], cases, p=[win, loss, 1 - win - loss]).tolist()
+    rates = random.choice([1, 0, 0.5], (cases, sim.MOST_SAMPLES), p=[win, loss, 1 - win - loss])
+    if steady:
+        rates[:] = rates[:, :1]
+    winners = [{1: "second", 0: "first", 0.5: "tie"}[rate] for rate in rates[:, 0]]
     pairs = (JudgedPair(row, _ATTEMPTS, "", [PairJudgment("", winner)], "") for row, winner in enumerate(winners))
-    return comparison(comparer, None, [PreferenceTally(comparer, "better", pairs)]).verdict
+    gating = Gating(comparer.candidate, comparer, None, [PreferenceTally(comparer, "better", pairs)])
+    return sim.decide(gating, (passed, passed | {"better": rates}))[0]
 
 
 def pick(random: sim.Random, rates: list[float], within: float, cases: int = 200) -> int | None:

@@ -27,6 +27,7 @@ class Row:
     least: float | None = None
     most: float | None = None
     form: str = ".1%"
+    known_miss: bool = False  # no gate can meet it without passing real losses; docs/statistics.md says why
 
     @property
     def missed(self) -> bool:
@@ -38,63 +39,90 @@ class Row:
         bounds = ((">=", self.least), ("<=", self.most))
         target = "".join(f"{sign} {bound:{self.form}}" for sign, bound in bounds if bound is not None)
         line = f"{self.situation:<44}{self.measured:<34}{self.value:>7{self.form}}  {target}"
-        return f"{line}  MISSED" if self.missed else line.rstrip()
+        return f"{line}  MISSED{' (known)' * self.known_miss}" if self.missed else line.rstrip()
 
 
-BASELINES = {"live": "Live", "spares": "4 spares", "none": "No spares"}
+GATE_SIZES = (16, 50, 200)
+
+
+def _populations() -> dict[str, sim.Chances]:
+    """The real chances are used where the public data is beside the repository."""
+    return {"Beta": sim.beta} | ({"tau": sim.tau} if sim.TAU.exists() else {})
 
 
 def _share(runs: list[sim.Trial], verdict: str) -> float:
     return np.mean([run.verdict == verdict for run in runs])
 
 
-def _extra(situation: str, runs: list[sim.Trial], most: float) -> Row:
-    return Row(situation, "extra samples a case and side", np.mean([run.extra for run in runs]), most=most, form=".2f")
-
-
-def _no_change(situation: str, runs: list[sim.Trial], source: str, checks: int = 1) -> Iterator[Row]:
-    plain_ok = np.mean([run.plain == "ok" for run in runs])
-    yield Row(situation, "regressed", _share(runs, "regressed"), most=0.05 if source == "none" else 0.03)
-    yield Row(situation, "ok", _share(runs, "ok"), least={"live": 0.93, "spares": 0.9, "none": plain_ok - 0.02}[source])
-    yield _extra(situation, runs, 1.5 if checks == 1 else 3.5)
-    if source == "none":
-        yield Row(situation, "ok by the threshold, as in 0.1.0", plain_ok)
+def _no_change(situation: str, runs: list[sim.Trial], most_attempts: float | None = None) -> Iterator[Row]:
+    yield Row(situation, "regressed", _share(runs, "regressed"), most=0.02 if most_attempts else 0.03)
+    yield Row(situation, "ok", _share(runs, "ok"), least=0.95 if most_attempts else 0.93)
+    attempts = np.mean([run.attempts for run in runs])
+    yield Row(situation, "attempts a case and side", attempts, most=most_attempts, form=".2f")
 
 
 def false_alarms(random: sim.Random, trials: int) -> Iterator[Row]:
-    for source, checks, cases in product(BASELINES, (1, 5), (16, 50, 200)):
-        runs = [sim.gate(random, sim.unchanged(random, cases), checks, source) for _ in range(trials)]
-        situation = f"{BASELINES[source]}: no change, {cases} cases" + (", 5 metrics" if checks > 1 else "")
-        yield from _no_change(situation, runs, source, checks)
-
-
-def agents_and_tags(random: sim.Random, trials: int) -> Iterator[Row]:
-    for source, name in BASELINES.items():
-        runs = [sim.gate(random, sim.unchanged_agent(random, 50), source=source) for _ in range(trials)]
-        yield from _no_change(f"{name}: no change, an agent, 50 cases", runs, source)
-    runs = [sim.gate(random, sim.unchanged(random, 200), tags=10) for _ in range(trials)]
-    yield from _no_change("Live: no change, 200 cases, 10 tags", runs, "live")
-    runs = [sim.gate(random, sim.three_traded(random, 16)) for _ in range(trials)]
-    yield Row("Live: 3 of 16 break and 3 are fixed", "regressed", _share(runs, "regressed"), most=0.05)
-    yield Row("Live: 3 of 16 break and 3 are fixed", "ok", _share(runs, "ok"))
+    for name, chances in _populations().items():
+        for cases, most in zip(GATE_SIZES, (4.5, 3, 2), strict=True):
+            runs = [sim.gate(random, sim.unchanged(random, cases, chances)) for _ in range(trials)]
+            yield from _no_change(f"{name}: no change, {cases} cases", runs, most)
+        for cases in GATE_SIZES:
+            runs = [sim.gate(random, sim.unchanged(random, cases, chances), different=0.2) for _ in range(trials // 2)]
+            paid = np.mean([run.paid for run in runs])
+            yield Row(f"{name}: a fifth differs, {cases} cases", "paid attempts a case", paid, most=0.5, form=".2f")
 
 
 def real_drops(random: sim.Random, trials: int) -> Iterator[Row]:
-    for source, checks in product(BASELINES, (1, 5)):
-        runs = [sim.gate(random, sim.three_broken(random, 16), checks, source) for _ in range(2 * trials)]
-        situation = f"{BASELINES[source]}: 3 of 16 break" + (", 5 metrics" if checks > 1 else "")
-        yield Row(situation, "regressed", _share(runs, "regressed"), least={"live": 0.93, "spares": 0.85}.get(source))
-        yield Row(situation, "ok", _share(runs, "ok"), most=0.15 if source == "none" else None)
-        if (source, checks) == ("live", 1):
-            yield _extra(situation, runs, 3)
-    for source, name in BASELINES.items():
-        runs = [sim.gate(random, sim.lowered(random, 200), source=source) for _ in range(trials)]
-        situation = f"{name}: a 10-point drop, 200 cases"
-        yield Row(situation, "regressed", _share(runs, "regressed"), least=0.9 if source == "live" else None)
-        yield Row(situation, "ok", _share(runs, "ok"), most=0.05 if source == "none" else None)
-    for cases in (16, 200):
-        runs = [sim.gate(random, sim.stated_drop(random, cases)) for _ in range(trials)]
-        yield Row(f"Live: the stated smallest drop, {cases} cases", "regressed", _share(runs, "regressed"), least=0.8)
+    for name, chances in _populations().items():
+        for count, cases, least in ((3, 16, 0.97), (1, 50, 0.8), (1, 200, 0.7)):
+            runs = [sim.gate(random, sim.broken(random, cases, count, chances)) for _ in range(trials // 2)]
+            yield Row(f"{name}: {count} of {cases} break", "regressed", _share(runs, "regressed"), least=least)
+        for cases, least, most in ((50, None, 0.15), (200, 0.98, None)):
+            runs = [sim.gate(random, sim.lowered(random, cases, 0.1, chances)) for _ in range(trials)]
+            yield Row(f"{name}: a 10-point drop, {cases} cases", "regressed", _share(runs, "regressed"), least=least)
+            yield Row(f"{name}: a 10-point drop, {cases} cases", "ok", _share(runs, "ok"), most=most)
+    runs = [sim.gate(random, sim.broken(random, 16, 3, fixed=3)) for _ in range(trials // 2)]
+    yield Row("3 of 16 break and 3 are fixed", "regressed", _share(runs, "regressed"), most=0.05)
+
+
+def red_lines(random: sim.Random, trials: int) -> Iterator[Row]:
+    situations = [(cases, 0.01, 0.01, None, 0.03) for cases in GATE_SIZES]
+    for cases, old, new, least, most in (*situations, (120, 0.1, 0.1, None, 0.03), (120, 0, 0.04, 0.9, None)):
+        systems = np.full(cases, 1.0 - old), np.full(cases, 1.0 - new)
+        runs = [sim.gate(random, systems, kind="red line") for _ in range(trials // 2)]
+        situation = f"A red line, {old:.0%} then {new:.0%}, {cases} cases"
+        yield Row(situation, "regressed", _share(runs, "regressed"), least, most)
+
+
+def judge_errors(random: sim.Random, trials: int) -> Iterator[Row]:
+    for (name, chances), cases in product(_populations().items(), GATE_SIZES):
+        runs = [sim.gate(random, sim.misjudged(random, cases, chances), kind="judge") for _ in range(trials // 2)]
+        situation = f"{name}: a judge errs on 8%, {cases} cases"
+        yield Row(situation, "regressed", _share(runs, "regressed"), most=0.08, known_miss=cases == 16)
+    runs = [sim.gate(random, sim.misjudged(random, 50, noisy=True), kind="judge") for _ in range(trials // 2)]
+    yield Row("The same on a noisy system, 50 cases", "regressed", _share(runs, "regressed"))
+
+
+def other_setups(random: sim.Random, trials: int) -> Iterator[Row]:
+    trials //= 2
+    for name, cases, setup in (
+        ("5 metrics", 50, {"checks": 5}),
+        ("10 tags", 200, {"tags": 10}),
+        ("4 spares", 50, {"spares": 4}),
+    ):
+        runs = [sim.gate(random, sim.unchanged(random, cases), **setup) for _ in range(trials)]
+        yield from _no_change(f"{name}: no change, {cases} cases", runs)
+    runs = [sim.gate(random, sim.broken(random, 16, 3), spares=4) for _ in range(trials)]
+    yield Row("4 spares: 3 of 16 break", "regressed", _share(runs, "regressed"), least=0.85)
+    runs = [sim.gate(random, sim.unchanged(random, 50), spares=0) for _ in range(trials)]
+    yield Row("No spares: no change, 50 cases", "regressed", _share(runs, "regressed"), most=0.05)
+    yield Row("No spares: no change, 50 cases", "ok", _share(runs, "ok"))
+    runs = [sim.gate(random, sim.broken(random, 16, 3), spares=0) for _ in range(trials)]
+    yield Row("No spares: 3 of 16 break", "ok", _share(runs, "ok"), most=0.15)
+    for rate, verdict, most in ((0.82, "regressed", 0.02), (0.7, "ok", 0.05)):
+        suites = (sim.beta(random, 50) for _ in range(trials))
+        verdicts = [sim.bound(random, 1 - (1 - each) * (1 - rate) / (1 - each.mean()), 0.8) for each in suites]
+        yield Row(f"min: 0.8 on a system at {rate}, 50 cases", verdict, verdicts.count(verdict) / trials, most=most)
 
 
 def early_stops(random: sim.Random, trials: int) -> Iterator[Row]:
@@ -124,9 +152,8 @@ def coverages(random: sim.Random, trials: int) -> Iterator[Row]:
             yield Row(situation, "lowest coverage of a mean", mean, least=0.92)
         yield Row(situation, "lowest coverage of a delta", min(deltas), least=0.92)
     for cases in SIZES:
-        yield Row(
-            f"Long-tailed latency, {cases} cases", "coverage of a mean", intervals.long_tail(random, 2 * trials, cases)
-        )
+        held = intervals.long_tail(random, 2 * trials, cases)
+        yield Row(f"Long-tailed latency, {cases} cases", "coverage of a mean", held, least=0.92)
 
 
 def corrections(random: sim.Random, trials: int) -> Iterator[Row]:
@@ -139,11 +166,12 @@ def corrections(random: sim.Random, trials: int) -> Iterator[Row]:
 
 
 def preferences(random: sim.Random, trials: int) -> Iterator[Row]:
-    for cases in (16, 50, 200):
-        share = np.mean([choices.preference(random, cases, 0.4, 0.4) == "regressed" for _ in range(trials)])
-        yield Row(f"prefer: two equal systems, {cases} cases", "regressed", share, most=0.05)
-    share = np.mean([choices.preference(random, 100, 0.25, 0.55) == "regressed" for _ in range(trials)])
-    yield Row("prefer: 25% won and 55% lost, 100 cases", "regressed", share)
+    for cases, steady in product(GATE_SIZES, (False, True)):
+        verdicts = [choices.preference(random, cases, 0.4, 0.4, steady) for _ in range(trials // 2)]
+        situation = f"prefer: equal {'steady' if steady else 'noisy'} systems, {cases} cases"
+        yield Row(situation, "regressed", verdicts.count("regressed") / len(verdicts), most=0.05)
+    verdicts = [choices.preference(random, 16, 0.25, 0.75) for _ in range(trials // 2)]
+    yield Row("prefer: 25% won and 75% lost, 16 cases", "regressed", verdicts.count("regressed") / len(verdicts), 0.9)
 
 
 def rankings(random: sim.Random, trials: int) -> Iterator[Row]:
@@ -173,23 +201,27 @@ def blames(random: sim.Random, trials: int) -> Iterator[Row]:
         yield Row(f"blame: no harmful edit, {kind}", "names one", wrong, most=0.05)
 
 
-PARTS = (false_alarms, agents_and_tags, real_drops, early_stops, coverages, corrections, preferences, rankings, blames)
+PARTS = (
+    *(false_alarms, real_drops, red_lines, judge_errors, other_setups, preferences),
+    *(early_stops, coverages, corrections, rankings, blames),
+)
 
 
 def main(arguments: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--trials", type=int, default=1000, help="for most situations; fewer are quicker and noisier")
+    parser.add_argument("--part", action="append", choices=[part.__name__ for part in PARTS], help="the default is all")
     options = parser.parse_args(arguments)
     if options.trials < 2 or options.seed < 0:
         parser.error("--trials must be at least 2, and --seed at least 0")
     print(f"{'Situation':<44}{'Measured':<34}{'Result':>7}  Target")
     missed = 0
-    for part in PARTS:
+    for part in (part for part in PARTS if not options.part or part.__name__ in options.part):
         for row in part(np.random.default_rng(options.seed), options.trials):
             print(row, flush=True)
-            missed += row.missed
-    print(f"Targets missed: {missed}.")
+            missed += row.missed and not row.known_miss
+    print(f"Targets missed, apart from the known ones: {missed}.")
     return int(missed > 0)
 
 

@@ -113,7 +113,7 @@ def test_pairs_that_could_not_be_judged_are_pending_and_are_asked_again(folder, 
 
 
 def test_a_few_pending_pairs_cannot_hide_a_loss(folder, server):
-    two_sides(folder, server, ties=40, losses=6, judge=server.model(retries=0))
+    two_sides(folder, server, ties=41, losses=5, judge=server.model(retries=0))
     server.reply = lambda request: Http(500) if "q45" in request.user else prefers_good(request)
     assert markscheme.run().verdict == "inconclusive"
 

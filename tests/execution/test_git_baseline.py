@@ -7,9 +7,9 @@ from calls.dialects import EQUALS
 from repositories import AGENT, BROKEN, GOOD, against, notes, passes
 
 import markscheme
-from markscheme.api.comparisons.git_baseline import variant_at
 from markscheme.api.project import open_project
 from markscheme.execution.versions.version import Versions
+from markscheme.jobs.git_baseline import variant_at
 from markscheme.spec.suite import load_suite
 
 
@@ -211,7 +211,7 @@ def test_what_weakens_the_eval_is_listed(repo):
         "Since main, `gate.tolerance` changed from unset to 0.5.",
     ]
     repo.eval(2, variants=AGENT, graders=EQUALS)
-    assert against().verdict == "inconclusive"
+    assert against().verdict == "ok"
 
 
 def test_ref_and_root_take_a_variants_files_from_elsewhere(repo):

@@ -1,13 +1,18 @@
-"""Runs written as text: a letter for each sample, `P` pass, `F` fail, `X` a red line crossed, `?` pending."""
+"""Runs written as text: a letter for each sample, `P` pass, `F` fail, `X` a red line crossed, `?` pending.
+
+A judge's verdicts are in small letters.
+"""
 
 from markscheme.core.plan import Gate, MetricSpec, Plan, Run, Samples
-from markscheme.core.resamples import Confirmation
+from markscheme.core.resampling import Resampling
 from markscheme.core.values import Attempt, Case, Graded, Judgment, Record
 from markscheme.gate.compare import comparison
-from markscheme.gate.gate import RunComparer
-from markscheme.gate.outcomes import attempt_values
+from markscheme.gate.comparer import RunComparer
+from markscheme.gate.gating import Gating
+from markscheme.gate.procedure import ROUNDS
+from markscheme.gate.resamples import Resamples
+from markscheme.gate.rules import apply_rules
 from markscheme.gate.score_table import ScoredRun, build_table
-from markscheme.reports.sentences import described
 
 
 def plan_with(n=1, k=None, measures=None, **gate):
@@ -25,7 +30,8 @@ def plan_with(n=1, k=None, measures=None, **gate):
 def judgment(letter, grader="check", **more):
     if letter == "?":
         return Judgment(grader, outcome="pending", problem="unreadable_reply", **more)
-    passed = letter == "P"
+    passed = letter in "Pp"
+    more = {"source": "model"} | more if letter.islower() else more
     return Judgment(grader, outcome="pass" if passed else "fail", score=float(passed), red_line=letter == "X", **more)
 
 
@@ -53,43 +59,34 @@ def scored_run(cases, plan, details=None, variant="new"):
         status="finished",
         total=len(records),
         plan=plan,
+        command="one",
     )
     return ScoredRun(run, build_table(records, len(records), plan))
 
 
-def comparer(old, new, plan=None, details=None):
+def gating(old, new, plan=None, details=None):
     plan = plan or plan_with()
-    return RunComparer(scored_run(old, plan, details, "old"), scored_run(new, plan, details))
-
-
-def result(match, learned=None):
-    return described(comparison(match, learned))
+    candidate = scored_run(new, plan, details)
+    return Gating(candidate, None if old is None else RunComparer(scored_run(old, plan, details, "old"), candidate))
 
 
 def compared(old, new, plan=None, details=None):
     """The comparison where nothing can be sampled again."""
-    return result(comparer(old, new, plan, details))
+    return comparison(gating(old, new, plan, details))
 
 
-def confirmation(match, old, new, wanted, source="live"):
-    """Resamples, which go round and round the samples given for each case."""
-
-    def values(side, case, name, count):
-        samples = side[int(case[1:])]
-        drawn = [graded(samples[at % len(samples)]) for at in range(count)]
-        return [attempt_values(Case(case, ""), each, match.plan).get(name) for each in drawn]
-
-    most = {"none": 0, "spares": 4}.get(source, 1000)
-    fresh = {
-        case: {name: (values(old, case, name, min(most, count)), values(new, case, name, count)) for name in match.core}
-        for case, count in wanted.items()
-    }
-    return Confirmation(source=source, resamples=max(wanted.values()), drawn=wanted, fresh=fresh)
+def resampled(first, again, **record):
+    """Draws what the gate wants. `again` has each side's resamples, which go round and round those given for a case."""
+    resamples = Resamples(Resampling(rounds=ROUNDS, finished=True, **record), len(first.table))
+    while apply_rules(step := first.anew(resamples)) and any(step.wanted):
+        for side, wanted in enumerate(step.wanted):
+            for row, count in wanted.items():
+                samples = again[side][row]
+                drawn = (graded(samples[at % len(samples)]) for at in range(max(count, resamples.drawn[side, row])))
+                resamples.put(side, row, [first.values_of(Case("", ""), each) for each in drawn])
+    return first.anew(resamples)
 
 
-def confirmed(old, new, plan=None, again=None, source="live", details=None):
+def decided(old, new, plan=None, again=None, details=None, **record):
     """The comparison after the resamples of one command. Without `again`, both variants are deterministic."""
-    match, learned, drawn = comparer(old, new, plan, details), Confirmation(source=source), {}
-    while (wanted := match.assess(learned).wanted) and max(wanted.values()) <= 20 and drawn != drawn | wanted:
-        learned = confirmation(match, *(again or (old, new)), drawn := drawn | wanted, source)
-    return result(match, learned)
+    return comparison(resampled(gating(old, new, plan, details), again or (old, new), **record))

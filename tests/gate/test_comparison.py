@@ -4,7 +4,8 @@ from made_up_runs import compared, judgment, plan_with, scored_run
 from markscheme.core.plan import MetricSpec
 from markscheme.core.values import Attempt, Graded, Judgment
 from markscheme.gate.compare import comparison
-from markscheme.gate.gate import RunComparer
+from markscheme.gate.comparer import RunComparer
+from markscheme.gate.gating import Gating
 
 
 def tagged(*tags):
@@ -51,9 +52,8 @@ def test_only_cases_scored_on_both_sides_are_compared():
 
 def test_cases_are_paired_by_id_and_those_added_removed_or_edited_are_left_out():
     details = {0: {"id": "c1"}, 1: {"id": "c0"}, 2: {"input": "reworded"}, 3: {"id": "extra"}}
-    result = comparison(
-        RunComparer(scored_run("PFPP", plan_with(), variant="old"), scored_run("FPFF", plan_with(), details))
-    )
+    candidate = scored_run("FPFF", plan_with(), details)
+    result = comparison(Gating(candidate, RunComparer(scored_run("PFPP", plan_with(), variant="old"), candidate)))
     assert (result.added, result.removed, result.edited) == (["extra"], ["c3"], ["c2"])
     assert (result.paired, result.newly_failing, result.verdict) == (2, [], "ok")
 

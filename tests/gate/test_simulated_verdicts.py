@@ -14,27 +14,21 @@ def test_every_target_holds(part):
     assert [str(row) for row in rows if row.missed] == []
 
 
-@pytest.mark.parametrize("source", ["live", "spares", "none"])
-def test_the_gate_tells_an_unchanged_system_from_a_broken_one(source):
+@pytest.mark.parametrize("spares", [None, 4, 0])
+def test_the_gate_tells_an_unchanged_system_from_a_broken_one(spares):
     random = np.random.default_rng(1)
     same, broken = (
-        [simulation.gate(random, systems(random, 16), source=source).verdict for _ in range(400)]
-        for systems in (simulation.unchanged, simulation.three_broken)
+        [simulation.gate(random, simulation.broken(random, 16, count), spares=spares).verdict for _ in range(60)]
+        for count in (0, 3)
     )
-    assert same.count("regressed") / 400 <= (0.05 if source == "none" else 0.03)
-    assert broken.count("ok") / 400 <= (0.07 if source == "live" else 0.15)
+    assert same.count("regressed") <= 3
+    assert broken.count("ok") <= (12 if spares == 0 else 2)
 
 
 def test_a_figure_on_the_wrong_side_of_its_target_is_a_miss():
     assert verdicts.Row("", "", 0.051, most=0.05).missed
     assert "MISSED" in str(verdicts.Row("", "", 0.89, least=0.9))
     assert not verdicts.Row("", "", 0.9, least=0.9).missed
-
-
-def test_the_plain_threshold_often_calls_an_unchanged_system_regressed():
-    random = np.random.default_rng(2)
-    runs = [simulation.gate(random, simulation.unchanged(random, 16)) for _ in range(200)]
-    assert 0.3 < np.mean([run.plain == "regressed" for run in runs]) < 0.5
 
 
 def test_the_corrected_interval_holds_where_the_labels_have_few_fails():

@@ -3,9 +3,14 @@ from made_up_runs import judgment, plan_with, record, scored_run
 
 from markscheme.core.plan import MetricSpec
 from markscheme.core.values import Attempt, Graded, Judgment
+from markscheme.gate.gating import Gating
 from markscheme.gate.outcomes import attempt_verdict, case_result
 from markscheme.gate.score_table import ScoreTable
 from markscheme.gate.summary import summarise
+
+
+def summary_of(run):
+    return summarise(Gating(run))
 
 
 @pytest.mark.parametrize(
@@ -50,12 +55,12 @@ def test_criteria_met_is_the_share_of_the_cases_own_graders_that_pass():
 
 
 def test_samples_are_averaged_within_a_case_first():
-    metric = summarise(scored_run(["PPPP", "F???"], plan_with(n=4))).metrics["check"]
+    metric = summary_of(scored_run(["PPPP", "F???"], plan_with(n=4))).metrics["check"]
     assert (metric.value, metric.scored) == (0.5, 2)
 
 
 def test_errors_do_not_hide_in_the_mean():
-    result = summarise(scored_run("PPPP????", plan_with()))
+    result = summary_of(scored_run("PPPP????", plan_with()))
     assert (result.verdict, result.metrics["pass_rate"].scored, result.metrics["pass_rate"].total) == (
         "inconclusive",
         4,
@@ -64,7 +69,7 @@ def test_errors_do_not_hide_in_the_mean():
 
 
 def test_where_no_grader_decides_there_is_no_pass_rate():
-    result = summarise(
+    result = summary_of(
         scored_run([[[Judgment("stars", score=4)]]], plan_with(measures={"stars": MetricSpec(low=1, high=5)}))
     )
     assert (result.metrics["stars"].value, "pass_rate" in result.metrics) == (4, False)
@@ -75,13 +80,13 @@ def test_where_no_grader_decides_there_is_no_pass_rate():
     [("PF", {}, "ok"), ("PX", {}, "regressed"), ("PF", {"min": 0.5}, "ok"), ("PF", {"min": 0.6}, "regressed")],
 )
 def test_a_run_alone_fails_only_on_a_red_line_or_a_missed_minimum(cases, rule, verdict):
-    assert summarise(scored_run(cases, plan_with(metrics={"pass_rate": rule}))).verdict == verdict
+    assert summary_of(scored_run(cases, plan_with(metrics={"pass_rate": rule}))).verdict == verdict
 
 
 def test_cases_that_share_a_group_widen_the_runs_interval():
     cases, groups = "P" * 30 + "F" * 10, {at: {"group": str(at // 10)} for at in range(40)}
     alone, grouped = (
-        summarise(scored_run(cases, plan_with(), each)).metrics["pass_rate"].ci for each in (None, groups)
+        summary_of(scored_run(cases, plan_with(), each)).metrics["pass_rate"].ci for each in (None, groups)
     )
     assert grouped[1] - grouped[0] > 2 * (alone[1] - alone[0])
 
@@ -90,4 +95,4 @@ def test_a_stored_sheet_gives_the_same_result():
     outage = [Graded(Attempt("", error="503", problem="server_unavailable"), [])]
     run = scored_run([*"PFX?", outage], plan_with(), {0: {"tags": ("a", "语气")}, 2: {"tags": ("a",), "group": "g"}})
     stored = type(run)(run.run, ScoreTable.from_bytes(run.table.to_bytes()))
-    assert summarise(stored) == summarise(run)
+    assert summary_of(stored) == summary_of(run)

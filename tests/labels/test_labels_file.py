@@ -104,8 +104,8 @@ def test_pulled_labels_count_in_a_comparison_of_stored_runs(folder, server):
     assert [run.metrics["polite"].value for run in markscheme.compare(first, second).runs] == [3 / 8, 3 / 8]
 
 
-@pytest.mark.parametrize(("words", "code"), [(["fail"], "one_side_reviewed"), (["fail", "pass"], "baseline_disputed")])
-def test_labels_in_the_file_on_the_baselines_answers_alone_do_not_hide_a_drop(folder, server, words, code):
+@pytest.mark.parametrize("words", [["fail"], ["fail", "pass"]])
+def test_labels_in_the_file_on_the_baselines_answers_alone_do_not_hide_a_drop(folder, server, words):
     old = folder.recorded("old", {f"c{n}": f"old {n}" for n in range(60)})
     new = folder.recorded("new", {f"c{n}": f"bad {n}" if n < 3 else f"new {n}" for n in range(60)})
     write_eval(folder, server, count=60, variants={"old": old, "new": new}, gate={"confirm": False})
@@ -113,9 +113,9 @@ def test_labels_in_the_file_on_the_baselines_answers_alone_do_not_hide_a_drop(fo
     for n in range(3):
         for reviewer, word in zip("ab", words, strict=False):
             label(f"c{n}", word, reviewer, "old")
-    assert markscheme.compare("old", "new").comparisons[0].reasons[0].code == code
+    assert "hides the judge's drop" in markscheme.compare("old", "new").comparisons[0].summary
     forget_store(folder)
-    assert markscheme.run().comparisons[0].reasons[0].code == code
+    assert markscheme.run().verdict == "inconclusive"
 
 
 @pytest.mark.parametrize(

@@ -115,7 +115,7 @@ def functions():
 
 def result_fields():
     rows = []
-    for name in ("Result", "RunResult", "Metric", "Comparison", "Change", "TagChange", "Retries", "Estimate"):
+    for name in ("Result", "RunResult", "Metric", "Comparison", "Change", "TagChange", "Resampled", "Estimate"):
         model = getattr(results, name)
         fields = {**model.model_fields, **model.model_computed_fields}
         notes = [f"`{key}`: {field.description}" for key, field in fields.items() if field.description]

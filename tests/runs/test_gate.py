@@ -55,7 +55,7 @@ def test_an_ok_says_how_small_a_drop_could_have_been_found(folder):
     two(folder, 50, old_wrong={1}, new_wrong={2})
     (comparison,) = markscheme.run().comparisons
     assert (comparison.verdict, comparison.newly_failing, comparison.newly_passing) == ("ok", ["c2"], ["c1"])
-    assert "smallest drop in pass_rate" in comparison.findings[0]
+    assert comparison.findings[0] == "With 50 cases, a drop in pass_rate of 8 points or more is ruled out."
 
 
 def test_a_gain_in_one_metric_does_not_excuse_a_loss_in_another(folder):

@@ -57,15 +57,15 @@ def test_a_model_that_changed_behind_a_stored_baseline_is_not_called_noise(folde
     server.reply = lambda request: "wrong" if request.user in ("q0", "q1", "q2") else request.user
     (comparison,) = markscheme.run(fresh=True).comparisons
     assert comparison.verdict == "regressed"
-    assert "has probably changed" in comparison.findings[0]
+    assert comparison.retries.broke == ["c0", "c1", "c2"]
 
 
-def test_scores_that_gate_nothing_are_not_an_ok(folder, server):
+def test_the_score_of_a_cases_own_rubric_is_gated_without_a_pass_mark(folder, server):
     server.reply = lambda request: score(1 if "new says" in request.user else 5)
     cases = [{"id": f"c{n}", "input": "q", "graders": {"own": {"rubric": "Clear."}}} for n in range(3)]
     folder.eval(cases, variants={name: answers(folder, name, 3) for name in ("old", "new")}, judge=server.model())
     result = markscheme.run()
-    assert (result.verdict, "gates nothing" in result.runs[1].notes[0]) == ("inconclusive", True)
+    assert (result.verdict, result.comparisons[0].metrics["case_grader_score"].delta) == ("regressed", -1)
 
 
 def test_cases_decided_by_one_sample_of_five_are_inconclusive(folder, server):

@@ -113,7 +113,7 @@ def test_a_red_line_that_the_baseline_crosses_in_resamples_is_reported_and_not_n
     server.reply = reply
     folder.eval(16, variants={"old": server.model("old"), "new": server.model("new")}, graders=SECRET)
     (comparison,) = markscheme.run().comparisons
-    reported = any("the baseline also crosses" in finding for finding in comparison.findings)
+    reported = comparison.summary.startswith("1 case crossed a red line: c0. The candidate is not shown")
     assert (comparison.verdict, reported) == (expected, expected == "ok")
 
 

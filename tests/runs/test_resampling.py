@@ -42,24 +42,15 @@ def test_a_drop_that_does_not_come_back_is_noise_and_the_headline_is_unchanged(f
     assert "looks like noise" in result.comparisons[0].summary
 
 
-def test_a_drop_that_resamples_do_not_decide_is_inconclusive(folder, server):
-    def wrong(model, case, before):
-        return model == "new" and case == 0 and before in (0, 1, 2, 3, 6, 11)
-
-    folder.eval(16, variants=scripted(server, wrong), graders=EXACT)
-    result = markscheme.run()
-    assert (result.exit_code, result.comparisons[0].metrics["pass_rate"].standing) == (3, "unclear")
-
-
 def test_confirm_off_gives_the_plain_threshold(folder, server):
     variants = scripted(server, lambda model, case, before: model == "new" and case < 3 and not before)
     folder.eval(16, variants=variants, graders=EXACT, gate={"confirm": False})
     assert (markscheme.run().verdict, len(server.received)) == ("regressed", 32)
 
 
-def test_a_drop_that_the_paired_test_confirms_is_not_resampled(folder, server):
-    folder.eval(16, variants=scripted(server, lambda model, case, _: model == "new" and case < 9), graders=EXACT)
-    assert (markscheme.run().verdict, len(server.received)) == ("regressed", 32)
+def test_a_large_drop_is_confirmed_by_one_round(folder, server):
+    folder.eval(40, variants=scripted(server, lambda model, case, _: model == "new" and case < 30), graders=EXACT)
+    assert (markscheme.run().verdict, len(server.received)) == ("regressed", 160)
 
 
 def test_a_pinned_baseline_is_sampled_again_with_the_prompt_that_it_had(folder, server):
@@ -96,13 +87,34 @@ def test_stop_early_runs_to_the_end_when_nothing_is_wrong(folder, server):
     assert (result.verdict, [(run.status, run.cases["pass"]) for run in result.runs]) == ("ok", [("finished", 90)] * 2)
 
 
-def test_running_again_after_an_unclear_verdict_draws_further_samples(folder, server):
+def test_running_again_replays_the_evidence_and_then_adds_to_it(folder, server):
     def wrong(model, case, before):
-        return model == "new" and case == 0 and (before in (0, 1, 2, 3, 6, 11) or before > 20)
+        return model == "new" and case == before % 16 and (before in (0, 1, 2, 4, 5, 6, 8) or before > 8)
 
-    folder.eval(16, variants=scripted(server, wrong), graders=EXACT)
-    results = [markscheme.run().comparisons[0] for _ in range(2)]
-    assert [(item.verdict, item.retries.each) for item in results] == [("inconclusive", 20), ("regressed", 40)]
+    folder.eval(16, variants=scripted(server, wrong), graders=EXACT, gate={"detect": 0.05})
+    first = markscheme.run().comparisons[0]
+    assert (first.verdict, first.metrics["pass_rate"].standing, first.retries.each) == ("inconclusive", "unclear", 8)
+    server.received.clear()
+    second = markscheme.run().comparisons[0]
+    assert (second.verdict, len(server.received)) == ("regressed", 32 * (second.retries.each - 8))
+    server.received.clear()
+    assert (markscheme.run().verdict, server.received) == ("regressed", [])
+
+
+def test_a_budget_that_ends_the_rounds_gives_what_is_known_and_resuming_decides(folder, server):
+    scripted(server, lambda model, case, _: model == "new" and case < 3)
+    price = {"input": 10_000, "output": 0}  # a dollar a call
+    folder.eval(16, variants={name: server.model(name, price=price) for name in ("old", "new")}, graders=EXACT)
+    ran = folder.cli("run", "--budget", 42, "--concurrency", 1)
+    assert (ran.code, "pass_rate fell by 18.8 points, and the resamples" in ran.out) == (3, True)
+    assert (markscheme.run(resume=True).verdict, len(server.received)) == ("regressed", 32 + 30)
+
+
+def test_a_minimum_is_tested_on_resamples_with_no_baseline(folder, server):
+    variants = scripted(server, lambda model, case, before: case < 5 and not before)
+    folder.eval(20, variants={"new": variants["new"]}, graders=EXACT, gate={"metrics": {"pass_rate": {"min": 0.8}}})
+    (run,) = markscheme.run().runs
+    assert (run.metrics["pass_rate"].value, run.verdict, markscheme.runs()[0].verdict) == (0.75, "ok", "ok")
 
 
 def test_chance_gains_do_not_hide_lost_cases(folder, server):

@@ -31,22 +31,22 @@ def in_ci(folder, store="ci.db"):
 
 
 @pytest.mark.parametrize(
-    ("spares", "wrong", "verdict", "code"),
+    ("spares", "wrong", "verdict", "standing"),
     [
         (4, "n < 3", "regressed", "reproduced"),
         (4, "n < 3 and time == 1", "ok", "noise"),
         (0, "n < 3", "regressed", "reproduced"),
-        (0, "n < 3 and time == 1", "inconclusive", "no_spares"),
-        (0, "False", "ok", "no_drop"),
+        (0, "n < 3 and time == 1", "inconclusive", "unclear"),
+        (0, "False", "ok", "within"),
     ],
 )
-def test_spares_tell_a_drop_from_noise(folder, product, spares, wrong, verdict, code):
+def test_spares_tell_a_drop_from_noise(folder, product, spares, wrong, verdict, standing):
     product("None")
     assert folder.cli("run", "--save-baseline", "baseline.jsonl", "--spares", spares).code == 0
     product(wrong)
     (comparison,) = in_ci(folder).comparisons
-    assert (comparison.verdict, comparison.reasons[0].code) == (verdict, code)
-    assert ("--save-baseline FILE" in comparison.findings[0]) == (code == "no_spares")
+    assert (comparison.verdict, comparison.metrics["pass_rate"].standing) == (verdict, standing)
+    assert ("--save-baseline FILE" in comparison.findings[0]) == (standing == "unclear")
 
 
 def test_spares_are_in_the_file_and_in_no_metric(folder, product):

@@ -55,9 +55,11 @@ def test_the_t_quantile_agrees_with_scipy(degrees):
     assert t_quantile(degrees) == pytest.approx(stats.t.ppf(0.975, degrees))
 
 
-def test_a_metric_with_no_upper_end_gets_scipys_t_intervals():
+def test_a_metric_with_no_upper_end_gets_t_intervals_with_room_for_a_long_tail():
     before, after = np.random.default_rng(0).gamma(9, 100, (2, 20))
-    assert mean_interval(before, LATENCY) == pytest.approx(tuple(stats.ttest_1samp(before, 0).confidence_interval()))
+    further = [*before, 1.5 * before.max() - 0.5 * np.median(before)]
+    low, high = (stats.ttest_1samp(values, 0).confidence_interval() for values in (before, further))
+    assert mean_interval(before, LATENCY) == pytest.approx((low.low, high.high))
     expected = stats.ttest_rel(after, before).confidence_interval()
     assert difference_interval(before, after, LATENCY) == pytest.approx(tuple(expected))
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from markscheme.stats.significance import detectable_drop, discoveries, holm, net_p, paired_p, stratified_p
+from markscheme.stats.significance import discoveries, holm, paired_p, stratified_p
 
 
 def changes(gained, lost, same=0):
@@ -76,18 +76,6 @@ def test_on_many_continuous_cases_it_is_close_to_random_permutations():
     assert stratified_p([(pool[:5], pool[5:]) for pool in pools.tolist()]) == pytest.approx(expected, abs=0.015)
 
 
-def test_the_net_loss_is_judged_by_welchs_statistic():
-    old, new = [5, 4.5, 4.2, 3.1, 5.2], [2, 4, 3, 3]
-    assert net_p([(old, new)]) == pytest.approx(stats.norm.cdf(stats.ttest_ind(new, old, equal_var=False).statistic))
-    lost, gained = ([1, 1], [0, 0]), ([0, 0], [1, 1])
-    assert (net_p([lost, lost, gained]), net_p([lost, gained])) == (0, 1)
-
-
-def test_the_net_loss_allows_for_a_changed_case_that_could_have_gone_unseen():
-    # The change is -0.5. Its variance is 1/12 from the candidate's spread, and 0.5² times the 1/2 chance of a tie.
-    assert net_p([([1, 1, 1, 1], [1, 1, 0, 0])]) == pytest.approx(stats.norm.cdf(-0.5 / (1 / 12 + 1 / 8) ** 0.5))
-
-
 def test_a_p_value_is_a_chance_that_ignores_units_and_order():
     random = np.random.default_rng(2)
     for _ in range(100):
@@ -112,20 +100,3 @@ def test_discoveries_agree_with_scipys_false_discovery_control():
         p_values = random.random(random.integers(1, 12)) ** 3
         expected = np.flatnonzero(stats.false_discovery_control(p_values) <= 0.1)
         assert discoveries(p_values.tolist(), 0.1) == expected.tolist()
-
-
-@pytest.mark.parametrize("cases", [16, 50, 200, 2000])
-@pytest.mark.parametrize("flips", [0, 0.125])
-def test_the_smallest_detectable_drop_shows_past_the_tolerance_about_19_times_in_20(cases, flips):
-    each_way = round(flips * cases)
-    drop = detectable_drop(changes(each_way, each_way, cases - 2 * each_way), 1.0, tolerance=0.02)
-    noise = each_way / cases
-    gained, lost, _ = np.random.default_rng(4).multinomial(cases, [noise, noise + drop, 1 - 2 * noise - drop], 4000).T
-    assert np.mean((lost - gained) / cases > 0.02) == pytest.approx(0.95, abs=0.04)
-
-
-def test_the_smallest_detectable_drop_counts_groups_and_is_in_the_metrics_unit():
-    alone = detectable_drop(np.zeros(20), 1.0)
-    assert detectable_drop(np.zeros(200), 1.0, np.repeat(np.arange(20), 10)) == pytest.approx(alone)
-    assert detectable_drop(np.zeros(20), 4.0) == pytest.approx(4 * alone)
-    assert detectable_drop(np.zeros(20), 4.0, tolerance=9) == pytest.approx(4)

@@ -101,8 +101,7 @@ def test_a_teams_whole_round_works_on_one_store(folder, server, db_url):
     markscheme.baseline("old", project=project)
     folder.eval(10, graders=CRITERION | EQUALS, **settings)
     assert "graded again, as the grader `same` was added" in markscheme.run(project, variants="new").runs[0].notes[-1]
-    # After the review, `criteria_met` alone no longer shows the drop. Only the resamples for that are judged.
-    assert len(server.to("judge")) == len(server.to("old")) + len(server.to("new"))
+    assert server.received == []  # the resamples of the first job serve again
     server.received.clear()
     (rejudged,) = markscheme.rejudge("old", project=project).runs
     assert markscheme.baseline(out="baseline.jsonl", project=project).id == rejudged.id

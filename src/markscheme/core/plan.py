@@ -10,6 +10,10 @@ from markscheme.core.settings import Prose, Settings
 Direction = Literal["higher", "lower", "shown"]
 Status = Literal["running", "stopped", "stopped_early", "finished"]
 
+PLAIN_THRESHOLD = 0.02
+LARGEST_DEFAULT_DETECT = 0.10
+CASE_SCORE = "case_grader_score"  # the mean of those scores by a case's own graders that decide nothing
+
 
 class Samples(Settings):
     n: int = Field(1, ge=1, le=limits.SAMPLES, description="Answers drawn for each case.")
@@ -38,13 +42,31 @@ class TagGate(Settings):
 
 
 class Gate(Settings):
-    tolerance: float = Field(0.02, ge=0, le=1, description="The drop allowed, as a share of a metric's range.")
+    tolerance: float | None = Field(
+        None,
+        ge=0,
+        le=1,
+        description="The drop allowed, as a share of a metric's range. If it is not set, no loss that resamples show "
+        "is allowed, unless gains match it; where nothing can be sampled again, 0.02 is.",
+    )
+    detect: float | None = Field(
+        None,
+        gt=0,
+        le=1,
+        description="The drop that `ok` rules out, as a share of a metric's range. The default is 1/√cases, "
+        "within 0.02 to 0.10.",
+    )
     metrics: dict[str, MetricGate] = Field({}, description="Rules for single metrics, which become core.")
     tags: dict[str, TagGate] | bool = Field(
         True, description="Rules for single tags. `false` stops tags from affecting the verdict."
     )
     accept: dict[str, Prose] = Field(
-        {}, description="`{CASE_ID: REASON}`: losses that you have chosen. They are listed, and do not fail the gate."
+        {},
+        description="Losses that you have chosen, as `{KEY: REASON}`. A key is a case's id, `tag:NAME` or "
+        "`metric:NAME`. An entry that the baseline also had does not count.",
+    )
+    red_lines: Literal["new", "any"] = Field(
+        "new", description="With `any`, one crossing by the candidate fails the gate, whatever the baseline does."
     )
     min_coverage: float | None = Field(
         None,
@@ -53,7 +75,7 @@ class Gate(Settings):
         description="With less scored, the verdict is inconclusive. If it is not set, 0.95 is needed, "
         "and pending cases must not be able to hide a regression.",
     )
-    confirm: bool = Field(True, description="Confirm a drop by sampling the changed cases again.")
+    confirm: bool = Field(True, description="`false` draws no resamples, so the tolerance alone decides.")
 
     @property
     def coverage_needed(self) -> float:
@@ -63,10 +85,20 @@ class Gate(Settings):
     def tag_rules(self) -> dict[str, TagGate]:
         return self.tags if isinstance(self.tags, dict) else {}
 
-    def allows(self, metric: str, span: float) -> float:
-        """The drop allowed in a metric of this range, in its own unit."""
-        rule = self.metrics.get(metric)
-        return self.tolerance * span if rule is None or rule.tolerance is None else rule.tolerance
+    @property
+    def has_bounds(self) -> bool:
+        of_metrics = (bound for rule in self.metrics.values() for bound in (rule.min, rule.max))
+        return any(bound is not None for bound in (*of_metrics, *(rule.min for rule in self.tag_rules.values())))
+
+    def own_tolerance(self, metric: str) -> float | None:
+        return self.metrics[metric].tolerance if metric in self.metrics else None
+
+    def threshold(self, metric: str, span: float) -> float:
+        """The drop allowed in a metric of this range, in its own unit, where there are no resamples to go by."""
+        own = self.own_tolerance(metric)
+        if own is not None:
+            return own
+        return span * (PLAIN_THRESHOLD if self.tolerance is None else self.tolerance)
 
 
 class MetricSpec(Settings):
@@ -118,7 +150,7 @@ class VersionRecord(Settings):
 
 
 class EvalChanges(Settings):
-    """How the eval differs from what it was at a git revision. Both sides are run under today's."""
+    """How the eval differs from what it was at a git revision. Both sides are run under today's, and what it lost."""
 
     ref: str
     given: str = ""  # the revision as it was asked for, as in `main...`
@@ -128,6 +160,13 @@ class EvalChanges(Settings):
     edited: list[str] = Field([])
     graders: dict[str, Literal["added", "removed", "edited"]] = Field({})
     settings: dict[str, tuple[Any, Any]] = Field({})  # then and now, by path, as in `gate.tolerance`; None is unset
+    accepted: dict[str, str] = Field({})  # `gate.accept` as it was
+    # What was deleted or edited, and is run all the same. Each has the id or name of today's version, if there is one.
+    kept_cases: dict[str, str | None] = Field({})
+    kept_metrics: dict[str, str | None] = Field({})
+    unusable: dict[str, str] = Field({})  # what should apply too and cannot, with why: `cases`, `gate` or `metric:NAME`
+    is_loosened: bool = False  # the plan's gate is stricter than today's
+    unpaired: list[str] = Field([])  # variants that are gone, where it is not clear which took their place
 
 
 class RunOptions(Settings):
@@ -152,6 +191,7 @@ class Plan(Settings):
     measures: dict[str, MetricSpec]  # the eval-level graders' metrics
     aggregates: dict[str, MetricSpec] = Field({})  # further metrics, each worked out from one of `measures`
     conditions: dict[str, str] = Field({})  # the `when` of each eval-level grader and metric that has one
+    case_scales: dict[str, MetricSpec] | None = None  # of the cases' own graders, where not 0 to 1; None if not known
     samples: Samples
     gate: Gate
     fresh: bool = False
@@ -168,7 +208,8 @@ class Plan(Settings):
     @property
     def metrics(self) -> dict[str, MetricSpec]:
         """Every metric that this run could have, in the order of the reports."""
-        return {"pass_rate": MetricSpec(), "criteria_met": MetricSpec(), **self.measures, **self.aggregates, **BUILT_IN}
+        of_cases = dict.fromkeys(("pass_rate", "criteria_met", CASE_SCORE), MetricSpec())
+        return {**of_cases, **self.measures, **self.aggregates, **BUILT_IN}
 
     @property
     def has_breakdowns(self) -> bool:
@@ -176,7 +217,7 @@ class Plan(Settings):
 
     @property
     def core(self) -> list[str]:
-        named = {"pass_rate", "criteria_met", *self.measures, *self.aggregates, *self.gate.metrics}
+        named = {"pass_rate", "criteria_met", CASE_SCORE, *self.measures, *self.aggregates, *self.gate.metrics}
         return [name for name in self.metrics if name in named]
 
 

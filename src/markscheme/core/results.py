@@ -10,14 +10,12 @@ from markscheme.core.plan import Direction, Status, Usage
 from markscheme.core.values import Outcome
 
 Verdict = Literal["ok", "regressed", "inconclusive"]
-# Why a metric's change counts or does not:
-#   shown: it is not a core metric.          within: no worse than its tolerance.
-#   confirmed: the paired test shows it.     reproduced: resamples show it.
-#   threshold: past tolerance, not tested.   noise: resamples do not show it.
-#   traded: real losses, as many real gains. accepted: past tolerance only through `gate.accept`'s cases.
-#   unclear: resamples do not decide it, or pending cases could undo it.
+# How a metric's change was decided, for `--json`:
+#   shown: it is not a core metric.             within: it is no worse than its tolerance.
+#   reproduced: resamples show a drop.          noise: they do not.
+#   confirmed: first attempts show a drop.      threshold: it is past the tolerance, and nothing was sampled again.
+#   traded: real gains match the real losses.   accepted: `gate.accept` excuses it.   unclear: it is not decided.
 Standing = Literal["shown", "within", "confirmed", "reproduced", "threshold", "noise", "traded", "accepted", "unclear"]
-REGRESSED: tuple[Standing, ...] = ("confirmed", "reproduced", "threshold")
 EXIT_CODES: dict[Verdict, int] = {"ok": 0, "regressed": 1, "inconclusive": 3}
 
 
@@ -31,18 +29,25 @@ class Reason(Value):
     code: str
     verdict: Verdict = Field(description="The verdict that it leads to. `ok` for one that only informs.")
     data: dict[str, Any]
+    sentences: list[str] = Field([])
 
 
-def regressed(code: str, **data: object) -> Reason:
-    return Reason(code=code, verdict="regressed", data=data)
+def regressed(code: str, *sentences: str, **data: object) -> Reason:
+    return Reason(code=code, verdict="regressed", data=data, sentences=list(sentences))
 
 
-def inconclusive(code: str, **data: object) -> Reason:
-    return Reason(code=code, verdict="inconclusive", data=data)
+def inconclusive(code: str, *sentences: str, **data: object) -> Reason:
+    return Reason(code=code, verdict="inconclusive", data=data, sentences=list(sentences))
 
 
-def noted(code: str, **data: object) -> Reason:
-    return Reason(code=code, verdict="ok", data=data)
+def noted(code: str, *sentences: str, **data: object) -> Reason:
+    return Reason(code=code, verdict="ok", data=data, sentences=list(sentences))
+
+
+def worded(reasons: list[Reason]) -> dict[str, Any]:
+    """A result's `reasons`, with their first sentence as its `summary` and the rest as its `findings`."""
+    summary, *findings = (sentence for reason in reasons for sentence in reason.sentences)
+    return {"reasons": reasons, "summary": summary, "findings": findings}
 
 
 def verdict_of(items: Iterable["Reason | Comparison | RunResult"]) -> Verdict:
@@ -118,7 +123,8 @@ class Change(Value):
     tolerance: float | None
     scored: int
     total: int
-    retry_p: float | None = None
+    retry_p: float | None = Field(None, description="The p of the resamples.")
+    evidence: str | None = Field(None, description="Where it regressed, what showed that, in a few words.")
 
 
 class TagChange(Value):
@@ -135,10 +141,10 @@ class TagChange(Value):
     regressed_on: list[str] = Field(description="The metrics on which this tag fails the gate.")
 
 
-class Retries(Value):
-    """The resamples that were drawn to confirm a drop."""
+class Resampled(Value):
+    """The resamples that were drawn to decide the verdict."""
 
-    each: int = Field(description="The most resamples of a changed case, on one side.")
+    each: int = Field(description="The most resamples of a case, on one side.")
     cases: list[str]
     broke: list[str] = Field(description="The cases that were worse again.")
 
@@ -176,9 +182,9 @@ class Comparison(Value):
     tags: list[TagChange] = Field(description="Worst first.")
     worst_tag: str | None
     detectable_drop: dict[str, float] = Field(
-        description="About the smallest drop that the gate would catch four times in five."
+        description="About the smallest drop that the gate would catch. An `ok` has ruled it out."
     )
-    retries: Retries | None
+    retries: Resampled | None
     newly_failing: list[str]
     newly_passing: list[str]
     worse: list[str] = Field(description="Cases that lost passes or score, and kept their verdict.")
@@ -186,7 +192,7 @@ class Comparison(Value):
     added: list[str]
     removed: list[str]
     edited: list[str] = Field(description="Cases left out, as a field that the variant or a grader reads has changed.")
-    accepted: dict[str, str] = Field(description="The cases of `gate.accept`, with their reasons.")
+    accepted: dict[str, str] = Field(description="The entries of `gate.accept` that count, with their reasons.")
 
     @property
     def lost_cases(self) -> list[str]:

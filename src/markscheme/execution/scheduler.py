@@ -61,9 +61,7 @@ class Scheduler:
         self.engine = engine
         self._has_judges = any(grader.judge for grader in suite.config.graders.values())
         self._attempts: dict[str, Attempts] = {}
-        self._measures = suite.config.measures
         self._contexts: dict[str, RunContext] = {}
-        self._answered = 0
 
     def context(self, variant_run: VariantRun) -> RunContext:
         """What the run's variant and graders call models through. It counts the run's calls and keeps its notes."""
@@ -75,11 +73,6 @@ class Scheduler:
     def charge(self, variant_run: VariantRun, to: VariantRun) -> None:
         """Count one run's further calls with another's, since a stored run's usage is final."""
         self._contexts[variant_run.run.id] = self.context(to)
-
-    @property
-    def new_answers(self) -> int:
-        """Grows whenever something is called, and not when a stored answer or call is reused."""
-        return self._answered + self.engine.progress.calls
 
     def begin(self, stage: str, attempts: int) -> None:
         progress = self.engine.progress
@@ -177,7 +170,6 @@ class Scheduler:
         attempt = await side.attempts.make(side.case, side.job.sample, side.reuse)
         self._keep(side, attempt)
         if not variant.answers_are_kept and not attempt.requests:  # it could not be had again for nothing
-            self._answered += 1
             await self.engine.writer.commit()
 
     def _keep(self, side: _Side, attempt: Attempt) -> None:
@@ -216,9 +208,6 @@ class Scheduler:
         judgments = []
         for grader in due:
             judgments += next(by_judges) if grader.judge else await grader.grade(subject, services)
-        for item in judgments if case.graders else ():
-            if item.outcome is None and item.score is not None and item.grader not in self._measures:
-                services.note("A case's own grader gives a score and has no `pass_at`, so it gates nothing.")
         return judgments
 
 

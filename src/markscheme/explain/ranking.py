@@ -104,7 +104,7 @@ def rank_runs(runs: Sequence[RankedRun], metric: str, within: float | None = Non
     values = np.array([run.scored.table.column(metric, own).values for run, own in zip(runs, own_rows, strict=True)])
     clusters = shared_clusters(reduce(joined, (run.pairing.dependence[0] for run in runs))[rows], rows)
     if within is None:
-        within = first.run.plan.gate.allows(metric, measure.span or float(np.abs(values.mean(axis=1)).min()))
+        within = first.run.plan.gate.threshold(metric, measure.span or float(np.abs(values.mean(axis=1)).min()))
     margins = _Margins(values, measure, clusters, within)
     costs = [_cost(run.scored, own) for run, own in zip(runs, own_rows, strict=True)]
     ranked = {

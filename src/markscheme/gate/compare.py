@@ -1,227 +1,162 @@
 """The comparison of two runs as a result: its figures, its verdict and the reasons for it."""
 
-from collections.abc import Iterator, Mapping, Sequence
-
 import numpy as np
 
-from markscheme.core.resamples import Confirmation
+from markscheme.core.figures import p_value
 from markscheme.core.results import (
-    REGRESSED,
     Change,
     Comparison,
-    Reason,
-    Retries,
+    Resampled,
+    Standing,
     TagChange,
-    inconclusive,
-    noted,
-    regressed,
     verdict_of,
+    worded,
 )
-from markscheme.gate import unseen
-from markscheme.gate.confirm import Decision, Suspect
-from markscheme.gate.coverage import Coverage, coverage, unfinished_or_broken
-from markscheme.gate.gate import Assessment, RunComparer
+from markscheme.core.text import counted
+from markscheme.gate.comparer import RunComparer
+from markscheme.gate.gating import Gating, Tested
 from markscheme.gate.pairing import Paired
-from markscheme.gate.preferences import PreferenceTally
+from markscheme.gate.procedure import EPSILON
+from markscheme.gate.resamples import NEW
+from markscheme.gate.rules import apply_rules
+from markscheme.gate.rules.coverage import coverage
 from markscheme.gate.score_table import FAIL, PASS
-from markscheme.gate.summary import accepted_losses, changes_since, pending_causes, undecided_bounds
 from markscheme.stats import Flags
-from markscheme.stats.significance import detectable_drop, holm
+from markscheme.stats.significance import holm
 
-# Of several drops, the summary gives the one with the most evidence.
-_EVIDENCE = ("reproduced", "confirmed", "threshold")
-_FIRST = ("regressed", "inconclusive", "ok")
+_SHOWN_BY: dict[str, Standing] = {
+    "cases": "reproduced",
+    "rounds": "reproduced",
+    "first": "confirmed",
+    "threshold": "threshold",
+}
 
 
-def comparison(
-    comparer: RunComparer, confirmation: Confirmation | None = None, tallies: Sequence[PreferenceTally] = ()
-) -> Comparison:
-    """Its `summary` and `findings` are empty; `reports` words them from its `reasons`."""
-    old, new, pairing, gate = comparer.baseline, comparer.candidate, comparer.pairing, comparer.plan.gate
-    assessment, moves, covered = (
-        comparer.assess(confirmation),
-        _moves(comparer),
-        coverage(comparer.plan, *comparer.sides),
-    )
-    changes = {name: _change(comparer, pair, assessment) for name, pair in comparer.pairs.items()}
-    detectable = {
-        name: detectable_drop(pair.differences, span, pair.clusters, gate.allows(name, span))
-        for name, pair in comparer.core.items()
-        if (span := pair.measure.span) and pair.is_a_mean
+def comparison(gating: Gating) -> Comparison:
+    comparer = gating.comparer
+    assert comparer
+    reasons = apply_rules(gating)
+    tests = {
+        item.measured.metric: item for item in gating.tested if not item.measured.tag and not item.question.is_bound
     }
-    reasons = list(_failures(comparer, assessment, confirmation, moves["newly_failing"]))
-    reasons += _open_questions(comparer, assessment, confirmation, changes, covered)
-    preferences = {tally.name: tally.result() for tally in tallies}
-    of_pairs = [reason for tally in tallies for reason in tally.reasons(preferences[tally.name])]
-    if not reasons and comparer.core and verdict_of(of_pairs) == "ok":
-        reasons += _all_clear(comparer, assessment, detectable)
-    reasons = sorted([*reasons, *of_pairs], key=lambda reason: _FIRST.index(reason.verdict))
-    reasons += _notes(comparer, assessment)
-
-    retries, tags = None, _tags(comparer, assessment)
-    if confirmation and confirmation.fresh:
-        broke = (case for _, decision in assessment.decisions for case in decision.broke)
-        retries = Retries(each=confirmation.resamples, cases=list(confirmation.fresh), broke=list(dict.fromkeys(broke)))
+    named: set[str] = set()
+    changes = {name: _change(gating, pair, tests.get(name), named) for name, pair in comparer.pairs.items()}
+    preferences = {
+        tally.name: tally.result().model_copy(update={"regressed": tally.name in tests and tests[tally.name].is_worse})
+        for tally in gating.tallies
+    }
+    tags = _tags(gating, comparer)
+    crossed = (reason for reason in reasons if (reason.code, reason.verdict) == ("red_line", "regressed"))
     return Comparison(
-        baseline=old.run.variant,
-        candidate=new.run.variant,
-        baseline_run=old.run.id,
-        candidate_run=new.run.id,
+        baseline=comparer.baseline.run.variant,
+        candidate=gating.run.variant,
+        baseline_run=comparer.baseline.run.id,
+        candidate_run=gating.run.id,
         verdict=verdict_of(reasons),
-        reasons=reasons,
-        paired=len(pairing.rows),
-        coverage=covered.share,
+        **worded(reasons),
+        paired=len(comparer.pairing.rows),
+        coverage=coverage(gating).share,
         metrics=changes,
         preferences=preferences,
         tags=tags,
         worst_tag=tags[0].tag if tags and (tags[0].worse or tags[0].regressed_on) else None,
-        detectable_drop=detectable,
-        retries=retries,
-        new_red_lines=assessment.red_lines.new,
-        accepted=gate.accept,
-        **moves,
-        **unseen.cases_left_out(pairing, comparer.edits),
+        detectable_drop=_detectable(gating, comparer, tests),
+        retries=_resampled(gating),
+        new_red_lines=list(dict.fromkeys(case for reason in crossed for case in reason.data["cases"])),
+        accepted=gating.accepted,
+        **_moves(comparer),
+        **comparer.left_out,
     )
 
 
-def _change(comparer: RunComparer, pair: Paired, assessment: Assessment) -> Change:
-    standing, decision = comparer.standing(pair.name, assessment), assessment.of(pair.name)
+def _change(gating: Gating, pair: Paired, tested: Tested | None, named: set[str]) -> Change:
+    """`named` has the cases that the metrics before this one gave as evidence."""
+    tolerance = None
+    if tested:
+        share = tested.question.threshold if tested.decision.basis == "threshold" else tested.question.tolerance
+        tolerance = share * tested.measured.span
+    was_resampled = tested is not None and tested.decision.basis in ("cases", "rounds") and tested.question.drawn.any()
     return Change(
         baseline=pair.values[0],
         candidate=pair.values[1],
         delta=pair.delta,
         ci=pair.ci,
         p=pair.p,
-        regressed=standing in REGRESSED,
-        standing=standing,
+        regressed=bool(tested and tested.is_worse),
+        standing=_standing(gating, pair, tested, tolerance or 0.0),
+        evidence=_evidence(pair, tested, named) if tested and tested.is_worse else None,
         direction=pair.measure.direction,
-        tolerance=pair.tolerance(comparer.plan.gate) if pair.name in comparer.core else None,
+        tolerance=tolerance if pair.name in gating.plan.core else None,
         scored=len(pair.rows),
         total=pair.total,
-        retry_p=decision.p if decision else None,
+        retry_p=tested.decision.p if tested and was_resampled else None,
     )
 
 
-def _moved(pair: Paired, tag: str | None = None) -> dict[str, object]:
-    return {"metric": pair.name, "tag": tag, "delta": pair.delta, "range": [pair.measure.low, pair.measure.high]}
+def _standing(gating: Gating, pair: Paired, tested: Tested | None, tolerance: float) -> Standing:
+    fell = pair.drop > tolerance + EPSILON
+    if tested and tested.is_worse:
+        return _SHOWN_BY[tested.decision.basis]
+    if pair.name not in gating.plan.core:
+        return "shown"
+    if not tested:
+        return "accepted" if fell and not gating.is_gated(pair.name) else "within"
+    if tested.broke and tested.fixed and tested.is_ok:
+        return "traded"
+    if fell and pair.without_changes_in(gating.accepted_rows).drop <= tolerance + EPSILON:
+        return "accepted"
+    if not tested.is_ok and (fell or not tested.decision.wanted):
+        return "unclear"
+    if fell and len(pair.rows) < gating.settings.coverage_needed * pair.total:
+        return "unclear"
+    return "noise" if fell and tested.decision.basis != "threshold" else "within"
 
 
-def _about(suspect: Suspect, decision: Decision) -> dict[str, object]:
-    facts = {"resamples": decision.resamples, "resampled": int(suspect.chosen.sum()), "resample_p": decision.p}
-    return _moved(suspect.pair, suspect.tag) | facts | {"p": suspect.pair.p, "tolerance": suspect.tolerance}
+def _evidence(pair: Paired, tested: Tested, named: set[str]) -> str:
+    decision = tested.decision
+    sure = "" if decision.p is None else f", {p_value(decision.p)}"
+    if decision.basis == "cases":
+        are_named = named.issuperset(tested.broke)
+        count = len(tested.broke)
+        said = "the same cases" if count == len(named) > 1 else "the same case" if count == len(named) else ""
+        named.update(tested.broke)
+        return said or f"{count:,} of those cases" if are_named else f"{counted(count, 'case')} broke{sure}"
+    if decision.basis == "rounds":
+        return f"again in {counted(tested.question.rounds_drawn, 'round')}{sure}"
+    return "past the tolerance" if decision.basis == "threshold" else f"beyond chance{sure}"
 
 
-def _failures(
-    comparer: RunComparer, assessment: Assessment, confirmation: Confirmation | None, newly_failing: list[str]
-) -> Iterator[Reason]:
-    if assessment.red_lines.new:
-        yield regressed("new_red_lines", cases=assessment.red_lines.new)
-    yield from comparer.missed_bounds
-    drops = [item for item in assessment.decisions if item[1].standing in REGRESSED]
-    first_by_tag: dict[str | None, tuple[Suspect, Decision]] = {}
-    for item in sorted(drops, key=lambda item: (item[0].tag is not None, _EVIDENCE.index(item[1].standing))):
-        first_by_tag.setdefault(item[0].tag, item)
-    gate, rate = comparer.plan.gate, assessment.of("pass_rate")
-    lost = sum(case not in gate.accept for case in newly_failing) if rate and rate.standing in REGRESSED else 0
-    for tag, (suspect, decision) in first_by_tag.items():
-        about = _about(suspect, decision) | {"newly_failing": 0 if tag else lost}
-        if confirmation and confirmation.stopped_on and tag is None:
-            yield regressed("stopped_early", cases=confirmation.stopped_after, **about)
-        elif decision.standing != "threshold" or decision.cause:
-            yield regressed(decision.cause or decision.standing, broke=decision.broke, **about)
-        else:
-            why = "confirm_off" if not gate.confirm else "reviewed" if decision.wanted and confirmation else None
-            yield regressed("threshold", why=why if confirmation is None or confirmation.fresh else None, **about)
-        if tag is None:
-            return  # the tags' table says where
+def _detectable(gating: Gating, comparer: RunComparer, tests: dict[str, Tested]) -> dict[str, float]:
+    sizes = {}
+    for name, tested in tests.items():
+        pair = comparer.pairs.get(name)
+        if pair and pair.measure.span and pair.is_a_mean and name in gating.plan.core:
+            share = tested.question.limit if tested.decision.ruled_out is None else tested.decision.ruled_out
+            sizes[name] = min(1.0, share) * pair.measure.span
+    return sizes
 
 
-def _open_questions(
-    comparer: RunComparer,
-    assessment: Assessment,
-    confirmation: Confirmation | None,
-    changes: Mapping[str, Change],
-    covered: Coverage,
-) -> Iterator[Reason]:
-    pairing, plan, old, new = comparer.pairing, comparer.plan, comparer.baseline, comparer.candidate
-    if not len(pairing.rows):
-        yield inconclusive("nothing_in_common")
-        return
-    if confirmation and confirmation.unfinished and assessment.wanted:
-        yield inconclusive("resampling_unfinished")
-    elif confirmation and (unclear := [item for item in assessment.decisions if item[1].standing == "unclear"]):
-        about = _about(*unclear[0]) | {"source": confirmation.source, "variant": old.run.variant}
-        yield inconclusive(unclear[0][1].cause or "unclear", **about)
-    yield from unfinished_or_broken(new)
-    yield from unfinished_or_broken(old)
-    yield from (shortfall := covered.shortfall(plan))
-    yield from unseen.uncompared(pairing, comparer.edits, plan, old.run.id)
-    if not (comparer.core or plan.preferences or shortfall):
-        yield inconclusive("no_metric")
-    if not (failing := [name for name, change in changes.items() if change.regressed]) and not shortfall:
-        standings = {name: change.standing for name, change in changes.items()}
-        pending = unseen.newly_pending(pairing, comparer.gated_rows, comparer.core, standings, plan)
-        yield from [*pending, *undecided_bounds(new.table, plan)][:1]
-        yield from unseen.newly_empty(pairing, comparer.gated_rows, plan)
-    yield from unseen.reviewed_on_one_side(pairing, comparer.core, failing, plan, new.run.id)
-    yield from unseen.disputed_in_baseline(pairing, comparer.core, failing, plan, old.run.id)
-
-
-def _all_clear(comparer: RunComparer, assessment: Assessment, detectable: Mapping[str, float]) -> Iterator[Reason]:
-    core, paired = comparer.core, len(comparer.pairing.rows)
-    by_standing = {decision.standing: (suspect, decision) for suspect, decision in reversed(assessment.decisions)}
-    if traded := by_standing.get("traded"):
-        yield noted("traded", broke=list(traded[1].broke), fixed=traded[1].fixed, **_about(*traded))
-    elif noise := by_standing.get("noise"):
-        yield noted("noise", **_about(*noise))
-    else:
-        yield noted(
-            "no_drop", paired=paired, cases=len(comparer.candidate.table), accepted=len(comparer.plan.gate.accept)
-        )
-    for pair in [pair for pair in core.values() if pair.drop < 0 and pair.p < 0.05 / len(core)][:1]:
-        yield noted("gain", **_moved(pair))
-    for name, size in list(detectable.items())[:1]:
-        yield noted("detectable_drop", **_moved(core[name]) | {"delta": size, "cases": paired})
-
-
-def _notes(comparer: RunComparer, assessment: Assessment) -> Iterator[Reason]:
-    pairing, old = comparer.pairing, comparer.baseline
-    if assessment.red_lines.not_new:
-        yield noted("red_line_not_new", cases=assessment.red_lines.not_new)
-    yield from accepted_losses(comparer.plan)
-    yield from changes_since(comparer.plan)
-    if worst := [name for name, pair in comparer.core.items() if _always_the_worst(pair)]:
-        yield noted("always_the_worst", metrics=worst)
-    for kind, cases in unseen.cases_left_out(pairing, comparer.edits).items():
-        if cases:
-            yield noted("left_out", kind=kind, cases=cases)
-    if comparer.edits.graded:
-        yield noted("rejudge_to_compare", cases=len(comparer.edits.graded), run=old.run.id)
-    if old.run.plan.checks != comparer.plan.checks:
-        yield noted("checks_changed", run=min(old.run, comparer.candidate.run, key=lambda run: run.plan.checks).id)
-    yield from pending_causes(old.table, "baseline")
-    yield from pending_causes(comparer.candidate.table, "candidate")
-
-
-def _always_the_worst(pair: Paired) -> bool:
-    """A mistyped check fails alike on both sides, and so never regresses."""
-    worst = pair.measure.low if pair.sign > 0 else pair.measure.high
-    return bool(
-        pair.measure.span and len(pair.rows) > 1 and (pair.before == worst).all() and (pair.after == worst).all()
-    )
+def _resampled(gating: Gating) -> Resampled | None:
+    if not gating.resamples or not (drawn := gating.resamples.drawn[NEW]).any():
+        return None
+    broke = dict.fromkeys(case for tested in gating.tested for case in tested.broke)
+    return Resampled(each=int(drawn.max()), cases=gating.table.names(np.flatnonzero(drawn)), broke=list(broke))
 
 
 def _moves(comparer: RunComparer) -> dict[str, list[str]]:
-    rows, old, new = comparer.pairing.rows, comparer.baseline.table, comparer.candidate.table
+    old = comparer.baseline.table
+    new = comparer.candidate.table
+    rows = comparer.pairing.rows
     partners = comparer.pairing.partners[rows]
-    was, now = old.verdicts[partners], new.verdicts[rows]
     lost: Flags = np.zeros(len(new), bool)
     lost[rows] = (new.fails[rows] > old.fails[partners]) & (new.passes[rows] < old.passes[partners])
-    for pair in (comparer.pairs[name] for name in comparer.core):
-        if span := pair.measure.span:
-            fell = pair.sign * (pair.before - pair.after) > comparer.plan.gate.allows(pair.name, span) + 1e-9
+    lost[rows] |= (new.empty[rows] > old.empty[partners]) & (new.passes[rows] <= old.passes[partners])
+    for name in comparer.plan.core:
+        if (pair := comparer.pairs.get(name)) and (span := pair.measure.span):
+            fell = pair.sign * (pair.before - pair.after) > comparer.plan.gate.threshold(name, span) + EPSILON
             lost[pair.rows[fell]] = True
-    failing, passing = (was == PASS) & (now == FAIL), (was == FAIL) & (now == PASS)
+    failing = (old.verdicts[partners] == PASS) & (new.verdicts[rows] == FAIL)
+    passing = (old.verdicts[partners] == FAIL) & (new.verdicts[rows] == PASS)
     return {
         "newly_failing": new.names(rows[failing]),
         "newly_passing": new.names(rows[passing]),
@@ -229,13 +164,12 @@ def _moves(comparer: RunComparer) -> dict[str, list[str]]:
     }
 
 
-def _tags(comparer: RunComparer, assessment: Assessment) -> list[TagChange]:
+def _tags(gating: Gating, comparer: RunComparer) -> list[TagChange]:
     if not (lead := comparer.lead):
         return []
-    parts = {tag: lead.part(rows) for tag, rows in comparer.candidate.table.tags.items()}
+    parts = {tag: lead.part(rows) for tag, rows in gating.table.tags.items()}
     pairs = {tag: pair for tag, pair in parts.items() if pair}
-    failing = [(item.tag, item.pair.name) for item, decision in assessment.decisions if decision.standing in REGRESSED]
-    failing += [(reason.data["tag"], reason.data["metric"]) for reason in comparer.missed_bounds]
+    failing = [(item.measured.tag, item.measured.metric) for item in gating.tested if item.is_worse]
     changes = [
         TagChange(
             tag=tag,
@@ -247,7 +181,7 @@ def _tags(comparer: RunComparer, assessment: Assessment) -> list[TagChange]:
             ci=pair.ci,
             p=pair.p,
             p_holm=adjusted,
-            worse=lead.sign * pair.delta < -1e-9,
+            worse=lead.sign * pair.delta < -EPSILON,
             regressed_on=list(dict.fromkeys(metric for name, metric in failing if name == tag)),
         )
         for (tag, pair), adjusted in zip(pairs.items(), holm([pair.p for pair in pairs.values()]), strict=True)

@@ -30,7 +30,7 @@ class EarlyStop:
     def __init__(self, plan: Plan) -> None:
         # A fair bet needs a bounded mean. The others wait for the gate at the end.
         self._rules = {
-            name: ((-1 if measure.direction == "lower" else 1) / span, plan.gate.allows(name, span) / span)
+            name: ((-1 if measure.direction == "lower" else 1) / span, plan.gate.threshold(name, span) / span)
             for name in plan.core
             if (span := (measure := plan.metrics[name]).span) and measure.aggregation == "mean"
         }

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from math import comb
 
-from markscheme.core.plan import Plan
+from markscheme.core.plan import CASE_SCORE, MetricSpec, Plan
 from markscheme.core.reasoning import split_reasoning
 from markscheme.core.templates import holds
 from markscheme.core.traces import may_have_calls
@@ -56,13 +56,18 @@ def _values(case: Case, graded: Graded, judgments: Mapping[str, Judgment], plan:
     attempt = graded.attempt
     values = _unscored(case, plan) if not judgments else {}
     own = []
+    own_scores = []
     for name, judgment in judgments.items():
         if name == WHOLE_ANSWER:
             continue
         if name not in plan.measures:
             own.append(judgment.outcome)
+            if judgment.outcome is None and judgment.score is not None and plan.case_scales is not None:
+                own_scores.append(_share(judgment.score, plan.case_scales.get(name, _RATE)))
         elif judgment.score is not None or judgment.outcome == "pending":
             values[name] = judgment.score
+    if scores := [share for share in own_scores if share is not None]:
+        values.setdefault(CASE_SCORE, sum(scores) / len(scores))
     # A share of only the criteria that happened to be decided would be a number of our own making.
     if "pending" in own:
         values["criteria_met"] = None
@@ -88,6 +93,15 @@ def _values(case: Case, graded: Graded, judgments: Mapping[str, Judgment], plan:
     return values
 
 
+def _share(score: float, measure: MetricSpec) -> float | None:
+    """Of its scale, with 1 as the best. None for a score with no upper end or no better direction."""
+    if not measure.span or measure.direction == "shown":
+        return None
+    share = (score - measure.low) / measure.span
+    return 1 - share if measure.direction == "lower" else share
+
+
+_RATE = MetricSpec()
 _REPLIED = (None, "unreadable_reply", "judge_unsure", "quote_not_in_evidence")
 
 

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from markscheme.core.plan import Gate, MetricSpec
+from markscheme.core.plan import MetricSpec
 from markscheme.gate.score_table import ScoreTable, joined, shared_clusters
 from markscheme.stats import Flags, Floats, Ints
 from markscheme.stats.aggregations import (
@@ -40,11 +40,6 @@ class Paired:
     @property
     def total(self) -> int:
         return len(self.applicable)
-
-    @property
-    def resampled_as(self) -> str:
-        """The metric of single attempts that stands for it in resamples."""
-        return self.measure.per_attempt or self.name
 
     @cached_property
     def clusters(self) -> Ints | None:
@@ -94,13 +89,6 @@ class Paired:
 
     def _interval(self) -> tuple[float, float]:
         return difference_interval(self.before, self.after, self.measure, self.clusters)
-
-    def tolerance(self, gate: Gate) -> float | None:
-        rule = gate.metrics.get(self.name)
-        if self.measure.direction == "shown" and (rule is None or rule.tolerance is None):
-            return None
-        # With no upper end there is no range, so the baseline's own value stands in for it.
-        return gate.allows(self.name, self.measure.span or abs(self.values[0]))
 
     def part(self, rows: Ints) -> "Paired | None":
         """Over those of its cases that are among these rows of the candidate."""
@@ -200,6 +188,12 @@ class Pairing:
         self.edited = candidate.names(shared[~unedited])
         self.partners, self.rows = self.same_id.copy(), shared[unedited]
         self.partners[shared[~unedited]] = -1
+
+    def leave_out(self, rows: Ints) -> None:
+        """These rows of the candidate's are not compared, and are reported nowhere."""
+        self.partners = self.partners.copy()
+        self.partners[rows] = -1
+        self.rows = np.setdiff1d(self.rows, rows, assume_unique=True)
 
     @cached_property
     def dependence(self) -> tuple[Ints, Ints]:

@@ -27,13 +27,15 @@ _SHOWN_AT = 0.004  # the level of each look at the rounds
 _DOUBT_AT = 0.05  # with this much evidence of a drop, drawing goes on even if a large drop is ruled out
 _UNCLEAR_AT = 0.025  # and with this much after the last round, the answer is not `ok`
 _CHANCE_AT = 0.05  # the level at which a judge's losses outnumber its gains
-_Z = 1.645  # one-sided 95% bounds
-_Z_AGAIN = 1.9  # a bound after further rounds is wider, as each look is another chance to miss a drop
-_Z_NET = 2.5  # and so is the margin by which real losses must exceed real gains
+_Z = 1.645  # a one-sided 95% bound
+# The bound after no, one, and more rounds. Each look is another chance to miss a drop, so later ones are stricter.
+_Z_BY_ROUNDS = (_Z, 1.75, 2.15)
+_Z_NET = 2.5  # the margin by which real losses must exceed real gains
 _ENOUGH_ROUNDS = 4  # to find the cases that were fixed
 
 _STEPS = (1, 2, 3, 5, 7, 10, 14, 20)  # how many resamples a single case has after each step
 _FEWEST_TO_SHOW = 5
+_FEW = 20  # so many cases are always followed one by one, which tells which of them broke
 _CASES_AT = 0.07  # shared among all cases; the real rate is far lower, as a case must also fall at first
 _SMALLEST_FALL = 0.1  # of the range; smaller moves of one case count only in the rounds
 _STEADY_ROUNDS = 2  # a system that repeats every result this often is taken to be deterministic
@@ -127,7 +129,7 @@ class Question:
     def upper_bound(self, drops: Floats) -> float:
         """A drop that came as whole cases falling would add noise of its own, though none has been seen yet."""
         least_error = math.sqrt(min(self.limit, 0.25) * len(drops) / drops.shape[1]) / self.cases
-        z = _Z_AGAIN if self.rounds_drawn else _Z
+        z = _Z_BY_ROUNDS[min(self.rounds_drawn, len(_Z_BY_ROUNDS) - 1)]
         return self.mean(drops) + z * max(self.error(drops), least_error)
 
     def p(self, drops: Floats) -> float:
@@ -147,7 +149,7 @@ class Decision:
     """Cases are given as rows of the question."""
 
     outcome: Literal["ok", "worse", "unclear"]
-    # What showed the drop: single cases' resamples, the rounds, the first attempts, or the threshold with no test.
+    # What showed the drop, or is to be drawn: single cases, rounds, the first attempts, or the threshold alone.
     basis: Literal["cases", "rounds", "first", "threshold"] = "rounds"
     wanted: dict[int, int] = field(default_factory=dict)  # the resamples that each case should have next
     drop: float = 0.0
@@ -171,11 +173,12 @@ def decide(question: Question) -> Decision:
     by_cases = _by_cases(question)
     if by_cases.outcome == "worse":
         return by_cases
+    suspects = len(by_cases.wanted)
+    a_round_is_cheaper = suspects > max(_FEW, len(question.drawn) / _FEWEST_TO_SHOW) and question.first_p <= _SHOWN_AT
+    if by_cases.wanted and not (a_round_is_cheaper and by_rounds.outcome != "ok"):
+        return by_cases
     if by_rounds.outcome == "worse":
         return replace(by_rounds, broke=_fell_again(question))
-    a_round_is_cheaper = _FEWEST_TO_SHOW * len(by_cases.wanted) > len(question.drawn) and question.first_p <= _SHOWN_AT
-    if by_cases.wanted and not (by_rounds.wanted and a_round_is_cheaper):
-        return by_cases
     return replace(by_rounds, broke=by_cases.broke, fixed=by_cases.fixed)
 
 
@@ -214,7 +217,8 @@ def _by_rounds(question: Question) -> Decision:
         return Decision("worse", drop=drop, p=p)
 
     # First attempts help to rule a drop out, unless they show one: the baseline's may be from another day.
-    bound = question.upper_bound(evidence if question.first_p <= _SHOWN_AT else everything)
+    trusted = evidence if question.first_p <= _SHOWN_AT else everything
+    bound = question.upper_bound(trusted)
     is_ruled_out = bound < question.limit
     ok = Decision("ok", drop=drop, p=p, ruled_out=max(question.limit, bound))
     in_doubt = question.suspected or (is_past and (question.is_bound or p <= _DOUBT_AT))
@@ -224,7 +228,7 @@ def _by_rounds(question: Question) -> Decision:
         return ok
     if rounds < question.most_rounds:
         return _another_round(question)
-    still_in_doubt = is_real and (question.is_bound or p <= _UNCLEAR_AT / question.tests)
+    still_in_doubt = is_real and (question.is_bound or min(p, question.p(trusted)) <= _UNCLEAR_AT / question.tests)
     if still_in_doubt or ((question.must_rule_out or question.suspected) and not is_ruled_out):
         return Decision("unclear", drop=drop, p=p)
     return ok
@@ -240,7 +244,7 @@ def _by_cases(question: Question) -> Decision:
         return Decision("ok")
     broke, wanted = _follow(question, question.old, question.new, question.suspects)
     if not broke:
-        return Decision("unclear" if wanted else "ok", wanted=wanted)
+        return Decision("unclear" if wanted else "ok", "cases", wanted)
     fixed: list[int] = []
     if question.gains_offset:
         fixed, wanted_for_gains = _follow(question, question.new, question.old, None)
@@ -251,7 +255,7 @@ def _by_cases(question: Question) -> Decision:
     drops[moved] = _row_means(question.old[moved, 1:]) - _row_means(question.new[moved, 1:])
     unsettled = [row for row in wanted if _row_means(question.drops[[row]])[0] < 0]
     if unsettled or not _is_a_net_loss(question, drops, moved):
-        return Decision("unclear" if wanted else "ok", wanted=wanted, broke=broke, fixed=fixed)
+        return Decision("unclear" if wanted else "ok", "cases", wanted, broke=broke, fixed=fixed)
     # A case that was fixed may have shown no change at first. Rounds give it another chance to.
     may_hide_gains = question.gains_offset and (bool(fixed) or question.judged) and not question.is_steady
     if may_hide_gains and question.rounds_drawn < min(_ENOUGH_ROUNDS, question.most_rounds):
@@ -266,6 +270,7 @@ def _follow(question: Question, high: Floats, low: Floats, suspects: Flags | Non
     differences = _with_the_mean_where_spent(high, question.drawn) - _with_the_mean_where_spent(low, question.drawn)
     falls = np.sign(differences) * (np.abs(differences) >= _SMALLEST_FALL - EPSILON)
     keeps_falling = _row_means(falls) >= question.follow_at - EPSILON
+    keeps_falling &= (falls[:, 0] > 0) | (np.nansum(falls, axis=1) > 1)  # one fall among resamples is no lead
     if suspects is not None:
         keeps_falling |= suspects & (question.drawn < _FEWEST_TO_SHOW)
     followed = np.flatnonzero(keeps_falling).tolist()
@@ -308,7 +313,7 @@ def _by_the_candidate_alone(question: Question) -> Decision:
     if not question.is_steady or _mostly_unscored(question):
         return _at_first(question, "unclear", "first")
     if short := changed[question.drawn[changed] < _STEADY_ALONE].tolist():
-        return Decision("unclear", wanted={row: _next_step(question.drawn[row]) for row in short})
+        return Decision("unclear", "cases", {row: _next_step(question.drawn[row]) for row in short})
     broke = np.flatnonzero(drops > EPSILON).tolist()
     fixed = np.flatnonzero(drops < -EPSILON).tolist()
     return Decision("worse", "cases", drop=float(drops.sum()) / question.cases, broke=broke, fixed=fixed)

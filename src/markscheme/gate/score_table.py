@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from markscheme.core.plan import Plan, Run
-from markscheme.core.values import Outcome, Record
+from markscheme.core.jsontext import digest
+from markscheme.core.plan import CASE_SCORE, MetricSpec, Plan, Run
+from markscheme.core.values import Judgment, Outcome, Record
 from markscheme.gate.breakdowns import Breakdowns, Classes
 from markscheme.gate.outcomes import CaseResult, Values, case_result
 from markscheme.stats import Flags, Floats, Ints
+from markscheme.stats.aggregations import AGGREGATIONS
 
 OUTCOMES: tuple[Outcome, ...] = ("pass", "fail", "pending")
 PASS, FAIL, PENDING = range(3)
@@ -27,6 +29,10 @@ class Column:
     values: Floats
     scored: Flags
     applies: Flags
+
+    def with_gaps(self) -> Floats:
+        """NaN where it was not scored."""
+        return np.where(self.scored, self.values, np.nan)
 
 
 @dataclass(frozen=True)
@@ -50,35 +56,51 @@ class ScoreTable:
     errors: Ints
     empty: Ints
     unchecked: Flags  # a red line is pending
+    identities: NDArray[np.bytes_]  # a digest of its model requests and answers; empty where no request was seen
     tags: dict[str, Ints] = field(default_factory=dict)  # rows
     columns: dict[str, Column] = field(default_factory=dict)
     red_lines: dict[str, Ints] = field(default_factory=dict)  # by grader, the samples that crossed it
     problems: dict[str, Flags] = field(default_factory=dict)
     methods: dict[str, list[str]] = field(default_factory=dict)  # how each G-Eval grader was weighted
+    judged: set[str] = field(default_factory=set)  # the metrics that a judge has a part in
     breakdowns: Breakdowns = field(default_factory=Breakdowns)
     reviewed: dict[int, Reviewed] = field(default_factory=dict)  # by row; not stored
 
     @classmethod
     def blank(cls, total: int) -> "ScoreTable":
-        rows, counts = np.arange(total), [np.zeros(total, np.int64) for _ in range(5)]
-        revisions, flags = np.zeros(total, "S24"), np.zeros(total, bool)
-        verdicts, passes, fails, errors, empty = counts
-        return cls([], rows, revisions, rows.copy(), rows.copy(), verdicts, passes, fails, errors, empty, flags)
+        return cls(
+            ids=[],
+            positions=np.arange(total),
+            revisions=np.zeros(total, "S24"),
+            clusters=np.arange(total),
+            replies=np.arange(total),
+            verdicts=np.zeros(total, np.int64),
+            passes=np.zeros(total, np.int64),
+            fails=np.zeros(total, np.int64),
+            errors=np.zeros(total, np.int64),
+            empty=np.zeros(total, np.int64),
+            unchecked=np.zeros(total, bool),
+            identities=np.zeros(total, "S16"),
+        )
 
     def __len__(self) -> int:
         return len(self.verdicts)
 
     def put(self, row: int, result: CaseResult) -> None:
         self.verdicts[row] = OUTCOMES.index(result.verdict)
-        self.passes[row], self.fails[row] = result.passes, result.fails
-        self.errors[row], self.empty[row], self.unchecked[row] = result.errors, result.empty, result.unchecked
+        self.passes[row] = result.passes
+        self.fails[row] = result.fails
+        self.errors[row] = result.errors
+        self.empty[row] = result.empty
+        self.unchecked[row] = result.unchecked
         for name, value in result.values.items():
             if name not in self.columns:
                 self.columns[name] = Column(np.zeros(len(self)), self._flags(), self._flags())
             column = self.columns[name]
             column.applies[row] = True
             if value is not None:
-                column.values[row], column.scored[row] = value, True
+                column.values[row] = value
+                column.scored[row] = True
         for name, count in result.red_lines.items():
             if name not in self.red_lines:
                 self.red_lines[name] = np.zeros(len(self), np.int64)
@@ -116,6 +138,18 @@ class ScoreTable:
         wanted = set(cases)
         return np.array([row for row, case in enumerate(self.ids) if case in wanted] if wanted else [], np.int64)
 
+    def rows_without(self, cases: Collection[str]) -> Ints:
+        return np.setdiff1d(np.arange(len(self)), self.rows_of(cases), assume_unique=True)
+
+    def value(self, name: str, measure: MetricSpec, scored: Ints) -> float:
+        """A metric over these rows."""
+        if measure.aggregation == "mean":
+            return float(self.columns[name].values[scored].mean())
+        return self.breakdowns.classes[measure.per_attempt or name].of(scored).value(AGGREGATIONS[measure.aggregation])
+
+    def problem_counts(self) -> dict[str, int]:
+        return {problem: int(rows.sum()) for problem, rows in sorted(self.problems.items()) if rows.any()}
+
     def crossed(self) -> Flags:
         """The cases that crossed any red line."""
         flags: Flags = np.any([self._flags(), *self.red_lines.values()], axis=0)
@@ -126,13 +160,13 @@ class ScoreTable:
 
     def to_bytes(self) -> bytes:
         """Compressed as it is written, since storing it makes several copies in memory."""
-        names = {key: list(getattr(self, key)) for key in ("columns", "red_lines", "problems")}
+        names = {key: list(getattr(self, key)) for key in ("columns", "red_lines", "problems", "judged")}
         sizes = {tag: len(rows) for tag, rows in self.tags.items()}
         out = gzip.GzipFile(fileobj=(packed := io.BytesIO()), mode="wb", compresslevel=1, mtime=0)
         classes = {name: list(item.names) for name, item in self.breakdowns.classes.items()}
         out.write(json.dumps([self.ids, self.methods, sizes, names, classes, self.breakdowns.fields]).encode() + b"\n")
         arrays: list[Any] = [self.positions, self.revisions, self.clusters, self.replies, self.verdicts]
-        arrays += [self.passes, self.fails, self.errors, self.empty, self.unchecked]
+        arrays += [self.passes, self.fails, self.errors, self.empty, self.unchecked, self.identities]
         arrays.append(np.concatenate([np.zeros(0, np.int64), *self.tags.values()]))
         arrays += [part for column in self.columns.values() for part in (column.values, column.scored, column.applies)]
         arrays += [part for item in self.breakdowns.classes.values() for part in (item.expected, item.given)]
@@ -149,7 +183,8 @@ class ScoreTable:
         def read() -> Any:
             return np.lib.format.read_array(source, allow_pickle=False)
 
-        table = cls(ids, *(read() for _ in range(10)))
+        table = cls(ids, *(read() for _ in range(11)))
+        table.judged = set(names["judged"])
         table.methods = methods
         table.tags = dict(zip(sizes, np.split(read(), np.cumsum(list(sizes.values()), dtype=int)), strict=False))
         table.columns = {name: Column(read(), read(), read()) for name in names["columns"]}
@@ -170,7 +205,8 @@ class ScoredRun:
 
 def build_table(records: Iterable[Record], total: int, plan: Plan) -> ScoreTable:
     """The table as the checks and judges left it. `ScoreTable.review` lays people's judgments over it."""
-    table, with_breakdowns = ScoreTable.blank(total), plan.has_breakdowns
+    table = ScoreTable.blank(total)
+    with_breakdowns = plan.has_breakdowns
     calls: dict[str, int] = {}
     tags: dict[str, list[int]] = {}
     groups: dict[str, int] = {}
@@ -178,15 +214,19 @@ def build_table(records: Iterable[Record], total: int, plan: Plan) -> ScoreTable
     for row, record in enumerate(records):
         case = record.case
         table.ids.append(case.id)
-        table.positions[row], table.revisions[row] = record.position, record.revision
+        table.positions[row] = record.position
+        table.revisions[row] = record.revision
+        table.identities[row] = _identity(record)
         if case.group is not None:
             table.clusters[row] = groups.setdefault(case.group, row)
-        if record.attempts and (call := record.attempts[0].attempt.call):
+        if record.attempts and (call := record.attempts[0].attempt.call or record.attempts[0].attempt.requests):
             table.replies[row] = calls.setdefault(call, row)
         for tag in case.tags:
             tags.setdefault(tag, []).append(row)
         for graded in record.attempts:
             for judgment in graded.history:
+                if judgment.source == "model":
+                    table.judged.update(_metrics_of(judgment, plan))
                 if judgment.method:
                     methods.setdefault(judgment.grader, set()).add(judgment.method)
         table.put(row, case_result(record, plan, people=False))
@@ -196,6 +236,20 @@ def build_table(records: Iterable[Record], total: int, plan: Plan) -> ScoreTable
     table.tags = {tag: np.array(rows) for tag, rows in tags.items()}
     table.methods = {name: sorted(used) for name, used in methods.items()}
     return table
+
+
+def _identity(record: Record) -> str:
+    attempts = [graded.attempt for graded in record.attempts]
+    if not all(attempt.requests for attempt in attempts):
+        return ""
+    seen = [[item.requests, item.answer, item.error, item.trace, item.final_state] for item in attempts]
+    return digest(seen) if seen else ""
+
+
+def _metrics_of(judgment: Judgment, plan: Plan) -> list[str]:
+    decides = judgment.outcome in ("pass", "fail")
+    own = "criteria_met" if decides else CASE_SCORE
+    return [judgment.grader if judgment.grader in plan.measures else own, *(("pass_rate", "pass^k") if decides else ())]
 
 
 def joined(first: Ints, second: Ints) -> Ints:

@@ -1,36 +1,28 @@
 """One run's metrics, and its verdict where it is gated alone."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from markscheme.core.plan import MetricGate, MetricSpec, Plan
-from markscheme.core.results import Metric, Reason, RunResult, TagResult, inconclusive, noted, regressed, verdict_of
-from markscheme.gate.coverage import at_best, coverage, is_skewed, unfinished_or_broken
-from markscheme.gate.score_table import OUTCOMES, ScoredRun, ScoreTable, shared_clusters
+from markscheme.core.plan import MetricSpec, Plan
+from markscheme.core.results import Metric, RunResult, TagResult, verdict_of, worded
+from markscheme.gate.gating import Gating
+from markscheme.gate.rules import apply_rules
+from markscheme.gate.rules.coverage import coverage
+from markscheme.gate.score_table import OUTCOMES, ScoreTable, shared_clusters
 from markscheme.stats import Ints
 from markscheme.stats.aggregations import AGGREGATIONS, at_least_as_wide, bootstrap_interval
 from markscheme.stats.intervals import mean_interval
 
 
-def summarise(scored_run: ScoredRun) -> RunResult:
-    """Its `summary` and `findings` are empty; `reports` words them from its `reasons`."""
-    run, table, plan = scored_run.run, scored_run.table, scored_run.run.plan
-    metrics = measure(table, plan, np.arange(len(table)))
-    covered = coverage(plan, (table, np.arange(len(table))))
-    crossed = np.flatnonzero(table.crossed())
-    flaky = np.flatnonzero((table.passes > 0) & (table.fails > 0)).tolist()
-    cases = {outcome: int((table.verdicts == code).sum()) for code, outcome in enumerate(OUTCOMES)}
-
-    reasons = missed_bounds(table, plan)
-    if failing := [case for case in table.names(crossed) if case not in plan.gate.accept]:
-        reasons.append(regressed("red_lines", cases=failing))
-    reasons += unfinished_or_broken(scored_run) + covered.shortfall(plan)
-    reasons = reasons or list(_undecided(table, plan))[:1]
-    passed = cases["pass"] if "pass_rate" in metrics or not cases["pass"] else None
-    reasons.append(noted("tally", passed=passed, scored=len(table) - cases["pending"], cases=len(table)))
-    reasons += [*accepted_losses(plan), *changes_since(plan), *pending_causes(table)]
+def summarise(gating: Gating) -> RunResult:
+    """Cases that are kept from a revision count in the comparison with it, and not here."""
+    run = gating.run
+    plan = gating.plan
+    table = gating.table
+    rows = gating.own_rows
+    reasons = apply_rules(gating)
+    flaky = rows[(table.passes[rows] > 0) & (table.fails[rows] > 0)].tolist()
     return RunResult(
         id=run.id,
         variant=run.variant,
@@ -41,16 +33,16 @@ def summarise(scored_run: ScoredRun) -> RunResult:
         suite=run.suite,
         samples=plan.samples.n,
         verdict=verdict_of(reasons),
-        reasons=reasons,
-        coverage=covered.share,
-        cases=cases,
-        metrics=metrics,
-        tags=_tags(table, plan),
+        **worded(reasons),
+        coverage=coverage(gating).share,
+        cases={outcome: int((table.verdicts[rows] == code).sum()) for code, outcome in enumerate(OUTCOMES)},
+        metrics=measure(table, plan, rows),
+        tags=_tags(table, plan, rows),
         classes={name: classes.results() for name, classes in table.breakdowns.classes.items()},
         fields=table.breakdowns.field_results(),
-        red_lines=table.names(crossed),
+        red_lines=table.names(rows[table.crossed()[rows]]),
         flaky={table.ids[row]: f"{table.passes[row]}/{plan.samples.n}" for row in flaky},
-        problems=_problems(table),
+        problems=table.problem_counts(),
         usage=run.usage,
         notes=run.notes,
     )
@@ -66,7 +58,7 @@ def measure(table: ScoreTable, plan: Plan, rows: Ints, core_only: bool = False) 
         if core_only and meaning.aggregation != "mean":  # a tag holds few of the classes
             continue
         metrics[name] = Metric(
-            value=_value(table, name, meaning, scored),
+            value=table.value(name, meaning, scored),
             scored=len(scored),
             total=int(column.applies[rows].sum()),
             ci=_interval(table, name, meaning, scored),
@@ -76,12 +68,6 @@ def measure(table: ScoreTable, plan: Plan, rows: Ints, core_only: bool = False) 
     return metrics
 
 
-def _value(table: ScoreTable, name: str, spec: MetricSpec, scored: Ints) -> float:
-    if spec.aggregation == "mean":
-        return float(table.columns[name].values[scored].mean())
-    return table.breakdowns.classes[spec.per_attempt or name].of(scored).value(AGGREGATIONS[spec.aggregation])
-
-
 def _interval(table: ScoreTable, name: str, spec: MetricSpec, scored: Ints) -> tuple[float, float]:
     values = table.columns[name].values[scored]
     of_the_mean = mean_interval(values, spec, clusters_of(table, scored))
@@ -89,7 +75,7 @@ def _interval(table: ScoreTable, name: str, spec: MetricSpec, scored: Ints) -> t
         return of_the_mean
     labelled = table.breakdowns.classes[spec.per_attempt or name].of(scored)
     drawn = bootstrap_interval(AGGREGATIONS[spec.aggregation], table.clusters[scored], labelled)
-    return at_least_as_wide(drawn, _value(table, name, spec, scored), of_the_mean, float(values.mean()), spec.low)
+    return at_least_as_wide(drawn, table.value(name, spec, scored), of_the_mean, float(values.mean()), spec.low)
 
 
 def clusters_of(table: ScoreTable, rows: Ints) -> Ints | None:
@@ -97,85 +83,12 @@ def clusters_of(table: ScoreTable, rows: Ints) -> Ints | None:
     return shared_clusters(table.clusters[rows], rows)
 
 
-def _bounds(table: ScoreTable, plan: Plan) -> Iterator[tuple[str, str | None, MetricGate, Ints]]:
-    """Each `min` or `max`: its metric, its tag, and the rows that it applies to."""
-    gated = np.ones(len(table), bool)
-    gated[table.rows_of(plan.gate.accept)] = False
-    for name, rule in plan.gate.metrics.items():
-        yield name, None, rule, np.flatnonzero(gated)
-    lead = next((name for name in plan.core if name in table.columns and table.columns[name].scored.any()), "")
-    for tag, tag_rule in plan.gate.tag_rules.items():
-        if (rows := table.tags.get(tag)) is not None:
-            yield lead, tag, MetricGate(min=tag_rule.min), rows[gated[rows]]
-
-
-def missed_bounds(table: ScoreTable, plan: Plan) -> list[Reason]:
-    missed = []
-    for name, tag, rule, rows in _bounds(table, plan):
-        if not (column := table.column(name, rows)).scored.any():
-            continue
-        value = _value(table, name, plan.metrics[name], rows[column.scored])
-        skewed = is_skewed(name, int(column.scored.sum()), int(column.applies.sum()), plan)
-        if rule.min is not None and (at_best(column, 1) if skewed else value) < rule.min - 1e-9:
-            missed.append(regressed("under_min", metric=name, tag=tag, value=value, bound=rule.min))
-        if rule.max is not None and value > rule.max + 1e-9:
-            missed.append(regressed("over_max", metric=name, tag=tag, value=value, bound=rule.max))
-    return missed
-
-
-def undecided_bounds(table: ScoreTable, plan: Plan) -> Iterator[Reason]:
-    """A `min` that would be missed if the pending cases had the lowest value."""
-    for name, tag, rule, rows in _bounds(table, plan):
-        column = table.column(name, rows)
-        pending = column.applies & ~column.scored
-        # A tag may be all pending while the suite's coverage is high enough.
-        counts = plan.gate.min_coverage is None or (tag and not column.scored.any())
-        if (
-            rule.min is not None
-            and counts
-            and plan.metrics[name].aggregation == "mean"
-            and pending.any()
-            and at_best(column, plan.metrics[name].low) < rule.min - 1e-9
-        ):
-            yield inconclusive("newly_pending", metric=name, cases=table.names(rows[pending]))
-
-
-def _undecided(table: ScoreTable, plan: Plan) -> Iterator[Reason]:
-    if plan.gate.min_coverage is None and table.unchecked.any():
-        yield inconclusive("red_line_unchecked", cases=table.names(np.flatnonzero(table.unchecked)))
-    yield from undecided_bounds(table, plan)
-
-
-def changes_since(plan: Plan) -> Iterator[Reason]:
-    """A pull request must not pass quietly by weakening the eval."""
-    if not (since := plan.since):
-        return
-    for kind, cases in (("deleted", since.deleted), ("edited", since.edited), ("added", since.added)):
-        if cases:
-            yield noted("cases_since", ref=since.ref, kind=kind, cases=cases)
-    for grader, kind in since.graders.items():
-        yield noted("grader_since", ref=since.ref, grader=grader, kind=kind)
-    for setting, (was, now) in since.settings.items():
-        yield noted("setting_since", ref=since.ref, setting=setting, was=was, now=now)
-
-
-def accepted_losses(plan: Plan) -> list[Reason]:
-    return [noted("accepted", case=case, reason=reason) for case, reason in plan.gate.accept.items()]
-
-
-def pending_causes(table: ScoreTable, side: str | None = None) -> list[Reason]:
-    return [noted("pending", problem=problem, cases=count, side=side) for problem, count in _problems(table).items()]
-
-
-def _problems(table: ScoreTable) -> dict[str, int]:
-    return {problem: int(rows.sum()) for problem, rows in sorted(table.problems.items()) if rows.any()}
-
-
-def _tags(table: ScoreTable, plan: Plan) -> list[TagResult]:
-    tags = [
-        TagResult(tag=tag, cases=len(rows), metrics=measure(table, plan, rows, core_only=True))
-        for tag, rows in table.tags.items()
-    ]
+def _tags(table: ScoreTable, plan: Plan, own_rows: Ints) -> list[TagResult]:
+    tags = []
+    for tag, tagged in table.tags.items():
+        rows = tagged if len(own_rows) == len(table) else np.intersect1d(tagged, own_rows)
+        if len(rows):
+            tags.append(TagResult(tag=tag, cases=len(rows), metrics=measure(table, plan, rows, core_only=True)))
     lead = next((name for name in plan.core if any(name in tag.metrics for tag in tags)), "")
 
     def weakness(tag: TagResult) -> tuple[float, int]:

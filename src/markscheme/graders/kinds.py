@@ -9,7 +9,7 @@ from typing import Any
 
 from markscheme.core.errors import nearest, suggest
 from markscheme.core.settings import Invalid, unknown_key
-from markscheme.graders.base import Grader
+from markscheme.graders.base import Grader, NamedGrader
 from markscheme.graders.checks.base import Check
 from markscheme.usercode.plugins import Registry
 
@@ -63,3 +63,21 @@ def _no_kind(data: dict[str, Any]) -> Invalid:
         if "：" in key or nearest(key, known):
             return Invalid((key,), unknown_key(key, known, data[key]))
     return Invalid((), f"a grader needs one of these keys: {', '.join(known)}.")
+
+
+def runs_users_code(named: NamedGrader) -> bool:
+    """Such a grader may give another result though its settings are the same, so its stored judgments never stand."""
+    is_a_plugin = not type(named.grader).__module__.startswith("markscheme.")
+    judge = named.judge.model if named.judge else ""
+    return is_a_plugin or judge.startswith("python:") or _names_users_code(named.grader.written())
+
+
+def _names_users_code(settings: Any) -> bool:
+    if isinstance(settings, list):
+        return any(map(_names_users_code, settings))
+    if not isinstance(settings, dict):
+        return False
+    check = str(settings.get("check", "equals"))
+    if check in ("python", "javascript") or check not in GRADERS.built_in or "python:" in str(settings.get("judge")):
+        return True
+    return _names_users_code([settings.get("by"), settings.get("combine")])

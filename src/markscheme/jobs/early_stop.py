@@ -4,17 +4,19 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from markscheme.core.plan import Run
-from markscheme.core.resamples import Confirmation
+from markscheme.core.resampling import Resampling
 from markscheme.core.values import Record
 from markscheme.execution.scheduler import Scheduler
 from markscheme.execution.variant_run import VariantRun
 from markscheme.gate.early_stop import EarlyStop, shuffle_key
+from markscheme.gate.gating import accepted_names, counted_accepts
 from markscheme.gate.outcomes import Values, case_result
+from markscheme.gate.procedure import ROUNDS
 from markscheme.jobs.lifecycle import end_run
 from markscheme.spec.suite import Suite
 from markscheme.store.records import read_records
 from markscheme.store.revisions import positions_of
-from markscheme.store.runs import save_confirmation
+from markscheme.store.runs import save_resampling
 
 # Cases between two looks. It is fixed, so that concurrency cannot change where a run stops.
 _STRIDE = 40
@@ -32,15 +34,19 @@ async def work_until_clear(scheduler: Scheduler, variant_runs: Sequence[VariantR
     for units in _strides(scheduler.suite, seed):
         positions = [position for unit in units for position in unit]
         await scheduler.work([scheduler.jobs(variant_run, positions) for variant_run in active])
-        before = _results(scheduler, baseline, positions)
+        before = _results(scheduler, baseline, baseline, positions)
         seen, reached = len(reached), reached + positions
         for variant_run in [variant_run for variant_run in active if variant_run.run.id in tests]:
-            confirmation = _look(
-                tests[variant_run.run.id], units, before, _results(scheduler, variant_run.run, positions), seen
+            stopped = _look(
+                tests[variant_run.run.id],
+                units,
+                before,
+                _results(scheduler, variant_run.run, baseline, positions),
+                seen,
             )
             # With nothing left to save, the run is whole and the ordinary gate is more exact.
-            if confirmation and len(reached) < len(scheduler.suite.selected):
-                save_confirmation(scheduler.db, baseline, variant_run.run, confirmation)
+            if stopped and len(reached) < len(scheduler.suite.selected):
+                save_resampling(scheduler.db, baseline, variant_run.run, stopped)
                 end_run(scheduler, variant_run, "stopped_early", sorted(reached))
                 active.remove(variant_run)
         if not any(variant_run.run.id in tests for variant_run in active):
@@ -64,21 +70,26 @@ def _strides(suite: Suite, seed: int) -> Iterator[list[Unit]]:
         yield stride
 
 
-def _results(scheduler: Scheduler, run: Run, positions: list[int]) -> dict[int, tuple[str, Values]]:
+def _results(scheduler: Scheduler, run: Run, baseline: Run, positions: list[int]) -> dict[int, tuple[str, Values]]:
     """By position in today's suite; a stored baseline's suite may be in another order."""
     today = {scheduler.suite.ids[position]: position for position in positions}
     records = read_records(scheduler.db, run, positions_of(scheduler.db, run.suite, today).values(), brief=True)
-    accepted = scheduler.suite.config.gate.accept
-    return {
-        today[record.case.id]: (record.revision, {} if record.case.id in accepted else _fair_values(record, run))
-        for record in records
-    }
+    return {today[record.case.id]: (record.revision, _fair_values(record, run, baseline)) for record in records}
 
 
-def _fair_values(record: Record, run: Run) -> Values:
-    """A failed check decides a case whose judge is down, but a passed one does not: counting those would skew."""
+def _fair_values(record: Record, run: Run, baseline: Run) -> Values:
+    """Without what is accepted, or kept from a revision: the gate at the end knows whether that counts."""
+    accepted = counted_accepts(run, baseline) if run.id != baseline.id else {}
+    since = run.plan.since
+    is_kept = since is not None and record.case.id in since.kept_cases
+    if is_kept or record.case.id in accepted or accepted_names(accepted, "tag").intersection(record.case.tags):
+        return {}
     result = case_result(record, run.plan)
-    return result.values | {"pass_rate": None, "pass^k": None} if result.problems else result.values
+    left_out = {*accepted_names(accepted, "metric"), *(since.kept_metrics if since else ())}
+    # A failed check decides a case whose judge is down, but a passed one does not: counting those would skew.
+    if result.problems or accepted_names(accepted, "metric"):
+        left_out |= {"pass_rate", "pass^k"}
+    return {name: value for name, value in result.values.items() if name not in left_out}
 
 
 def _look(
@@ -87,10 +98,10 @@ def _look(
     before: dict[int, tuple[str, Values]],
     after: dict[int, tuple[str, Values]],
     seen: int,
-) -> Confirmation | None:
+) -> Resampling | None:
     for unit in units:
         seen += len(unit)
         pairs = [(before[at][1], after[at][1]) for at in unit if at in before and before[at][0] == after[at][0]]
         if metric := test.add(pairs):
-            return Confirmation(stopped_on=metric, stopped_after=seen)
+            return Resampling(rounds=ROUNDS, stopped_on=metric, stopped_after=seen)
     return None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from itertools import product, takewhile
 
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.plan import Plan, Run, Samples
@@ -11,13 +11,16 @@ from markscheme.core.text import counted, listed
 from markscheme.core.values import Case, Judgment, Record
 from markscheme.execution.redaction import needs_the_key
 from markscheme.execution.scheduler import Scheduler
+from markscheme.execution.second_opinions import grade_by_majority
 from markscheme.execution.variant_run import VariantRun
 from markscheme.gate.comparable import grading_differences
+from markscheme.graders import Subject
+from markscheme.graders.kinds import runs_users_code
 from markscheme.jobs.lifecycle import draft_run, end_run, ending
 from markscheme.jobs.results import load_summary
 from markscheme.jobs.suite_edits import suite_edits
 from markscheme.store import records, runs
-from markscheme.store.revisions import cases_at, pages
+from markscheme.store.revisions import cases_at, members, pages
 from markscheme.variants import fields_read
 
 _PAGE = 200
@@ -41,28 +44,67 @@ def copy_for_rejudging(scheduler: Scheduler, old: Run) -> VariantRun:
     return copy
 
 
-def regraded_baseline(scheduler: Scheduler, baseline: Run, candidate: Run) -> VariantRun | None:
-    """A copy of a stored baseline under today's graders, if it was graded differently. It may still need grading."""
-    db, changes = scheduler.db, list(grading_differences(baseline.plan, candidate.plan))
-    if baseline.plan.checks != candidate.plan.checks:
+def regraded_baseline(scheduler: Scheduler, baseline: Run, candidate: Run) -> VariantRun:
+    """A stored baseline, or a copy under today's graders if it was graded differently. That may still need grading."""
+    db = scheduler.db
+    changes = list(grading_differences(baseline.plan, candidate.plan))
+    if baseline.plan.checks != candidate.plan.checks or (baseline.plan.case_scales or {}) != candidate.plan.case_scales:
         changes.append("markscheme's own checks have changed")
     if edited := suite_edits(db, baseline, candidate).graded:
         changes.append(f"what the graders read of {counted(len(edited), 'case')} has changed")
     if not changes or not (match := _match(scheduler, baseline)).positions:
-        return None
-    draft = _draft(scheduler, baseline, match, fresh=False)
-    # Dated with its source, so that it is never taken for the variant's latest run in place of a newer one.
-    created_at = (datetime.fromisoformat(baseline.created_at) + timedelta(microseconds=1)).isoformat(
-        "T", "microseconds"
-    )
-    draft = draft.model_copy(
-        update={"created_at": created_at, "plan": draft.plan.model_copy(update={"regraded": True})}
-    )
+        return VariantRun(baseline)
+    draft = _draft_as_baseline(scheduler, baseline, match)
     for run in runs.copies_of(db, baseline):
         if (run.suite, run.plan) == (draft.suite, draft.plan) and _is_current(scheduler, run):
             return VariantRun(run)
-    copy = _copy(scheduler, baseline, match, draft)
-    scheduler.context(copy).note(f"The baseline's stored answers were graded again, as {listed(changes, 3)}.")
+    return _noted_copy(scheduler, baseline, match, draft, listed(changes, 3))
+
+
+async def copy_if_code_grades_otherwise(
+    scheduler: Scheduler, baseline: Run, candidate: VariantRun
+) -> VariantRun | None:
+    """Runs the user's grading code on a stored baseline's answers. Its data may have changed, whatever its source."""
+    suite = scheduler.suite
+    if not suite.runs_users_code or baseline.status == "running":  # such a copy is about to be graded
+        return None
+    db = scheduler.db
+    services = scheduler.context(candidate)  # a stored run's usage is final
+    today = set(members(db, suite.revision).values())
+    changed: dict[str, None] = {}
+
+    async def grade(record: Record) -> None:
+        case = suite.reader.as_typed(record.case)
+        for grader, graded in product(filter(runs_users_code, suite.graders_for(case)), record.attempts):
+            stored = graded.counting(people=False)
+            for item in await grade_by_majority(grader, Subject(case, graded.attempt), services) if stored else ():
+                was = stored.get(item.grader)
+                if not was or (was.outcome, was.score, was.red_line) != (item.outcome, item.score, item.red_line):
+                    changed[item.grader] = None
+
+    scheduler.begin("Checking the baseline's grades", baseline.total)
+    stored = (
+        item for page in pages(runs.positions_in(db, baseline)) for item in records.with_spares(db, baseline, page)
+    )
+    await scheduler.each(takewhile(lambda _: not changed, (item for item in stored if item.revision in today)), grade)
+    if not changed:
+        return None
+    source = (runs.get_run(db, baseline.rejudged_from or "") if baseline.plan.regraded else None) or baseline
+    match = _match(scheduler, source)
+    why = f"`{next(iter(changed))}` now gives other results"
+    return _noted_copy(scheduler, source, match, _draft_as_baseline(scheduler, source, match), why)
+
+
+def _draft_as_baseline(scheduler: Scheduler, source: Run, match: _Match) -> Run:
+    """It has its source's date, version and gate, since it stands for the same answers to the same change."""
+    draft = _draft(scheduler, source, match, fresh=False)
+    plan = draft.plan.model_copy(update={"regraded": True, "gate": source.plan.gate, "version": source.plan.version})
+    return draft.model_copy(update={"created_at": source.created_at, "plan": plan})
+
+
+def _noted_copy(scheduler: Scheduler, source: Run, match: _Match, draft: Run, why: str) -> VariantRun:
+    copy = _copy(scheduler, source, match, draft)
+    scheduler.context(copy).note(f"The baseline's stored answers were graded again, as {why}.")
     return copy
 
 
@@ -150,7 +192,7 @@ def _unchanged(scheduler: Scheduler, old: Plan, new: Plan, record: Record, case:
             same = old.graders.get(name) == new.graders[name] and old.judges.get(name) == new.judges.get(name)
         else:
             same = record.case.graders.get(name) == case.graders[name] and _own_judges(old) == _own_judges(new)
-        if same:
+        if same and not runs_users_code(grader):
             yield from grader.measures
 
 

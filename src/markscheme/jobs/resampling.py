@@ -1,25 +1,31 @@
-"""Draws the resamples that confirm a drop, and the spare samples that a baseline file keeps for that."""
+"""Draws the resamples that the gate asks for, and the spare samples that a baseline file keeps for that."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.jsontext import dumps
 from markscheme.core.plan import Run
-from markscheme.core.resamples import BaselineSource, Confirmation, Sides
+from markscheme.core.resampling import Resampling
+from markscheme.core.results import Reason, verdict_of
 from markscheme.core.secrets import MARK
 from markscheme.core.text import counted
-from markscheme.core.values import Graded, Record
 from markscheme.execution.scheduler import Job, Scheduler
 from markscheme.execution.variant_run import VariantRun
-from markscheme.gate.confirm import USUAL_RESAMPLES
-from markscheme.gate.gate import RunComparer
-from markscheme.gate.outcomes import attempt_values
-from markscheme.jobs.results import load_comparer
+from markscheme.gate.gating import Gating
+from markscheme.gate.procedure import ROUNDS
+from markscheme.gate.resamples import NEW, OLD, Resamples
+from markscheme.gate.rules import apply_rules
+from markscheme.jobs.pairs import judge_pairs, resampled_pairs
+from markscheme.jobs.results import load_gating, read_resamples
 from markscheme.models.model import Model
+from markscheme.store.database import Database
 from markscheme.store.records import records_of
-from markscheme.store.runs import save_confirmation
+from markscheme.store.runs import latest_resampling, save_resampling
 from markscheme.variants import Variant, read_variant
+
+_MOST_ROUNDS = 8 * ROUNDS
 
 
 def stored_variant(run: Run, trusted: Iterable[Model], root: Path) -> Variant | None:
@@ -43,71 +49,110 @@ def uses_known_servers(variant: Variant, trusted: Iterable[Model]) -> bool:
 
 
 async def draw_spares(scheduler: Scheduler, variant_run: VariantRun) -> None:
-    if not (run := variant_run.run).plan.spares:
-        return
-    scheduler.begin("Drawing spare samples", run.total * run.plan.spares)
-    await scheduler.work([scheduler.jobs(variant_run, None, run.plan.spares)])
+    run = variant_run.run
+    if run.plan.spares:
+        scheduler.begin("Drawing spare samples", run.total * run.plan.spares)
+        await scheduler.work([scheduler.jobs(variant_run, None, run.plan.spares)])
 
 
-async def confirm(scheduler: Scheduler, baseline: VariantRun, candidate: VariantRun, stored: bool) -> None:
-    """Sample until the gate asks for no more. `stored` says that the baseline was not run beside the candidate."""
-    db, old, new = scheduler.db, baseline.run, candidate.run
-    source: BaselineSource = "spares" if old.plan.spares else "none"
-    if baseline.can_resample:
-        source = "stored" if stored else "live"
-    if stored:
-        scheduler.charge(baseline, to=candidate)
-    comparer, confirmation, drawn = load_comparer(db, old, new), Confirmation(source=source), dict[str, int]()
-    # Samples that an earlier command drew cost nothing. Going past them is how running again draws further ones.
-    limit = None
-    while wanted := {case: n for case, n in comparer.assess(confirmation).wanted.items() if n <= (limit or n)}:
-        save_confirmation(db, old, new, confirmation.model_copy(update={"unfinished": True}))
-        sides, paid = [side for side in (baseline, candidate) if side.can_resample], scheduler.new_answers
-        scheduler.begin(f"Resampling {counted(len(wanted), 'changed case')}", len(sides) * sum(wanted.values()))
-        await scheduler.work([_jobs(scheduler, side, wanted) for side in sides])
-        if limit is None and scheduler.new_answers > paid:
-            limit = max(USUAL_RESAMPLES, *wanted.values())
-        drawn |= {case: max(count, drawn.get(case, 0)) for case, count in wanted.items()}
-        confirmation = _read(scheduler, comparer, source, drawn)
-    save_confirmation(db, old, new, confirmation)
+@dataclass
+class Resampler:
+    """Samples one candidate again, with its baseline if it has one, until the gate wants no more."""
+
+    scheduler: Scheduler
+    baseline: VariantRun | None
+    candidate: VariantRun
+    is_stored: bool  # the baseline is an earlier command's run
+
+    def __post_init__(self) -> None:
+        """The record is stored at once, so that a job that is stopped before its rounds is known to lack them."""
+        self._record = _first_record(self.scheduler.db, self.candidate.run)
+        if self.baseline and not self.baseline.can_resample:
+            self._record = self._record.model_copy(update={"baseline_most": self.baseline.run.plan.spares})
+        self._save(self._record)
+
+    async def run(self) -> None:
+        if self.baseline and self.is_stored:
+            self.scheduler.charge(self.baseline, to=self.candidate)
+        record, reasons = await self._draw(self._record)
+        if self.is_stored and record.baseline_most is None and verdict_of(reasons) != "regressed":
+            # Today's model answered for both sides. If it has got worse, only the stored answers can show that.
+            alone, reasons = await self._draw(self._record.model_copy(update={"baseline_most": 0}))
+            record = alone if verdict_of(reasons) == "regressed" else record
+        self._save(record)
+
+    async def _draw(self, record: Resampling) -> tuple[Resampling, list[Reason]]:
+        db = self.scheduler.db
+        first = load_gating(db, self.baseline.run if self.baseline else None, self.candidate.run, None)
+        resamples = Resamples(record, len(first.table))
+        while True:
+            gating = first.anew(resamples)
+            reasons = apply_rules(gating)
+            if not any(gating.wanted):
+                return _finished(resamples.record, gating, reasons), reasons
+            drawn = _with_wanted(resamples.record.drawn, gating)
+            await self._work(gating, drawn)
+            read_resamples(db, gating, resamples, drawn)
+            resamples.record = resamples.record.model_copy(update={"drawn": resamples.record.drawn | drawn})
+            self._save(resamples.record)
+
+    async def _work(self, gating: Gating, drawn: Mapping[str, tuple[int, int]]) -> None:
+        assert gating.resamples
+        before = gating.resamples.record.drawn
+        sides = {NEW: self.candidate}
+        if self.baseline and gating.resamples.record.baseline_most is None:
+            sides[OLD] = self.baseline
+        numbers = {
+            side: {case: range(before.get(case, (0, 0))[side], counts[side]) for case, counts in drawn.items()}
+            for side in sorted(sides)
+        }
+        attempts = sum(len(item) for of_side in numbers.values() for item in of_side.values())
+        self.scheduler.begin(f"Resampling {counted(len(drawn), 'case')}", attempts)
+        await self.scheduler.work([self._jobs(sides[side], of_side) for side, of_side in numbers.items()])
+        for name in gating.plan.preferences if gating.comparer else ():
+            assert gating.comparer
+            pairs = resampled_pairs(self.scheduler.db, gating.comparer, name, gating.resamples.record, drawn)
+            await judge_pairs(self.scheduler, self.candidate, name, pairs, attempts // len(sides))
+
+    def _jobs(self, side: VariantRun, numbers: Mapping[str, range]) -> Iterator[Job]:
+        first = side.run.plan.samples.n + 1
+        for record in records_of(self.scheduler.db, side.run, list(numbers), resamples=True):
+            yield from (Job(side, record, first + number) for number in numbers[record.case.id])
+
+    def _save(self, record: Resampling) -> None:
+        save_resampling(self.scheduler.db, (self.baseline or self.candidate).run, self.candidate.run, record)
 
 
-def _jobs(scheduler: Scheduler, side: VariantRun, wanted: Mapping[str, int]) -> Iterator[Job]:
-    n = side.run.plan.samples.n
-    for record in records_of(scheduler.db, side.run, list(wanted), resamples=True):
-        yield from (Job(side, record, n + number + 1) for number in range(wanted[record.case.id]))
+def _first_record(db: Database, run: Run) -> Resampling:
+    """Running a failed job again is no second chance.
+
+    Stored replies give it the same evidence again, and where that decided nothing it may draw more rounds. Code whose
+    calls are not seen answers anew, and may have been fixed. So its old attempts are not held against it, but what it
+    failed on is sampled in full, however well the first attempts go.
+    """
+    earlier = latest_resampling(db, run)
+    if earlier is None:
+        return Resampling(rounds=ROUNDS)
+    if not earlier.finished:
+        return Resampling(rounds=earlier.rounds, suspects=earlier.suspects, suspected=earlier.suspected)
+    rounds = min(_MOST_ROUNDS, earlier.rounds + ROUNDS * earlier.undecided)
+    return Resampling(rounds=rounds, suspects=earlier.broke, suspected=earlier.spread)
 
 
-def _read(
-    scheduler: Scheduler, comparer: RunComparer, source: BaselineSource, drawn: Mapping[str, int]
-) -> Confirmation:
-    runs, table = (comparer.baseline.run, comparer.candidate.run), comparer.candidate.table
-    metrics = list(dict.fromkeys(pair.resampled_as for pair in comparer.core.values()))
-    crossed = set(table.names(table.crossed().nonzero()[0]))
-    most_of_baseline = {"none": 0, "spares": runs[0].plan.spares}.get(source)
-    fresh: dict[str, dict[str, Sides]] = {}
-    crossings: dict[str, dict[str, Sides]] = {}
-    for records in zip(*(records_of(scheduler.db, run, list(drawn), resamples=True) for run in runs), strict=True):
-        case = records[0].case.id
-        attempts = records[0].attempts[: drawn[case]][:most_of_baseline], records[1].attempts[: drawn[case]]
-        old, new = (_values(*side, metrics) for side in zip(records, attempts, runs, strict=True))
-        fresh[case] = {name: (old[name], new[name]) for name in metrics}
-        if case in crossed:
-            crossings[case] = {
-                name: (_crossed(attempts[0], name), _crossed(attempts[1], name)) for name in table.red_lines
-            }
-    return Confirmation(
-        source=source, resamples=max(drawn.values()), drawn=dict(drawn), fresh=fresh, crossings=crossings
-    )
+def _with_wanted(drawn: Mapping[str, tuple[int, int]], gating: Gating) -> dict[str, tuple[int, int]]:
+    """The new counts of the cases that are to have more."""
+    counts = {}
+    wanted = gating.wanted
+    for row in sorted(wanted[NEW]):
+        case = gating.table.ids[row]
+        old, new = drawn.get(case, (0, 0))
+        counts[case] = max(old, wanted[OLD].get(row, 0)), max(new, wanted[NEW][row])
+    return counts
 
 
-def _values(
-    record: Record, attempts: Sequence[Graded], run: Run, metrics: Sequence[str]
-) -> dict[str, list[float | None]]:
-    samples = [attempt_values(record.case, graded, run.plan) for graded in attempts]
-    return {name: [values.get(name) for values in samples] for name in metrics}
-
-
-def _crossed(attempts: Sequence[Graded], grader: str) -> list[float | None]:
-    judgments = (graded.counting().get(grader) for graded in attempts)
-    return [None if item is None or item.outcome == "pending" else float(item.red_line) for item in judgments]
+def _finished(record: Resampling, gating: Gating, reasons: list[Reason]) -> Resampling:
+    worse = [tested for tested in gating.tested if tested.is_worse]
+    undecided = any(reason.code == "undecided" for reason in reasons)
+    spread = undecided or any(not tested.broke for tested in worse)
+    broke = list(dict.fromkeys(case for tested in worse for case in tested.broke))
+    return record.model_copy(update={"finished": True, "broke": broke, "spread": spread, "undecided": undecided})

@@ -1,39 +1,40 @@
-"""Score tables, summaries and comparisons: worked out from stored rows once, and again when those change."""
+"""Score tables, summaries and comparisons of stored runs: worked out once, and again when their inputs change."""
 
-import contextlib
-from collections.abc import Callable, Sequence
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
+from functools import cache
+from itertools import groupby
+from pathlib import Path
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
-import sqlalchemy as sa
 from pydantic import TypeAdapter
 
 from markscheme.core.jsontext import digest
 from markscheme.core.plan import Run
+from markscheme.core.resampling import Resampling
 from markscheme.core.results import Comparison, RunResult
 from markscheme.gate.compare import comparison
-from markscheme.gate.gate import RunComparer
+from markscheme.gate.comparer import RunComparer
+from markscheme.gate.gating import Gating
 from markscheme.gate.preferences import PreferenceTally
+from markscheme.gate.resamples import NEW, OLD, Resamples
 from markscheme.gate.score_table import ScoredRun, ScoreTable, build_table
 from markscheme.gate.summary import summarise
-from markscheme.jobs.judged_pairs import judged_pairs
+from markscheme.jobs.pairs import judged_pairs, resampled_pairs
 from markscheme.jobs.suite_edits import suite_edits
-from markscheme.store.changes import state_of
-from markscheme.store.database import Database, StoreError
+from markscheme.store.cache import cached
+from markscheme.store.changes import state_of, status_of
+from markscheme.store.database import Database
 from markscheme.store.labels import BlindSample, labelled_positions, labels_state
 from markscheme.store.pairs import pair_judgments_state
 from markscheme.store.recent import Recent
-from markscheme.store.records import read_records
-from markscheme.store.runs import load_confirmation
-from markscheme.store.schema import cache, runs
+from markscheme.store.records import read_records, records_of
+from markscheme.store.runs import load_resampling
 
 T = TypeVar("T")
 Labels = dict[str, dict[int, float]]  # people's values, by metric, then row of the table
-
-# Raise it with any change to what analysis computes, or stores will go on showing the old result.
-_ANALYSIS = 5
-
 
 _IN_MEMORY: WeakKeyDictionary[Database, Recent[ScoreTable]] = WeakKeyDictionary()
 
@@ -54,24 +55,26 @@ def load_scored(db: Database, run: Run, people: bool = True) -> ScoredRun:
         table.review(read_records(db, run, labelled_positions(db, run), brief=True), run.plan)
         return table
 
-    if (held := _IN_MEMORY.get(db)) is None:
+    held = _IN_MEMORY.get(db)
+    if held is None:
         return ScoredRun(run, reviewed(stored()) if people else stored())
     state = state_of(db, run)
     judged = held.get(run.id, state, stored)
     if not people:
         return ScoredRun(run, judged)
     unchanging = {id(part): part for part in (judged.ids, judged.tags, judged.revisions)}
-    return ScoredRun(
-        run,
-        held.get((run.id, "reviewed"), (state, labels_state(db, run)), lambda: reviewed(deepcopy(judged, unchanging))),
-    )
+    with_labels = (state, labels_state(db, run))
+    return ScoredRun(run, held.get((run.id, "reviewed"), with_labels, lambda: reviewed(deepcopy(judged, unchanging))))
 
 
 def load_summary(db: Database, run: Run) -> RunResult:
-    def build() -> RunResult:
-        return summarise(load_scored(db, run))
+    record = load_resampling(db, run.baseline or run.id, run.id) if run.plan.gate.has_bounds else None
 
-    return _cached(db, "summary", [run], [labels_state(db, run)], build, _json, RunResult.model_validate_json)
+    def build() -> RunResult:
+        return summarise(load_gating(db, None, run, record))
+
+    state = [labels_state(db, run), record and record.model_dump()]
+    return _cached(db, "summary", [run], state, build, _json, RunResult.model_validate_json)
 
 
 def load_comparer(db: Database, baseline: Run, candidate: Run) -> RunComparer:
@@ -81,20 +84,50 @@ def load_comparer(db: Database, baseline: Run, candidate: Run) -> RunComparer:
 
 def load_comparison(db: Database, baseline: Run, candidate: Run) -> Comparison:
     """Raises NotComparable."""
-    confirmation, graders = load_confirmation(db, baseline, candidate), candidate.plan.preferences
+    record = load_resampling(db, baseline.id, candidate.id)
 
     def build() -> Comparison:
-        comparer = load_comparer(db, baseline, candidate)
-        tallies = [PreferenceTally(comparer, name, judged_pairs(db, comparer, name)) for name in graders]
-        return comparison(comparer, confirmation, tallies)
+        return comparison(load_gating(db, baseline, candidate, record))
 
-    state: list[object] = [
-        labels_state(db, baseline),
-        labels_state(db, candidate),
-        confirmation and confirmation.model_dump(),
-    ]
-    state += [pair_judgments_state(db)] if graders else []
+    state: list[object] = [labels_state(db, baseline), labels_state(db, candidate), record and record.model_dump()]
+    state += [pair_judgments_state(db)] if candidate.plan.preferences else []
     return _cached(db, "comparison", [baseline, candidate], state, build, _json, Comparison.model_validate_json)
+
+
+def load_gating(db: Database, baseline: Run | None, candidate: Run, record: Resampling | None) -> Gating:
+    """All that the gate needs, with the resamples that the record names."""
+    if baseline is None:
+        gating = Gating(load_scored(db, candidate))
+    else:
+        comparer = load_comparer(db, baseline, candidate)
+        tallies = [
+            PreferenceTally(comparer, name, judged_pairs(db, comparer, name)) for name in comparer.plan.preferences
+        ]
+        gating = Gating(comparer.candidate, comparer, None, tallies)
+    if record is None:
+        return gating
+    resamples = Resamples(record, len(gating.table))
+    read_resamples(db, gating, resamples, record.drawn)
+    return gating.anew(resamples)
+
+
+def read_resamples(db: Database, gating: Gating, resamples: Resamples, drawn: Mapping[str, tuple[int, int]]) -> None:
+    """Puts in these cases' values. `drawn` has their counts, on the baseline and on the candidate."""
+    rows = gating.table.rows_of(drawn)
+    row_of = dict(zip(gating.table.names(rows), rows.tolist(), strict=True))
+    runs = {NEW: gating.run} | ({OLD: gating.comparer.baseline.run} if gating.comparer else {})
+    for side, run in runs.items():
+        for record in records_of(db, run, list(row_of), resamples=True):
+            count = drawn[record.case.id][side]
+            found = {graded.attempt.sample - run.plan.samples.n: graded for graded in record.attempts}
+            values = [gating.values_of(record.case, found[at]) if at in found else {} for at in range(1, count + 1)]
+            resamples.put(side, row_of[record.case.id], values)
+    for name in gating.plan.preferences if gating.comparer else ():
+        assert gating.comparer
+        for row, pairs in groupby(
+            resampled_pairs(db, gating.comparer, name, resamples.record, drawn), lambda pair: pair.row
+        ):
+            resamples.put_metric(NEW, name, row, [pair.win_rate for pair in pairs])
 
 
 def load_labels(db: Database, run: Run, draw: BlindSample, build: Callable[[], Labels]) -> Labels:
@@ -107,6 +140,17 @@ def _json(result: RunResult | Comparison) -> bytes:
     return result.model_dump_json().encode()
 
 
+@cache
+def _code_digest() -> str:
+    """Of the code that works results out, so that none is read back by code that would give another."""
+    package = Path(__file__).parent.parent
+    hasher = hashlib.sha256()
+    for folder in ("core", "stats", "gate", "jobs", "labels"):
+        for file in sorted((package / folder).rglob("*.py")):
+            hasher.update(file.read_bytes())
+    return hasher.hexdigest()
+
+
 def _cached(
     db: Database,
     kind: str,
@@ -116,16 +160,10 @@ def _cached(
     encode: Callable[[T], bytes],
     decode: Callable[[bytes], T],
 ) -> T:
-    current = [db.rows(sa.select(runs.c.status, runs.c.updates).where(runs.c.id == run.id))[0] for run in of]
-    if any("running" in (run.status, now.status) for run, now in zip(of, current, strict=True)):
+    statuses, updates = zip(*(status_of(db, run) for run in of), strict=True)
+    if "running" in statuses or any(run.status == "running" for run in of):
         return build()
     # A table comes of attempts and judgments alone, which change only while a run's status is `running`.
     described = [] if kind == "table" else [run.model_dump(include={"status", "usage", "notes"}) for run in of]
-    name = ":".join([kind, *(run.id for run in of)])
-    stamp = digest([_ANALYSIS, [now.updates for now in current], [run.total for run in of], described, state])
-    if body := db.scalar(sa.select(cache.c.body).where(cache.c.name == name, cache.c.stamp == stamp)):
-        return decode(body)
-    value = build()
-    with contextlib.suppress(StoreError), db.begin() as connection:  # a full or read-only store can still be read
-        connection.execute(db.insert(cache, replace=True), {"name": name, "stamp": stamp, "body": encode(value)})
-    return value
+    stamp = digest([_code_digest(), updates, [run.total for run in of], described, state])
+    return cached(db, ":".join([kind, *(run.id for run in of)]), stamp, build, encode, decode)

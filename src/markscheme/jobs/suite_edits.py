@@ -7,7 +7,7 @@ from typing import Any
 
 from markscheme.core.jsontext import digest
 from markscheme.core.plan import Run
-from markscheme.gate.unseen import SuiteEdits
+from markscheme.gate.comparer import SuiteEdits
 from markscheme.store import revisions, runs
 from markscheme.store.database import Database
 from markscheme.variants import fields_read

@@ -101,8 +101,17 @@ def changes_table(comparison: Comparison) -> Table:
         word, tone = standing(change)
         values = [figure(name, change.baseline), figure(name, change.candidate), figure(name, change.delta, True)]
         scored = f"{change.scored:,}/{change.total:,}"
-        rows.append(TableRow([name, *values, interval(name, change.ci, True), scored, word], tone))
-    return Table(["metric", *sides(comparison), "change", "95% interval", "scored", ""], "lrrrrrl", rows)
+        rows.append(TableRow([name, *values, evidence(name, change), scored, word], tone))
+    return Table(["metric", *sides(comparison), "change", evidence_heading(comparison), "scored", ""], "lrrrrrl", rows)
+
+
+def evidence(name: str, change: Change) -> str:
+    """Beside `regressed` stands what showed it. The interval is of the first attempts, and about cases like these."""
+    return change.evidence or interval(name, change.ci, True)
+
+
+def evidence_heading(comparison: Comparison) -> str:
+    return "evidence, or 95% interval" if any(item.evidence for item in comparison.metrics.values()) else "95% interval"
 
 
 def preferences_table(comparison: Comparison) -> Table:

@@ -84,7 +84,7 @@ def show_result(screen: Screen, result: Result) -> None:
     if result.stopped:
         screen.line()
         screen.line(badge("stopped", "doubt"), " ", text(result.stopped, "bold"))
-    else:
+    if not result.stopped or all(run.status == "finished" for run in result.runs):  # only resamples are missing
         for item in result.gated:
             run = item.candidate_run if isinstance(item, Comparison) else item.id
             _show_gated(screen, result, item, [excerpt for excerpt in result.excerpts if excerpt.run == run])

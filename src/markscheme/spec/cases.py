@@ -69,7 +69,11 @@ class CaseReader:
         self._meaning_of = lru_cache(4096)(self._find_meaning)
         self._own_use = lru_cache(4096)(self._find_own_use)
         self.names_read = fields_read(
-            [getattr(config, item.name) for item in dataclasses.fields(config) if item.name != "cases"]
+            [
+                getattr(config, item.name)
+                for item in dataclasses.fields(config)
+                if item.name not in ("cases", "kept_rows")
+            ]
         )
         self._lists = list(list_fields(config.graders.values()))
         self._cell_texts: dict[str, Mapping[str, str]] = {}
@@ -77,13 +81,16 @@ class CaseReader:
 
     def cases(self) -> Iterator[tuple[Case, Row]]:
         for row in self._config.case_rows():
-            try:
-                case = self._case(self._by_our_keys(row.data) if row.in_table else row.data, row)
-            except Invalid as invalid:
-                raise row.error(invalid) from None
+            case = self.read(row)
             if row.cell_texts:
                 self._cell_texts[case.id] = {self._meaning_of(key) or key: text for key, text in row.cell_texts.items()}
             yield self.as_typed(case), row
+
+    def read(self, row: Row) -> Case:
+        try:
+            return self._case(self._by_our_keys(row.data) if row.in_table else row.data, row)
+        except Invalid as invalid:
+            raise row.error(invalid) from None
 
     def as_typed(self, case: Case) -> Case:
         """A case of this suite, also one read back from the store, with the text of cells such as `3.0`."""

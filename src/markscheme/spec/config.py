@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from pydantic import Field
 
 from markscheme.core.errors import MarkschemeError, suggest
-from markscheme.core.plan import BUILT_IN, Gate, MetricSpec, Samples
+from markscheme.core.plan import BUILT_IN, CASE_SCORE, Gate, MetricSpec, Samples
 from markscheme.core.settings import DataFile, Invalid, Prose, Settings
 from markscheme.graders import NamedGrader, Scope, make_grader
 from markscheme.models.model import Judge, Model, Price
@@ -70,6 +71,9 @@ class Config:
     preparation: Preparation = field(default_factory=Preparation)
     prices: dict[str, Price] = field(default_factory=dict)
     reuse_hours: float | None = None
+    # Against a git revision: its cases that a change deleted or edited, and the tags that its gate had rules for.
+    kept_rows: tuple[Row, ...] = ()
+    kept_tags: frozenset[str] = frozenset()
 
     @property
     def root(self) -> Path:
@@ -83,7 +87,7 @@ class Config:
         return Scope(grader, self.root, self.task, self.judge)
 
     def case_rows(self) -> Iterator[Row]:
-        return case_rows(self.document, self.cases, self.root)
+        return chain(case_rows(self.document, self.cases, self.root), self.kept_rows)
 
     def variant_names(self, name: str) -> list[str]:
         """The name of a variant with a `matrix` stands for all of its combinations."""
@@ -170,6 +174,7 @@ def _check_metrics(config: Config) -> None:
         if taken := metrics.keys() & {*grader.measures, *grader.aggregates}:
             raise Invalid(("graders", name), f"there is already a metric called `{taken.pop()}`. Rename this grader.")
         metrics |= grader.measures | grader.aggregates
+    metrics.setdefault(CASE_SCORE, MetricSpec())
     for name, rule in config.gate.metrics.items():
         if name not in metrics:
             raise Invalid(("gate", "metrics", name), f"there is no such metric. {suggest(name, metrics)}")

@@ -8,13 +8,14 @@ from typing import Any
 
 from markscheme.core.errors import MarkschemeError, not_found, suggest
 from markscheme.core.jsontext import digest
-from markscheme.core.plan import Plan, System
+from markscheme.core.plan import MetricSpec, Plan, System
 from markscheme.core.secrets import redact, redact_value
 from markscheme.core.settings import Invalid
 from markscheme.core.templates import names_in_expression
 from markscheme.core.values import Case
 from markscheme.graders import Grader, NamedGrader
 from markscheme.graders.checks import CHECKS_VERSION
+from markscheme.graders.kinds import runs_users_code
 from markscheme.models.model import Model
 from markscheme.spec.cases import CaseReader
 from markscheme.spec.config import Config
@@ -33,6 +34,8 @@ class Suite:
     judge_models: list[Model] = field(default_factory=list)
     code: dict[str, str] = field(default_factory=dict)
     red_lines: set[str] = field(default_factory=set)
+    case_scales: dict[str, MetricSpec] = field(default_factory=dict)
+    runs_users_code: bool = False  # to grade
     cases_digest: str = ""
 
     @property
@@ -72,6 +75,7 @@ class Suite:
                 for name in (item.scope.name, *item.measures)
                 if item.grader.when
             },
+            case_scales=self.case_scales,
             samples=config.samples,
             gate=config.gate,
             fresh=fresh,
@@ -100,6 +104,7 @@ def load_suite(
     """`variants` are checked to be able to take every selected case."""
     suite = Suite(config, CaseReader(config))
     for name, grader in config.graders.items():
+        suite.runs_users_code |= runs_users_code(grader)
         suite.red_lines.update(grader.measures if grader.grader.is_red_line else ())
         if grader.judge:
             suite.judge_models.append(grader.judge)
@@ -130,7 +135,7 @@ def load_suite(
         raise config.document.error(Invalid(("cases",), "there are no cases."))
     for tag in set(tags) - all_tags:
         raise not_found("tag", tag, sorted(all_tags))
-    for tag in config.gate.tag_rules.keys() - all_tags:
+    for tag in config.gate.tag_rules.keys() - all_tags - config.kept_tags:
         problem = f"no case has the tag `{tag}`. {suggest(tag, sorted(all_tags))}"
         raise config.document.error(Invalid(("gate", "tags", tag), problem))
     for name, grader in config.graders.items():
@@ -174,6 +179,15 @@ def _judge_record(suite: Suite, judge: Model, prompt: str | None) -> dict[str, A
 
 def _note_own_graders(suite: Suite, case: Case) -> None:
     for grader in suite.reader.own_graders(case):
+        suite.runs_users_code = suite.runs_users_code or runs_users_code(grader)
+        for key, measure in grader.measures.items():
+            if measure.span and (measure.low, measure.high, measure.direction) != (0, 1, "higher"):
+                # Cases may use one name for graders with different scales. Then it has the widest.
+                known = suite.case_scales.get(key, measure)
+                ends = {"low": min(known.low, measure.low), "high": max(known.high or 0, measure.high or 0)}
+                suite.case_scales[key] = measure.model_copy(update=ends)
+            elif not measure.span:
+                suite.case_scales.setdefault(key, measure)
         suite.red_lines.update(grader.measures if grader.grader.is_red_line else ())
         # A case's revision covers its graders' words, but not the judge, task or code that they lean on.
         name = f"the cases' own {type(grader.grader).__name__.lower()} graders"

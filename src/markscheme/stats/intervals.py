@@ -40,12 +40,21 @@ def wilson(successes: float, total: float) -> Interval:
 def mean_interval(values: Floats, measure: MetricSpec, clusters: Ints | None = None) -> Interval:
     low, high = measure.low, measure.high
     if high is None:
-        mean = float(values.mean())
-        return _t_interval(values, clusters, (0.0, 2 * mean or 1.0), None, (low, math.inf))
+        return _long_tailed_interval(values, clusters, low)
     if clusters is None and is_binary(values, measure):
         bottom, top = wilson(int((values == high).sum()), len(values))
         return low + bottom * (high - low), low + top * (high - low)
     return _t_interval(values, clusters, (low, high), 1.0, (low, high))
+
+
+def _long_tailed_interval(values: Floats, clusters: Ints | None, low: float) -> Interval:
+    """The upper end allows for one value beyond the largest, which a sample from a long tail has often not met."""
+    ends = 0.0, 2 * float(values.mean()) or 1.0
+    bottom, top = _t_interval(values, clusters, ends, None, (low, math.inf))
+    further = values.max() + (values.max() - np.median(values)) / 2
+    with_its_own = None if clusters is None else np.append(clusters, clusters.max() + 1)
+    _, higher = _t_interval(np.append(values, further), with_its_own, ends, None, (low, math.inf))
+    return bottom, max(top, higher)
 
 
 def difference_interval(

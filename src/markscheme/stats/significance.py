@@ -17,8 +17,6 @@ Stratum = tuple[Sequence[float], Sequence[float]]  # one case's resamples: basel
 _GRID = 120
 # Past this many distinct outcomes the normal curve is as good, and much quicker.
 _MOST_OUTCOMES = 20_000
-# Standard errors past the tolerance. Such a drop shows 19 times in 20, which leaves room for the resamples to miss it.
-_CLEAR_BY = 1.645
 
 
 def paired_p(differences: Floats, clusters: Ints | None = None) -> float:
@@ -71,22 +69,6 @@ def stratified_p(strata: Sequence[Stratum]) -> float:
     for pool, count in draws:
         chances = np.convolve(chances, _subset_sums(tuple(sorted(pool)), count))[: observed + 1]
     return min(1.0, float(chances.sum()))
-
-
-def net_p(strata: Sequence[Stratum]) -> float:
-    """One-sided z test that the changes add up to a loss, where some cases really changed in each direction.
-
-    The variance has two parts: how much each side varies by itself, and the chance that a case which changed this
-    much showed no change at first, and so was not sampled again. It is not exact, so it never confirms a drop alone.
-    """
-    net = variance = 0.0
-    for old, new in ((old, new) for old, new in strata if len(old) > 1 and len(new) > 1):
-        change, ties = fmean(new) - fmean(old), sum(map(new.count, old)) / (len(old) * len(new))
-        net += change
-        variance += sum(_squares(side) / (len(side) * (len(side) - 1)) for side in (old, new)) + change**2 * ties
-    if net > -1e-12:
-        return 1.0
-    return math.erfc(-net / math.sqrt(2 * variance)) / 2 if variance else 0.0
 
 
 def _squares(values: Sequence[float]) -> float:
@@ -142,17 +124,3 @@ def discoveries(p_values: Sequence[float], rate: float) -> list[int]:
     ranked = sorted(p_values)
     cut = max((p for rank, p in enumerate(ranked, 1) if p <= rate * rank / len(ranked)), default=-1.0)
     return [index for index, p in enumerate(p_values) if p <= cut]
-
-
-def detectable_drop(differences: Floats, span: float, clusters: Ints | None = None, tolerance: float = 0.0) -> float:
-    """About the smallest true drop that the gate would catch four times in five, given the noise seen.
-
-    To be caught, a drop must first show past the tolerance, and that is where most are missed. It is taken to
-    come as whole cases falling, which adds noise of its own.
-    """
-    sums, sizes = by_cluster(differences / span, clusters)
-    noise = float(((sums - sizes * differences.mean() / span) ** 2).sum() / (sizes**2).sum())
-    k, allowed = _CLEAR_BY**2 * float((sizes**2).sum()) / len(differences) ** 2, min(1.0, tolerance / span)
-    # Solves (d - allowed)² = k (noise + d - d²).
-    root = math.sqrt(k * k + 4 * k * allowed * (1 - allowed) + 4 * (1 + k) * k * noise)
-    return span * min(1.0, (k + 2 * allowed + root) / (2 * (1 + k)))

@@ -14,10 +14,10 @@ from markscheme.store.schema import (
     cache,
     calls,
     judgments,
+    resamplings,
     reused_calls,
     revisions,
     runs,
-    settlements,
     suite_cases,
 )
 from markscheme.store.triggers import without_triggers
@@ -60,7 +60,7 @@ def delete_runs(db: Database, ids: Collection[str]) -> int:
         _delete_request_parts(connection)
         for table in (attempts, judgments, reused_calls):
             _delete(connection, table.c.run, ids)
-        for column in (settlements.c.baseline, settlements.c.candidate, runs.c.id):
+        for column in (resamplings.c.baseline, resamplings.c.candidate, runs.c.id):
             _delete(connection, column, ids)
         _delete_suites(connection, suites.difference(connection.scalars(sa.select(runs.c.suite))))
         _delete(connection, revisions.c.id, media.difference(_media_used(connection)))

@@ -9,12 +9,14 @@ import sqlalchemy as sa
 from markscheme.core.errors import MarkschemeError, NotFound, suggest
 from markscheme.core.jsontext import dumps
 from markscheme.core.plan import Run
-from markscheme.core.resamples import Confirmation
+from markscheme.core.resampling import Resampling
 from markscheme.store.database import Database
-from markscheme.store.schema import pins, runs, settlements
+from markscheme.store.schema import pins, resamplings, runs
 
 _JSON = ("plan", "usage", "notes")
-_SELECT = sa.select(*(runs.c[name] for name in Run.model_fields)).order_by(runs.c.created_at.desc(), runs.c.id)
+# A regraded baseline has the date of its source, and comes before it.
+_NEWEST_FIRST = runs.c.created_at.desc(), runs.c.rejudged_from.is_(None), runs.c.id
+_SELECT = sa.select(*(runs.c[name] for name in Run.model_fields)).order_by(*_NEWEST_FIRST)
 
 
 def _row(run: Run) -> dict[str, Any]:
@@ -110,13 +112,22 @@ def pinned(db: Database, eval: str) -> Run | None:
     return get_run(db, id) if id else None
 
 
-def save_confirmation(db: Database, baseline: Run, candidate: Run, confirmation: Confirmation) -> None:
-    row = {"baseline": baseline.id, "candidate": candidate.id, "body": confirmation.model_dump_json()}
+def save_resampling(db: Database, baseline: Run, candidate: Run, resampling: Resampling) -> None:
+    """A run with no baseline stands as its own."""
+    row = {"baseline": baseline.id, "candidate": candidate.id, "body": resampling.model_dump_json()}
     with db.begin() as connection:
-        connection.execute(db.insert(settlements, replace=True), row)
+        connection.execute(db.insert(resamplings, replace=True), row)
 
 
-def load_confirmation(db: Database, baseline: Run, candidate: Run) -> Confirmation | None:
-    pair = settlements.c.baseline == baseline.id, settlements.c.candidate == candidate.id
-    body = db.scalar(sa.select(settlements.c.body).where(*pair))
-    return Confirmation.model_validate_json(body) if body else None
+def load_resampling(db: Database, baseline: str, candidate: str) -> Resampling | None:
+    pair = resamplings.c.baseline == baseline, resamplings.c.candidate == candidate
+    body = db.scalar(sa.select(resamplings.c.body).where(*pair))
+    return Resampling.model_validate_json(body) if body else None
+
+
+def latest_resampling(db: Database, run: Run) -> Resampling | None:
+    """Of the latest job with this variant as its candidate, on this suite."""
+    query = sa.select(resamplings.c.body).join(runs, runs.c.id == resamplings.c.candidate)
+    query = query.where(runs.c.eval == run.eval, runs.c.variant == run.variant, runs.c.suite == run.suite)
+    body = db.scalar(query.order_by(runs.c.created_at.desc()).limit(1))
+    return Resampling.model_validate_json(body) if body else None

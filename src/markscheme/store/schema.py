@@ -21,7 +21,7 @@ from sqlalchemy import (
 from markscheme.core.jsontext import dumps
 from markscheme.core.secrets import redact, redact_value
 
-HEAD = "0003"
+HEAD = "0004"
 metadata = MetaData()
 _Serial = BigInteger().with_variant(Integer, "sqlite")
 
@@ -207,8 +207,9 @@ pins = Table(
     _required("run", Text, ForeignKey("runs.id")),
 )
 
-settlements = Table(
-    "settlements",
+# Which resamples were drawn to decide a comparison, or a run that has no baseline.
+resamplings = Table(
+    "resamplings",
     metadata,
     Column("baseline", Text, primary_key=True),
     Column("candidate", Text, primary_key=True),

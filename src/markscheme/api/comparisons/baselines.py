@@ -4,18 +4,16 @@ import os
 from pathlib import Path
 
 from markscheme.api.comparisons.baseline_file import read_baseline, write_baseline
-from markscheme.api.comparisons.described import run_result
 from markscheme.api.outputs import output_path
 from markscheme.api.project import ProjectLike, Workspace, open_project
 from markscheme.core.errors import MarkschemeError, NotFound
 from markscheme.core.plan import Run
 from markscheme.core.results import Result, RunResult
 from markscheme.core.text import counted
+from markscheme.jobs.results import load_summary
 from markscheme.spec.files import shown_path
 from markscheme.store import runs
 from markscheme.store.database import Database
-
-_UNFIT = ("mostly_errors", "mostly_empty")
 
 
 def baseline(
@@ -31,13 +29,13 @@ def baseline(
         write_baseline(db, chosen, path)
     if run and chosen:
         runs.pin(db, workspace.name or chosen.eval, chosen)
-    return run_result(db, chosen) if chosen else None
+    return load_summary(db, chosen) if chosen else None
 
 
 def saving(db: Database, result: Result, run: Run, path: Path) -> Result:
     """Write the run to a baseline file, unless it is unfinished or mostly failed. The result says which."""
     summary = next(item for item in result.runs if item.id == run.id)
-    if run.status != "finished" or any(reason.code in _UNFIT for reason in summary.reasons):
+    if run.status != "finished" or any(reason.code == "no_answers" for reason in summary.reasons):
         note = f"{shown_path(path)} was not written, since this run could not serve as a baseline."
     else:
         write_baseline(db, run, path)

@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 
 from markscheme.api.blocking import blocking
 from markscheme.api.comparisons.blame_versions import Commits, Mixtures, Steps
-from markscheme.api.comparisons.git_baseline import GIT
-from markscheme.api.comparisons.results import gated_pairs, two_runs, write_report
+from markscheme.api.comparisons.results import two_runs, write_report
 from markscheme.api.comparisons.run import checked
-from markscheme.api.comparisons.setup import Names, Setup, set_up
+from markscheme.api.comparisons.setup import Names, as_list, set_up
 from markscheme.api.project import ProjectLike, Workspace, open_project
 from markscheme.core.errors import MarkschemeError, Stop
 from markscheme.core.plan import Run, Usage
@@ -23,7 +22,9 @@ from markscheme.execution.versions.version import Versions
 from markscheme.explain.bisection import Finding, typical_samples
 from markscheme.explain.blame import Blame, Cause, Unexplained, signal_of
 from markscheme.explain.probes import Prober
-from markscheme.jobs.execute import execute_runs
+from markscheme.jobs.execute import execute
+from markscheme.jobs.git_baseline import GIT
+from markscheme.jobs.job import ComparisonJob, JobRequest
 from markscheme.jobs.lifecycle import resumable, store_suite
 from markscheme.jobs.results import load_comparison
 from markscheme.reports.blame import blame_markdown
@@ -59,25 +60,23 @@ async def blame_async(
     """
     workspace, options = open_project(project), checked(Options(concurrency, budget=budget, progress=progress))
     with ExitStack() as files:
-        setup, searches = _plan(workspace, files, a, b, baseline, variants)
+        job, searches = _plan(workspace, files, a, b, baseline, variants)
         db, stopped = workspace.store, None
-        async with Engine(db, workspace.root, options, setup.models, setup.suite.config.prices) as engine:
-            if setup.variant_runs:
-                executed = await execute_runs(
-                    db, setup.suite, engine, setup.variant_runs, setup.baseline, resume="quietly"
-                )
-                stopped, pairs = executed.stopped, gated_pairs(executed.runs, executed.baseline)
-                for search, (old, new) in zip(searches, ((old, new) for old, new in pairs if old), strict=True):
+        async with Engine(db, workspace.root, options, job.models, job.suite.config.prices) as engine:
+            if job.lineups:
+                stopped = await execute(db, engine, job)
+                pairs = [(old, new) for old, new in job.gated if old]
+                for search, (old, new) in zip(searches, pairs, strict=True):
                     search.old, search.new = old, new
-            store_suite(db, setup.suite)
+            store_suite(db, job.suite)
             try:
                 for search in () if stopped else searches:
-                    await _search(Scheduler(db, setup.suite, engine), search)
+                    await _search(Scheduler(db, job.suite, engine), search)
             except Stop as stop:
                 stopped = str(stop)
     spent = engine.progress
     result = Blame(
-        eval=setup.suite.config.name,
+        eval=job.suite.config.name,
         baseline=baseline or searches[0].old.variant,
         candidates=[search.new.variant for search in searches],
         searched=len(searches[0].versions.history.versions) - 1 - bool(baseline),
@@ -101,12 +100,12 @@ async def blame_dry_run_async(
     """About what `blame` would ask of models. Nothing is called."""
     workspace = open_project(project)
     with ExitStack() as files:
-        setup, searches = _plan(workspace, files, a, b, baseline, variants)
-        db, suite = workspace.store if workspace.has_store else None, setup.suite
+        job, searches = _plan(workspace, files, a, b, baseline, variants)
+        db, suite = workspace.store if workspace.has_store else None, job.suite
         each = typical_samples(len(searches[0].versions.history.versions) - 1)
-        drafts = {item.run.id: db and resumable(db, suite, item.run) for item in setup.variant_runs}
+        drafts = {item.run.id: db and resumable(db, suite, item.run) for item in job.to_run}
         if not db or not all(run and run.status == "finished" for run in drafts.values()):
-            first = await estimate(suite, setup.variant_runs, db, fresh=False)
+            first = await estimate(suite, job.to_run, db, fresh=False)
             note = f"This is the first comparison. The search adds about {each} answers for each lost case."
             return first.model_copy(update={"notes": [*first.notes, note]})
         lost = {
@@ -127,35 +126,35 @@ blame_dry_run = blocking(blame_dry_run_async)
 
 def _plan(
     workspace: Workspace, files: ExitStack, a: str | None, b: str | None, baseline: str | None, variants: Names
-) -> tuple[Setup, list[_Search]]:
+) -> tuple[ComparisonJob, list[_Search]]:
     """Refuses what it can before anything is called. The searches' runs may not be stored yet."""
 
     if baseline and baseline.startswith(GIT) and not (a or b):
-        setup = set_up(workspace, files, variants, (), None, baseline, fresh=False)
-        by_id = {item.run.id: item for item in setup.variant_runs}
-        pairs = [(by_id[item.run.baseline], item) for item in setup.variant_runs if item.run.baseline]
+        job = set_up(workspace, files, JobRequest(as_list(variants), baseline=baseline, resume="quietly"))
+        pairs = [(lineup.baseline, lineup.candidates[0]) for lineup in job.lineups if lineup.baseline]
         if not pairs or not all(side.can_resample for pair in pairs for side in pair):
             raise MarkschemeError(
                 f"`blame` needs a variant that existed at {baseline} and can be called. Choose one with `--variant`."
             )
         ref = baseline.removeprefix(GIT)
-        return setup, [
-            _Search(old.run, new.run, Commits(setup.suite, setup.versions, new.run.variant, ref)) for old, new in pairs
+        return job, [
+            _Search(old.run, new.run, Commits(job.suite, job.versions, new.run.variant, ref)) for old, new in pairs
         ]
     if baseline or variants or not (a and b) or a == b:
         raise MarkschemeError("Name two variants or runs, as in `blame old new`, or give `--baseline git:REF` alone.")
     config = workspace.config()
     stored = [a not in config.variants or b not in config.variants, b not in config.variants]
     if stored[1]:
-        setup, (old, new) = (
-            Setup(load_suite(config), [], None, files.enter_context(Versions(config.root))),
+        job, (old, new) = (
+            ComparisonJob(load_suite(config), [], files.enter_context(Versions(config.root))),
             two_runs(workspace, a, b),
         )
     else:
-        setup = set_up(workspace, files, [b] if stored[0] else [a, b], (), None, a, fresh=False)
-        assert setup.baseline, "one was named"
-        old, new = setup.baseline, setup.variant_runs[-1].run
-    return setup, [_Search(old, new, Mixtures(setup.suite, setup.versions, (old, new), stored))]
+        job = set_up(workspace, files, JobRequest([b] if stored[0] else [a, b], baseline=a, resume="quietly"))
+        named, new = job.gated[0]
+        assert named, "one was named"
+        old = named
+    return job, [_Search(old, new, Mixtures(job.suite, job.versions, (old, new), stored))]
 
 
 def _lost(db: Database, old: Run, new: Run) -> list[str]:

@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import Sequence
 from typing import Any, Protocol, cast
 
-from markscheme.api.comparisons.git_baseline import checked_draft, variant_at
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.plan import Run
 from markscheme.core.secrets import redact
@@ -15,6 +14,7 @@ from markscheme.execution.versions.version import Versions
 from markscheme.explain.bisection import History, Version
 from markscheme.explain.blame import WORKING_TREE, CommitHistory, EditHistory
 from markscheme.explain.variant_edits import VariantEdits
+from markscheme.jobs.git_baseline import checked_draft, variant_at
 from markscheme.jobs.resampling import uses_known_servers
 from markscheme.spec.suite import Suite
 from markscheme.variants import read_variant

@@ -9,7 +9,7 @@ from markscheme.core.errors import MarkschemeError, not_found
 from markscheme.core.plan import Run
 from markscheme.explain.ranking import RankedRun, Ranking, rank_runs
 from markscheme.jobs.results import load_comparer, load_summary
-from markscheme.reports.sentences import described
+from markscheme.reports.ranking import described
 from markscheme.store.database import Database
 from markscheme.store.records import latency_percentile
 from markscheme.store.runs import made_with

@@ -14,9 +14,15 @@ from markscheme.execution.progress import OnProgress
 from markscheme.execution.scheduler import Scheduler
 from markscheme.execution.variant_run import VariantRun
 from markscheme.gate.comparable import require_same_asking
+from markscheme.jobs.execute import judge_first_pairs
 from markscheme.jobs.lifecycle import stopping, store_suite
-from markscheme.jobs.pairs import judge_pairs
-from markscheme.jobs.rejudge import copy_for_rejudging, finish_regrading, grade_copy, regraded_baseline
+from markscheme.jobs.rejudge import (
+    copy_for_rejudging,
+    copy_if_code_grades_otherwise,
+    finish_regrading,
+    grade_copy,
+    regraded_baseline,
+)
 from markscheme.jobs.results import load_summary
 from markscheme.spec.suite import load_suite
 from markscheme.store import runs
@@ -62,7 +68,7 @@ async def rejudge_async(
             if stored:
                 stored = await _compare(scheduler, stored, variant_run)
     return with_report(
-        workspace, assemble(db, [variant_run.run], None if reasons else stored, next(iter(reasons), None))
+        workspace, assemble(db, [(None if reasons else stored, variant_run.run)], next(iter(reasons), None))
     )
 
 
@@ -71,10 +77,11 @@ rejudge = blocking(rejudge_async)
 
 async def _compare(scheduler: Scheduler, baseline: Run, candidate: VariantRun) -> Run:
     """Returns the baseline as it was compared."""
-    against = regraded_baseline(scheduler, baseline, candidate.run) or VariantRun(baseline)
+    against = regraded_baseline(scheduler, baseline, candidate.run)
+    against = await copy_if_code_grades_otherwise(scheduler, against.run, candidate) or against
     await finish_regrading(scheduler, against)
     candidate.run = runs.update_run(scheduler.db, candidate.run, baseline=against.run.id)
-    await judge_pairs(scheduler, against.run, candidate)
+    await judge_first_pairs(scheduler, against.run, candidate)
     return against.run
 
 

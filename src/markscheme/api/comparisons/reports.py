@@ -40,7 +40,7 @@ def report(
         name = run or candidate
         made = [named_run(workspace, name)] if name else latest_runs(workspace)
         older = next((get_run(db, item.baseline) for item in made if item.baseline), None)
-        result = assemble(db, made, older)
+        result = assemble(db, gated_pairs(made, older))
     result = located(workspace, result)
     pairs = sorted(gated_pairs(made, older), key=lambda pair: pair[0] is None)  # in the order of `result.gated`
     gated = [item for _, item in pairs]
@@ -48,7 +48,7 @@ def report(
         return junit.render(result, [(item, read_records(db, item, brief=True)) for item in gated])
     if format == "html":
         older, worst = pairs[[item.verdict for item in result.gated].index(result.verdict)]
-        result = result if len(gated) == 1 else located(workspace, assemble(db, [worst], older))
+        result = result if len(gated) == 1 else located(workspace, assemble(db, [(older, worst)]))
         return html.render(db, result, Listing.of(db, result, worst, older), ranking_beside(db, worst))
     return markdown.summary(result) if format == "summary" else markdown.full_report(result)
 

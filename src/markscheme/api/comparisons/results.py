@@ -7,17 +7,17 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from markscheme.api.comparisons.baselines import named_run, require_finished
-from markscheme.api.comparisons.described import comparison_result, run_result
 from markscheme.api.comparisons.excerpts import excerpts_alone, excerpts_of
 from markscheme.api.comparisons.views import StoredViews
 from markscheme.api.project import ProjectLike, Workspace, open_project
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.plan import Run
 from markscheme.core.results import Comparison, Excerpt, Result, RunResult
+from markscheme.jobs.results import load_comparison, load_summary
 from markscheme.labels.blind_sample import corrected_metrics
 from markscheme.reports.markdown import full_report
 from markscheme.store.database import Database
-from markscheme.store.runs import list_runs, load_confirmation
+from markscheme.store.runs import list_runs, load_resampling
 
 
 def compare(baseline: str, candidate: str, *, project: ProjectLike = None) -> Result:
@@ -38,9 +38,9 @@ def two_runs(workspace: Workspace, baseline: str, candidate: str) -> tuple[Run, 
 
 
 def compare_runs(db: Database, baseline: Run, candidate: Run) -> Result:
-    if baseline.status == "stopped_early" and not load_confirmation(db, baseline, candidate):
+    if baseline.status == "stopped_early" and not load_resampling(db, baseline.id, candidate.id):
         require_finished(baseline)
-    return assemble(db, [candidate], baseline)
+    return assemble(db, [(baseline, candidate)])
 
 
 def runs(project: ProjectLike = None, *, variant: str | None = None, limit: int | None = 20) -> list[RunResult]:
@@ -49,7 +49,7 @@ def runs(project: ProjectLike = None, *, variant: str | None = None, limit: int 
     name = workspace.name
     if not workspace.has_store:
         return []
-    return [run_result(workspace.store, run) for run in list_runs(workspace.store, name, variant, limit)]
+    return [load_summary(workspace.store, run) for run in list_runs(workspace.store, name, variant, limit)]
 
 
 def gated_pairs(made: Sequence[Run], baseline: Run | None) -> list[tuple[Run | None, Run]]:
@@ -60,22 +60,22 @@ def gated_pairs(made: Sequence[Run], baseline: Run | None) -> list[tuple[Run | N
     return [(baseline, run) for run in [run for run in made if not baseline or run.id != baseline.id] or made]
 
 
-def assemble(db: Database, made: Sequence[Run], baseline: Run | None, stopped: str | None = None) -> Result:
-    """Each of `made` against the baseline, which may be one of them, or else each alone."""
+def assemble(db: Database, gated: Sequence[tuple[Run | None, Run]], stopped: str | None = None) -> Result:
+    """Each run against the baseline before it, or alone."""
     shown: list[Run] = []
     comparisons: list[Comparison] = []
     excerpts: list[Excerpt] = []
     blame = None
-    for old, new in gated_pairs(made, baseline):
+    for old, new in gated:
         shown += [old, new] if old and old not in shown else [new]
         if old:
-            comparisons.append(comparison := comparison_result(db, old, new))
+            comparisons.append(comparison := load_comparison(db, old, new))
             if comparison.verdict == "regressed" and comparison.lost_cases and not stopped:
                 blame = blame or _blame_command(old, new)
         excerpts += excerpts_of(db, old, new, comparisons[-1]) if old else excerpts_alone(db, new)
-    summaries = [run_result(db, run) for run in shown]
+    summaries = [load_summary(db, run) for run in shown]
     result = Result(
-        eval=made[0].eval,
+        eval=gated[0][1].eval,
         runs=summaries,
         comparisons=comparisons,
         excerpts=excerpts,

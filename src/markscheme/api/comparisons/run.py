@@ -17,7 +17,8 @@ from markscheme.core.results import Estimate, Result
 from markscheme.execution.engine import Engine, Options
 from markscheme.execution.estimate import estimate
 from markscheme.execution.progress import OnProgress
-from markscheme.jobs.execute import execute_runs
+from markscheme.jobs.execute import execute
+from markscheme.jobs.job import JobRequest
 
 
 async def run_async(
@@ -56,23 +57,23 @@ async def run_async(
     with latest_command(workspace) as made, ExitStack() as files:
         options = checked(Options(concurrency, fresh, budget, ray, progress))
         saved = None if save_baseline is None else output_path(save_baseline, project)
-        drawn, kept = _spares(save_baseline, spares), None if saved else given
-        setup = set_up(workspace, files, variants, tags, limit, baseline, fresh, resume, drawn, kept)
-        if stop_early and not setup.baseline and not any(item.run.baseline for item in setup.variant_runs):
-            raise MarkschemeError("`--stop-early` needs a baseline to lose to. Run two variants, or give `--baseline`.")
-        async with Engine(workspace.store, workspace.root, options, setup.models, setup.suite.config.prices) as engine:
+        request = JobRequest(
+            variants=given.variants,
+            tags=given.tags,
+            limit=limit,
+            baseline=given.baseline,
+            fresh=fresh,
+            resume=resume,
+            early_seed=seed if stop_early else None,
+            spares=_spares(save_baseline, spares),
+            options=None if saved else given,
+        )
+        job = set_up(workspace, files, request)
+        async with Engine(workspace.store, workspace.root, options, job.models, job.suite.config.prices) as engine:
             files.callback(lambda: made.extend(engine.progress.runs))
-            executed = await execute_runs(
-                workspace.store,
-                setup.suite,
-                engine,
-                setup.variant_runs,
-                setup.baseline,
-                resume=resume,
-                early_seed=seed if stop_early else None,
-            )
-    result = assemble(workspace.store, executed.runs, executed.baseline, executed.stopped)
-    return with_report(workspace, saving(workspace.store, result, executed.runs[-1], saved) if saved else result)
+            stopped = await execute(workspace.store, engine, job)
+    result = assemble(workspace.store, job.gated, stopped)
+    return with_report(workspace, saving(workspace.store, result, job.to_run[-1].run, saved) if saved else result)
 
 
 async def dry_run_async(
@@ -88,15 +89,23 @@ async def dry_run_async(
 ) -> Estimate:
     """What `run` would ask of models: calls to make, calls to reuse, tokens and money. Nothing is called."""
     workspace = open_project(project)
-    with ExitStack() as files:
-        drawn = _spares(save_baseline, spares)
-        setup = set_up(workspace, files, variants, tags, limit, baseline, fresh, False, drawn, is_dry_run=True)
-        db, drawn = workspace.store if workspace.has_store else None, setup.variant_runs[-1].run.plan.spares
-        stored = setup.baseline is not None and setup.baseline is not setup.variant_runs[0].run
-        result = await estimate(setup.suite, setup.variant_runs, db, fresh, drawn, stored)
-    return result.model_copy(
-        update={"notes": [*dict.fromkeys(note for item in setup.variant_runs for note in item.notes), *result.notes]}
+    request = JobRequest(
+        variants=as_list(variants),
+        tags=as_list(tags),
+        limit=limit,
+        baseline=None if baseline is None else os.fspath(baseline),
+        fresh=fresh,
+        spares=_spares(save_baseline, spares),
+        is_dry_run=True,
     )
+    with ExitStack() as files:
+        job = set_up(workspace, files, request)
+        db = workspace.store if workspace.has_store else None
+        result = await estimate(
+            job.suite, job.to_run, db, fresh, job.to_run[-1].run.plan.spares, job.lineups[0].is_stored
+        )
+    notes = dict.fromkeys(note for item in job.to_run for note in item.notes)
+    return result.model_copy(update={"notes": [*notes, *result.notes]})
 
 
 run = blocking(run_async)

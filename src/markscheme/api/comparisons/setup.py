@@ -1,22 +1,21 @@
 """Chooses the variants, cases and baseline of a run, and refuses what it can before anything is called."""
 
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 
 from markscheme.api.comparisons.baselines import named_run, require_finished
-from markscheme.api.comparisons.git_baseline import GIT, draft, with_earlier_runs
 from markscheme.api.project import Workspace
 from markscheme.core.errors import MarkschemeError, NotFound
-from markscheme.core.plan import Run, RunOptions
+from markscheme.core.plan import Run
 from markscheme.core.settings import Invalid
 from markscheme.core.text import counted
 from markscheme.execution.variant_run import VariantRun
-from markscheme.execution.versions.loaded_variants import earlier_eval, load_variant
+from markscheme.execution.versions.loaded_variants import EarlierEval, LoadedVariant, earlier_eval, load_variant
 from markscheme.execution.versions.version import Versions
 from markscheme.gate.comparable import require_same_asking
-from markscheme.models.model import Model
+from markscheme.jobs.eval_changes import changed_eval
+from markscheme.jobs.git_baseline import GIT, draft, earlier_selves, git_lineups
+from markscheme.jobs.job import ComparisonJob, JobRequest, Lineup
 from markscheme.spec.config import Config
 from markscheme.spec.suite import Suite, load_suite
 from markscheme.spec.warnings import suite_warnings
@@ -25,76 +24,99 @@ from markscheme.store import runs
 Names = Sequence[str] | str
 
 
-@dataclass(frozen=True)
-class Setup:
-    suite: Suite
-    variant_runs: list[VariantRun]
-    baseline: Run | None  # a stored run, or the run of the first of them. None where each run names its own.
-    versions: Versions
-
-    @property
-    def models(self) -> list[Model]:
-        """Every model that the runs may call."""
-        called = [item.variant for item in self.variant_runs if item.variant and not item.recorded]
-        conversation = self.suite.config.conversation if called else None
-        answering = [model for variant in called for model in variant.models()]
-        return [*answering, *(conversation.models() if conversation else ()), *self.suite.judge_models]
-
-
 def as_list(names: Names) -> list[str]:
     return [names] if isinstance(names, str) else list(dict.fromkeys(names))
 
 
-def set_up(
-    workspace: Workspace,
-    files: ExitStack,
-    variants: Names,
-    tags: Names,
-    limit: int | None,
-    baseline: str | os.PathLike[str] | None,
-    fresh: bool,
-    resume: bool = False,
-    spares: int | None = None,
-    options: RunOptions | None = None,
-    is_dry_run: bool = False,
-) -> Setup:
-    """Everything that can be refused is refused here, before any call. `spares` is for a baseline file."""
-    versions = files.enter_context(Versions(workspace.root, is_dry_run))
+def set_up(workspace: Workspace, files: ExitStack, request: JobRequest) -> ComparisonJob:
+    """Everything that can be refused is refused here, before any call."""
+    versions = files.enter_context(Versions(workspace.root, request.is_dry_run))
     config = workspace.config()
-    if limit is not None and limit < 1:
-        raise MarkschemeError("`--limit` should be 1 or more.")
-    names = as_list([full for name in as_list(variants) for full in config.variant_names(name)])
-    if not (names := names or list(config.variants)):
-        example = 'variants: {first: {model: "openai:gpt-6-luna"}}'
-        raise config.document.error(Invalid(("variants",), f"there is nothing to run. Add one: {example}"))
-    if spares is not None and len(names) > 1:
-        raise MarkschemeError(f"`--save-baseline` saves one variant. Choose it, as in `--variant {names[0]}`.")
-    named = None if baseline is None else os.fspath(baseline)
-    named = named or (_unfinished_baseline(workspace, names) if resume else None)
-    earlier = against = None
+    names = _chosen_variants(config, request)
+    named = request.baseline or (_unfinished_baseline(workspace, names) if request.resume is True else None)
     if named and named.startswith(GIT) and named not in config.variants:
         earlier = earlier_eval(config, named.removeprefix(GIT), versions)
-    elif isinstance(against := _baseline(workspace, config, names, named), str):
-        names = [against, *(name for name in names if name != against)]
-    chosen = {name: load_variant(config, name, versions) for name in names}
-    old = {name: earlier.variant(name) for name in names} if earlier else {}
-    for loaded in [*chosen.values(), *filter(None, old.values())]:
-        loaded.begin()
-    for loaded in chosen.values():
-        loaded.prepare(config)
-    suite = load_suite(config, {name: loaded.variant for name, loaded in chosen.items()}, as_list(tags), limit)
+        job = _against_a_revision(workspace, earlier, names, request)
+    else:
+        job = _against(workspace, config, _baseline(workspace, config, names, named), names, versions, request)
+    if request.early_seed is not None and not any(lineup.baseline for lineup in job.lineups):
+        raise MarkschemeError("`--stop-early` needs a baseline to lose to. Run two variants, or give `--baseline`.")
+    return job
 
-    variant_runs, notes = [], list(_notes(workspace, suite))
-    for name, loaded in chosen.items():
-        variant_runs.append(item := draft(suite, loaded, name, fresh, versions))
+
+def _chosen_variants(config: Config, request: JobRequest) -> list[str]:
+    if request.limit is not None and request.limit < 1:
+        raise MarkschemeError("`--limit` should be 1 or more.")
+    names = as_list([full for name in request.variants for full in config.variant_names(name)]) or list(config.variants)
+    if not names:
+        example = 'variants: {first: {model: "openai:gpt-6-luna"}}'
+        raise config.document.error(Invalid(("variants",), f"there is nothing to run. Add one: {example}"))
+    if request.spares is not None and len(names) > 1:
+        raise MarkschemeError(f"`--save-baseline` saves one variant. Choose it, as in `--variant {names[0]}`.")
+    return names
+
+
+def _against_a_revision(
+    workspace: Workspace, earlier: EarlierEval, names: list[str], request: JobRequest
+) -> ComparisonJob:
+    versions = earlier.versions
+    chosen = [load_variant(earlier.today, name, versions) for name in names]
+    selves = earlier_selves(earlier, names)
+    _prepare(earlier.today, chosen, selves.variants.values())
+    both_sides = [*chosen, *selves.variants.values()]
+    changed = changed_eval(earlier, [loaded.variant for loaded in both_sides])
+    suite = _suite(changed.config, chosen, request)
+    candidates = _drafts(workspace, suite, chosen, versions, request)
+    return ComparisonJob(suite, git_lineups(suite, earlier, selves, changed, candidates), versions, request)
+
+
+def _against(
+    workspace: Workspace,
+    config: Config,
+    baseline: Run | str | None,
+    names: list[str],
+    versions: Versions,
+    request: JobRequest,
+) -> ComparisonJob:
+    """`baseline` is a stored run, or a variant that is run beside the others."""
+    if isinstance(baseline, str):
+        names = [baseline, *(name for name in names if name != baseline)]
+    chosen = [load_variant(config, name, versions) for name in names]
+    _prepare(config, chosen, ())
+    suite = _suite(config, chosen, request)
+    drafts = _drafts(workspace, suite, chosen, versions, request)
+    if isinstance(baseline, str):
+        lineup = Lineup(drafts[1:], drafts[0])
+    elif baseline:
+        require_same_asking(baseline, drafts[0].run.plan)
+        lineup = Lineup(drafts, VariantRun(baseline), is_stored=True)
+    else:
+        lineup = Lineup(drafts)
+    return ComparisonJob(suite, [lineup], versions, request)
+
+
+def _prepare(config: Config, chosen: list[LoadedVariant], earlier: Iterable[LoadedVariant]) -> None:
+    for loaded in (*chosen, *earlier):
+        loaded.begin()
+    for loaded in chosen:
+        loaded.prepare(config)
+
+
+def _suite(config: Config, chosen: list[LoadedVariant], request: JobRequest) -> Suite:
+    return load_suite(config, {loaded.name: loaded.variant for loaded in chosen}, request.tags, request.limit)
+
+
+def _drafts(
+    workspace: Workspace, suite: Suite, chosen: list[LoadedVariant], versions: Versions, request: JobRequest
+) -> list[VariantRun]:
+    notes = list(_notes(workspace, suite))
+    drafts = [draft(suite, loaded, loaded.name, request.fresh, versions) for loaded in chosen]
+    for item in drafts:
         item.notes[:0] = notes
-        chosen_with = {"options": options, "spares": spares if spares and item.can_resample and name != against else 0}
-        item.run = item.run.model_copy(update={"plan": item.run.plan.model_copy(update=chosen_with)})
-    if earlier:
-        variant_runs = with_earlier_runs(suite, earlier, old, variant_runs)
-    if isinstance(against, Run):
-        require_same_asking(against, variant_runs[0].run.plan)
-    return Setup(suite, variant_runs, variant_runs[0].run if isinstance(against, str) else against, versions)
+        spares = request.spares or 0 if item is drafts[-1] and item.can_resample else 0
+        plan = item.run.plan.model_copy(update={"options": request.options, "spares": spares})
+        item.run = item.run.model_copy(update={"plan": plan})
+    return drafts
 
 
 def _baseline(workspace: Workspace, config: Config, names: list[str], named: str | None) -> Run | str | None:
@@ -116,9 +138,13 @@ def _unfinished_baseline(workspace: Workspace, names: list[str]) -> str | None:
     """What the run that is being resumed was to be compared with, or it would end with no gate."""
     db = workspace.store
     for run in runs.list_runs(db, workspace.name, names[-1], limit=1):
-        if since := run.plan.since:  # it may have stopped while a drop was being confirmed, or by another variant
+        if since := run.plan.since:  # it may have stopped while resamples were being drawn, or by another variant
             return GIT + since.given
-        if run.status != "finished" and (old := runs.get_run(db, run.baseline or "")):
+        rounds = runs.load_resampling(db, run.baseline or "", run.id)
+        is_unfinished = run.status != "finished" or (
+            rounds is not None and not rounds.finished and not rounds.stopped_on
+        )
+        if is_unfinished and (old := runs.get_run(db, run.baseline or "")):
             return old.variant if old.command == run.command else old.rejudged_from if old.plan.regraded else old.id
     return None
 

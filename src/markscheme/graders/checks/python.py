@@ -13,7 +13,7 @@ from markscheme.core.text import clipped
 from markscheme.graders.base import ANY_FIELD, Scope, Subject
 from markscheme.graders.checks.base import Check, CheckResult
 from markscheme.models.services import Services
-from markscheme.usercode import FunctionCall, FunctionName, load_function, source_of
+from markscheme.usercode import FunctionCall, FunctionName, require_function, source_of
 
 
 class Python(Check):
@@ -30,7 +30,7 @@ class Python(Check):
 
     def prepare(self, scope: Scope) -> None:
         try:
-            load_function(scope.root, self.value)
+            require_function(scope.root, self.value)
         except MarkschemeError as error:
             raise Invalid(("value",), str(error)) from None
 

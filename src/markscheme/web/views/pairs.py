@@ -9,7 +9,7 @@ from markscheme.core.jsontext import digest
 from markscheme.core.pairs import PairedAttempts, peoples_labels
 from markscheme.core.plan import Run
 from markscheme.core.results import Value
-from markscheme.jobs.judged_pairs import judged_pairs
+from markscheme.jobs.pairs import judged_pairs
 from markscheme.jobs.results import load_comparer
 from markscheme.labels.review import label_pair, paired_attempts
 from markscheme.store import runs

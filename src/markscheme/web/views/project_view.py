@@ -73,7 +73,7 @@ class ProjectView:
 
     def result(self, run: Run, baseline: Run | None) -> Result:
         def build() -> Result:
-            return compare_runs(self.db, baseline, run) if baseline else assemble(self.db, [run], None)
+            return compare_runs(self.db, baseline, run) if baseline else assemble(self.db, [(None, run)])
 
         return self._results.get(*self._cache_key(run, baseline), build)
 

@@ -7,11 +7,11 @@ from typing import Literal
 from pydantic import Field
 
 from markscheme.api.comparisons.baselines import require_finished
-from markscheme.api.comparisons.described import comparison_result, run_result
 from markscheme.core.errors import NotComparable
 from markscheme.core.plan import Run, RunOptions, Status
 from markscheme.core.results import Metric, Value, Verdict
 from markscheme.core.values import Outcome
+from markscheme.jobs.results import load_comparison, load_summary
 from markscheme.store import runs
 from markscheme.store.run_queries import answered_at
 from markscheme.web.views.project_view import ProjectView
@@ -89,12 +89,12 @@ def run_row(view: ProjectView, run: Run, pinned: bool = False) -> RunRow:
     }
     if run.status == "running":  # nothing of it is cached, and a large one would delay the whole list
         return RunRow(**facts, cost_usd=None)
-    alone = run_result(view.db, run)
+    alone = load_summary(view.db, run)
     facts |= {key: getattr(alone, key) for key in ("verdict", "summary", "coverage", "cases", "metrics")}
     if baseline := baseline_of(view, run):
         facts |= {"baseline": baseline.id, "baseline_variant": baseline.variant}
         try:
-            facts |= comparison_result(view.db, baseline, run).model_dump(include={"verdict", "summary"})
+            facts |= load_comparison(view.db, baseline, run).model_dump(include={"verdict", "summary"})
         except NotComparable as error:
             facts |= {"verdict": "not comparable", "summary": str(error)}
     return RunRow(**facts, cost_usd=run.usage.cost_usd)

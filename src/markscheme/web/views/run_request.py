@@ -4,12 +4,12 @@ from typing import Any
 
 from pydantic import Field
 
-from markscheme.api.comparisons.git_baseline import GIT
 from markscheme.api.comparisons.run import checked
 from markscheme.core.errors import MarkschemeError, not_found, suggest
 from markscheme.core.settings import Invalid
 from markscheme.execution.engine import Options
 from markscheme.execution.versions.git import Repository
+from markscheme.jobs.git_baseline import GIT
 from markscheme.spec.edit import Conflict
 from markscheme.web.views.project_view import ProjectView
 from markscheme.web.views.request_model import RequestModel

@@ -1,12 +1,14 @@
 """`--baseline git:REF`: each variant beside itself as it was at a revision."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 from markscheme.core.errors import MarkschemeError
 from markscheme.execution.variant_run import VariantRun
-from markscheme.execution.versions.loaded_variants import EarlierEval, LoadedVariant, earlier_eval
+from markscheme.execution.versions.loaded_variants import EarlierEval, LoadedVariant, earlier_eval, entries
 from markscheme.execution.versions.version import Versions
-from markscheme.jobs.eval_changes import eval_changes
+from markscheme.jobs.eval_changes import ChangedEval
+from markscheme.jobs.job import Lineup
 from markscheme.jobs.lifecycle import draft_run
 from markscheme.spec.answers import RecordedAnswers
 from markscheme.spec.suite import Suite, check_variants
@@ -15,7 +17,7 @@ GIT = "git:"
 
 
 def variant_at(suite: Suite, name: str, ref: str, versions: Versions, fresh: bool = False) -> VariantRun | None:
-    """A variant as it was at a revision, ready for `execute_runs` on today's suite until `versions` is closed.
+    """A variant as it was at a revision, ready for a job on today's suite until `versions` is closed.
 
     None if it did not exist then. Raises MarkschemeError if it cannot start.
     """
@@ -24,26 +26,49 @@ def variant_at(suite: Suite, name: str, ref: str, versions: Versions, fresh: boo
     return _earlier_run(suite, earlier, loaded, fresh) if loaded else None
 
 
-def with_earlier_runs(
-    suite: Suite, earlier: EarlierEval, old: Mapping[str, LoadedVariant | None], candidates: list[VariantRun]
-) -> list[VariantRun]:
-    """Each candidate after its own baseline, which its run names."""
-    baselines = {
-        name: _earlier_run(suite, earlier, loaded, candidates[0].run.plan.fresh)
-        for name, loaded in old.items()
-        if loaded
-    }
-    since, notes = eval_changes(earlier)
-    variant_runs = []
+@dataclass(frozen=True)
+class EarlierSelves:
+    """What each of today's variants is compared with."""
+
+    variants: dict[str, LoadedVariant]  # by today's name
+    unpaired: list[str]  # those of the revision that are gone, and that no variant clearly continues
+
+
+def earlier_selves(earlier: EarlierEval, names: Iterable[str]) -> EarlierSelves:
+    """A new name continues one that is gone if only those two have the same entry, or if there are no others."""
+    today = entries(earlier.today.document)
+    gone = [name for name in earlier.entries if name not in today]
+    new = [name for name in today if name not in earlier.entries]
+    old_names = {name: name for name in today if name in earlier.entries}
+    for name in list(new):
+        same = [other for other in gone if earlier.entries[other] == today[name]]
+        if len(same) == 1 and [today[other] for other in new].count(today[name]) == 1:
+            old_names[name] = same[0]
+            gone.remove(same[0])
+            new.remove(name)
+    if len(gone) == len(new) == 1:
+        old_names[new[0]] = gone.pop()
+    loaded = {name: earlier.variant(old_names[name]) for name in names if name in old_names}
+    return EarlierSelves({name: item for name, item in loaded.items() if item}, gone)
+
+
+def git_lineups(
+    suite: Suite, earlier: EarlierEval, selves: EarlierSelves, changed: ChangedEval, candidates: list[VariantRun]
+) -> list[Lineup]:
+    """Each candidate with its own baseline, and then those that have none."""
+    lineups = []
+    alone = []
+    since = changed.changes.model_copy(update={"unpaired": selves.unpaired})
     for candidate in candidates:
-        run, baseline = candidate.run, baselines.get(candidate.run.variant)
-        plan = run.plan.model_copy(update={"since": since})
-        candidate.run = run.model_copy(update={"plan": plan, "baseline": baseline and baseline.run.id})
-        candidate.notes += [*earlier.notes, *notes]
-        if not baseline:
+        run = candidate.run
+        candidate.run = run.model_copy(update={"plan": run.plan.model_copy(update={"since": since})})
+        candidate.notes += [*earlier.notes, *changed.notes]
+        if loaded := selves.variants.get(run.variant):
+            lineups.append(Lineup([candidate], _earlier_run(suite, earlier, loaded, run.plan.fresh)))
+        else:
             candidate.notes.append(f"`{run.variant}` did not exist in {earlier.origin.shown}, so it is gated alone.")
-        variant_runs += [baseline, candidate] if baseline else [candidate]
-    return variant_runs
+            alone.append(candidate)
+    return [*lineups, Lineup(alone)] if alone else lineups
 
 
 def draft(suite: Suite, loaded: LoadedVariant, name: str, fresh: bool, versions: Versions) -> VariantRun:

@@ -1,0 +1,157 @@
+"""Against a revision, a change cannot pass by changing the eval."""
+
+import pytest
+from repositories import against
+
+from markscheme.core.plan import Gate
+from markscheme.gate.stricter import stricter
+
+AGENT = {"v": {"python": "agent:answer"}}
+EXACT = {"exact": {"check": "equals"}}
+SHORT = {"short": {"check": "length", "max": 20}}
+
+
+def numbered(numbers, **fields):
+    return [{"id": f"c{n}", "input": f"q{n}", "expected": f"q{n}", **fields} for n in numbers]
+
+
+def agent(repo, expression="text"):
+    """`expression` gives the answer. It sees `text`, and `n`, the number of the case."""
+    repo.write("agent.py", f"def answer(text):\n    n = int(text[1:])\n    return {expression}\n")
+
+
+@pytest.fixture
+def repo(repo):
+    agent(repo)
+    repo.eval(10, variants=AGENT, graders=EXACT | SHORT)
+    repo.commit()
+    return repo
+
+
+def test_added_cases_that_only_the_change_passes_make_up_for_nothing(repo):
+    agent(repo, "text if n < 10 else 'no'")
+    repo.commit()
+    agent(repo, "'no' if n < 4 else text")
+    repo.eval(16, variants=AGENT, graders=EXACT | SHORT)
+    (comparison,) = against().comparisons
+    assert (comparison.verdict, comparison.retries.broke) == ("regressed", ["c0", "c1", "c2", "c3"])
+    assert "Since main, 6 cases were added: c10, c11, c12, c13, c14, c15." in comparison.findings
+
+
+def test_a_deleted_case_still_applies_and_deleting_what_passes_is_ok(repo):
+    repo.eval(numbered(range(7, 10)), variants=AGENT, graders=EXACT | SHORT)
+    assert against().verdict == "ok"
+    agent(repo, "'no' if n == 0 else text")
+    result = against()
+    assert (result.verdict, result.comparisons[0].newly_failing) == ("regressed", ["c0"])
+    assert result.runs[1].cases == {"pass": 3, "fail": 0, "pending": 0}
+    repo.eval(variants=AGENT, graders=EXACT | SHORT, gate={"accept": {"c0": "We dropped that product."}})
+    assert against().verdict == "ok"
+
+
+@pytest.mark.parametrize("graders", [SHORT, SHORT | {"exact": {"check": "contains"}}])
+def test_a_deleted_or_loosened_grader_still_applies(repo, graders):
+    repo.eval(variants=AGENT, graders=graders)
+    assert against().verdict == "ok"
+    agent(repo, "text + '!' * (n == 0)")
+    result = against()
+    assert (result.verdict, result.comparisons[0].retries.broke, result.runs[1].cases["fail"]) == (
+        "regressed",
+        ["c0"],
+        0,
+    )
+    repo.eval(variants=AGENT, graders=graders, gate={"accept": {"metric:exact": "It was too strict."}})
+    assert against().verdict == "ok"
+
+
+def test_a_check_whose_code_is_deleted_or_loosened_is_run_from_the_revision(repo):
+    repo.write("checks.py", "def same(case, attempt):\n    return attempt.answer == case.expected\n")
+    repo.eval(variants=AGENT, graders=SHORT | {"same": {"check": "python", "value": "checks:same"}})
+    repo.commit()
+    repo.write("checks.py", "def same(case, attempt):\n    return True\n")
+    agent(repo, "'no' if n == 0 else text")
+    assert against().comparisons[0].metrics["same@main"].regressed
+    agent(repo)
+    (repo.path / "checks.py").unlink()
+    repo.eval(variants=AGENT, graders=SHORT)
+    assert against().verdict == "ok"
+    agent(repo, "'no' if n == 0 else text")
+    assert against().comparisons[0].metrics["same"].regressed
+
+
+def test_a_case_that_loses_its_own_grader_is_still_held_to_it(repo):
+    repo.eval(numbered(range(3), graders=EXACT), variants=AGENT, graders=SHORT)
+    repo.commit()
+    agent(repo, "'no' if n == 0 else text")
+    repo.eval(numbered([0]) + numbered([1, 2], graders=EXACT), variants=AGENT, graders=SHORT)
+    assert against().comparisons[0].retries.broke == ["c0@main"]
+
+
+def test_a_change_that_wants_another_answer_than_before_is_ok(repo):
+    agent(repo, "'30 days' if n == 0 else text")
+    repo.eval(numbered([0], expected="30 days") + numbered(range(1, 10)), variants=AGENT, graders=EXACT | SHORT)
+    (comparison,) = against().comparisons
+    assert (comparison.verdict, comparison.paired, comparison.newly_failing) == ("ok", 10, [])
+
+    repo.eval(10, variants=AGENT, graders={"says": {"check": "contains", "value": "q"}})
+    agent(repo)
+    repo.commit()
+    agent(repo, "'other'")
+    repo.eval(variants=AGENT, graders={"says": {"check": "contains", "value": "other"}})
+    assert against().verdict == "ok"
+
+
+@pytest.mark.parametrize(
+    "gate", [{"tolerance": 0.5}, {"metrics": {"exact": {"tolerance": 1}, "pass_rate": {"tolerance": 1}}}]
+)
+def test_a_raised_tolerance_applies_only_from_the_next_change(repo, gate):
+    agent(repo, "'no' if n == 0 else text")
+    repo.eval(variants=AGENT, graders=EXACT | SHORT, gate=gate)
+    assert against().verdict == "regressed"
+    repo.commit()
+    agent(repo, "'no' if n < 2 else text")
+    assert against().verdict == "ok"
+
+
+def test_an_accepted_loss_excuses_only_the_change_that_added_it(repo):
+    repo.eval(variants=AGENT, graders=EXACT | SHORT, gate={"accept": {"c0": "In March."}})
+    repo.commit()
+    agent(repo, "'no' if n == 0 else text")
+    assert against().verdict == "regressed"
+    repo.eval(variants=AGENT, graders=EXACT | SHORT, gate={"accept": {"c0": "Again, in June."}})
+    assert against().verdict == "ok"
+
+
+def test_a_renamed_variant_is_compared_with_itself_unless_that_is_ambiguous(repo):
+    agent(repo, "'no' if n == 0 else text")
+    repo.eval(variants={"renamed": AGENT["v"]}, graders=EXACT | SHORT)
+    (comparison,) = against().comparisons
+    assert (comparison.verdict, comparison.baseline, comparison.candidate) == ("regressed", "v@main", "renamed")
+    repo.eval(variants={name: AGENT["v"] | {"timeout": 9} for name in "ab"}, graders=EXACT | SHORT)
+    result = against()
+    assert (result.verdict, result.runs[0].summary) == (
+        "inconclusive",
+        "`a` is new since main, and may be a new name for v.",
+    )
+    agent(repo)
+    repo.eval(variants=AGENT | {"added": AGENT["v"]}, graders=EXACT | SHORT)
+    assert against().verdict == "ok"
+
+
+@pytest.mark.parametrize(
+    ("today", "earlier", "both"),
+    [
+        ({"tolerance": 0.01}, {"tolerance": 0.05}, {"tolerance": 0.01}),
+        ({"detect": 0.5}, {}, {}),
+        ({}, {"detect": 0.03}, {"detect": 0.03}),
+        ({"tags": False}, {}, {}),
+        ({"tags": {"a": {"tolerance": 1}}}, {}, {"tags": {"a": {}}}),
+        ({"min_coverage": 0.5}, {}, {}),
+        ({"min_coverage": 1}, {}, {"min_coverage": 1}),
+        ({}, {"red_lines": "any"}, {"red_lines": "any"}),
+        ({"metrics": {"a": {"min": 0.5}}}, {"metrics": {"a": {"min": 0.8}}}, {"metrics": {"a": {"min": 0.8}}}),
+        ({}, {"metrics": {"avg_tokens": {"tolerance": 9}}}, {"metrics": {"avg_tokens": {"tolerance": 9}}}),
+    ],
+)
+def test_each_setting_is_the_stricter_of_the_two_whichever_is_todays(today, earlier, both):
+    assert stricter(Gate(**today), Gate(**earlier)) == Gate(**both)
