@@ -288,6 +288,7 @@ async def generate_async(
     *,
     documents: Sequence[str | os.PathLike[str]] = (),
     like: Names = (),
+    about: str | None = None,
     model: str | Mapping[str, Any] | None = None,
     seed: int = 0,
     budget: float | None = None,
@@ -297,7 +298,8 @@ async def generate_async(
 ) -> Generated:
     """Have a model draft `n` cases: from the prompt, from `documents`, or as harder neighbours of the cases in `like`.
 
-    `model` writes them; the default is the eval's judge. They count only after `accept_drafts`.
+    `about` is an instruction that they are to test. `model` writes them; the default is the eval's judge. They count
+    only after `accept_drafts`.
     """
     if not 1 <= n <= limits.DRAFTS:
         raise MarkschemeError(f"`--n` should be from 1 to {limits.DRAFTS:,}.")
@@ -311,7 +313,7 @@ async def generate_async(
     options = checked(Options(concurrency=concurrency, budget=budget, progress=progress))
     files = [Path(file).absolute() for file in ([documents] if isinstance(documents, str | os.PathLike) else documents)]
     reasons = reasons_for(as_list(like), workspace.labels, config, _latest_runs(workspace)) if like else {}
-    return await generate_drafts(workspace.store, config, writer, n, files, reasons, seed, options)
+    return await generate_drafts(workspace.store, config, writer, n, files, reasons, about, seed, options)
 
 
 generate = blocking(generate_async)

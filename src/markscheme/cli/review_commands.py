@@ -303,6 +303,7 @@ def generate(
         list[str] | None, typer.Option("--from", metavar="FILE…", help="Documents, or folders of them, to ask about.")
     ] = None,
     like: Annotated[list[str] | None, typer.Option(metavar="CASE…", help="Write harder neighbours of these.")] = None,
+    about: Annotated[str | None, typer.Option(metavar="TEXT", help="An instruction that they are to test.")] = None,
     accept: Annotated[
         list[str] | None, typer.Option(metavar="ID…", help="Move these drafts, or `all`, to the eval's cases.")
     ] = None,
@@ -337,6 +338,7 @@ def generate(
             n,
             documents=documents or (),
             like=like or (),
+            about=about,
             model=None if model is None else _model(model, "--model"),
             seed=seed,
             budget=budget,

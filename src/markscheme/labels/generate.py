@@ -60,6 +60,9 @@ _LIKE = """\
 Each has a case that the product `failed`, and perhaps the `reasons`. Write a harder one that is likely to bring out \
 the same mistake in another situation. A rewording of the failed case does not count.
 """
+_ABOUT = """\
+The product's prompt has the `instruction` that is given. Write inputs whose answer would be wrong if it were left out.
+"""
 _FROM_PASSAGES = """\
 Each has a `passage`. Ask something that this passage alone answers, without mentioning the passage. Give the short \
 right `answer`, and as `quote` the words of the passage that prove it, copied exactly.
@@ -126,6 +129,7 @@ async def generate_drafts(
     count: int,
     documents: Sequence[Path],
     like: Mapping[str, list[str]],
+    about: str | None,
     seed: int,
     options: Options,
 ) -> Generated:
@@ -133,7 +137,7 @@ async def generate_drafts(
     generator = _Generator(config, [passage for path in documents for passage in _passages(path)], like, seed)
     async with asking_models(db, config.root, options, [model], config.prices, "generate") as context:
         try:
-            await generator.write(Drafter(context, model), count)
+            await generator.write(Drafter(context, model), count, about)
         except Pending as pending:
             raise MarkschemeError(f"Nothing was written. {pending} To ask another: --model MODEL") from None
     if not generator.drafts:
@@ -176,8 +180,8 @@ class _Generator:
         self._used: Counter[object] = Counter()
         self._turns = itertools.count()
 
-    async def write(self, drafter: Drafter, count: int) -> None:
-        product = self._product()
+    async def write(self, drafter: Drafter, count: int, about: str | None) -> None:
+        product = self._product() | ({"instruction": about} if about else {})
         drafter.begin("Drafting cases", count)
         shown = {"passages": [clipped(passage["text"], 500) for passage in self._passages[:_EXAMPLES]]}
         plan = await drafter.ask(_PLANNING, product | shown, _Plan, _check_plan)
@@ -228,7 +232,8 @@ class _Generator:
                 raise Unreadable("it has none of the wanted cases")
 
         packet = product | {"wanted": [self._shown(number, wanted) for number, wanted in enumerate(batch, 1)]}
-        instructions = _WRITING + (_LIKE if self._like else "") + (_FROM_PASSAGES if self._passages else _INPUTS_ONLY)
+        instructions = _WRITING + (_LIKE if self._like else "") + (_ABOUT if "instruction" in product else "")
+        instructions += _FROM_PASSAGES if self._passages else _INPUTS_ONLY
         form: type[_Inputs] = _InputsWithAnswers if self._passages else _Inputs
         written = await drafter.ask(instructions, packet, form, check, draw)
         by_number = {item.number: item for item in reversed(written.cases)}
