@@ -24,7 +24,7 @@ def answer(text):
     time.sleep(0.03)
     if text == "q3": raise ValueError("bad 输入")
     if text == "q4": time.sleep(999)
-    if text == "q5": return 5
+    if text == "q5": return None
     end = pathlib.Path(__file__).with_name("end.txt").read_text()
     return {"answer": text + end, "evidence": [{"id": "e", "text": text}]}
 
@@ -171,3 +171,23 @@ def test_an_address_with_no_cluster_is_refused(folder, cluster, address):
     with started(folder, "run", "--ray", address) as process:
         ran = ended(process)
     assert (ran.code, f"Cannot use the Ray cluster at {address}" in ran.err) == (2, True)
+
+
+@pytest.mark.ray
+def test_model_calls_on_other_nodes_are_counted_capped_and_reused(folder, server, cluster):
+    code = f"""
+import httpx2
+client = httpx2.Client()
+def answer(text):
+    body = {{"model": "m", "messages": [{{"role": "user", "content": text}}]}}
+    return client.post("{server.url}/chat/completions", json=body).json()["choices"][0]["message"]["content"]
+"""
+    folder.write("agent.py", code)
+    folder.eval(
+        20, variants={"v": {"python": "agent:answer"}}, graders=EQUALS, prices={"m": {"input": 100, "output": 0}}
+    )
+    with started(folder, "run", "--json", "--ray", cluster.address, "--budget", "0.105") as process:
+        assert ("budget" in ended(process).json["stopped"], len(server.received)) == (True, 10)
+    with started(folder, "run", "--json", "--ray", cluster.address) as process:
+        (run,) = ended(process).json["runs"]
+    assert (run["usage"]["calls"], run["usage"]["reused"], run["cases"]["pass"]) == (10, 10, 20)
