@@ -4,7 +4,7 @@ import re
 import sys
 from collections.abc import Callable, Coroutine
 from pathlib import Path
-from typing import Annotated, Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TypeVar
 
 import typer
 
@@ -15,6 +15,7 @@ from markscheme.cli.common import (
     Db,
     Eval,
     Json,
+    add_to_step_summary,
     again,
     conclude,
     output,
@@ -22,6 +23,9 @@ from markscheme.cli.common import (
     screen,
     users_code,
 )
+
+if TYPE_CHECKING:
+    from markscheme.reports.several_evals import SeveralResults
 
 T = TypeVar("T")
 Fresh = Annotated[bool, typer.Option("--fresh", help="Reuse no stored model call.")]
@@ -32,19 +36,24 @@ _PASSWORD = re.compile(r"(://[^:/@\s]*:(?=\S*@))\S*(?=@)|(?<=password=)[^&\s']+"
 
 
 def run(
-    file: Annotated[Path | None, typer.Argument(metavar="[EVAL]", help="The eval file, or its folder.")] = None,
+    files: Annotated[
+        list[Path] | None, typer.Argument(metavar="[EVAL]...", help="Eval files, their folders, or a folder of evals.")
+    ] = None,
     variant: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Run only this one. Repeatable.")] = None,
     tag: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only cases with this tag. Repeatable.")] = None,
+    case: Annotated[list[str] | None, typer.Option(metavar="ID", help="Only this case. Repeatable.")] = None,
+    failed: Annotated[bool, typer.Option("--failed", help="Only the cases that failed when last run.")] = False,
+    samples: Annotated[int | None, typer.Option(metavar="N", help="Answer each case N times.")] = None,
     limit: Annotated[int | None, typer.Option(metavar="N", help="Only the first N cases.")] = None,
     baseline: Annotated[
         str | None,
         typer.Option(
             metavar="RUN",
-            help="git:REF, or a run, variant or file. The default is the pinned run, else the first variant.",
+            help="git:REF, or a run, variant, file or folder. The default is the pinned run, else the first variant.",
         ),
     ] = None,
     save_baseline: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write this run of one variant to a baseline file.")
+        Path | None, typer.Option(metavar="FILE", help="Write the run to a baseline file, or each run to a folder.")
     ] = None,
     spares: Annotated[int, typer.Option(metavar="N", help="Spare samples of each case for --save-baseline.")] = 4,
     concurrency: Concurrency = 8,
@@ -60,30 +69,39 @@ def run(
     db: Db = None,
 ) -> None:
     """Answer, grade, compare with the baseline, and write a report."""
-    if file and eval:
+    if files and eval:
         raise markscheme.MarkschemeError("Name the eval file once: as EVAL or with --eval.")
-    project = markscheme.Project(file or eval, db)
+    from markscheme.api.several_evals import dry_run_several, projects_in, run_several
+
+    projects = projects_in(files or ([eval] if eval else []), db)
     chosen: dict[str, Any] = {"variants": variant or (), "tags": tag or (), "limit": limit, "baseline": baseline}
-    chosen |= {"save_baseline": save_baseline, "spares": spares}
+    chosen |= {"cases": case or (), "failed": failed, "samples": samples}
+    chosen |= {"save_baseline": save_baseline, "spares": spares, "fresh": fresh}
     if dry_run:
-        print_estimate(lambda: markscheme.dry_run(project, **chosen, fresh=fresh), as_json)
+        print_estimate(lambda: dry_run_several(projects, **chosen), as_json)
         return
+    chosen |= {"concurrency": concurrency, "resume": resume, "stop_early": stop_early, "seed": seed, "ray": ray}
+    if len(projects) > 1:
+        results, _ = carried_out(lambda progress: run_several(projects, budget, progress, **chosen), again("--resume"))
+        _conclude_several(results, as_json)
     _carry_out(
-        lambda progress: markscheme.run_async(
-            project,
-            **chosen,
-            concurrency=concurrency,
-            fresh=fresh,
-            resume=resume,
-            budget=budget,
-            stop_early=stop_early,
-            seed=seed,
-            ray=ray,
-            progress=progress,
-        ),
+        lambda progress: markscheme.run_async(projects[0], **chosen, budget=budget, progress=progress),
         as_json,
         again("--resume"),
     )
+
+
+def _conclude_several(results: "SeveralResults", as_json: bool) -> NoReturn:
+    from markscheme.reports import several_evals
+
+    if as_json:
+        print_json(results)
+    else:
+        several_evals.show(screen(), results)
+    add_to_step_summary(lambda: several_evals.summary(results))
+    if any(item.result and item.result.stopped for item in results.evals):
+        say_how_to_go_on(None, again("--resume"))
+    raise typer.Exit(results.exit_code)
 
 
 def rejudge(

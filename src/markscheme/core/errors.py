@@ -20,6 +20,10 @@ class NotFound(MarkschemeError):
     """A run, case, variant or grader was named that does not exist."""
 
 
+class NothingChosen(NotFound):
+    """A command's flags choose no variant or no case of this eval."""
+
+
 class NotComparable(MarkschemeError):
     """Two runs were graded differently, so a difference between them would mean nothing."""
 

@@ -1,5 +1,6 @@
 """What a run freezes: how it samples, what it measures, and what it is gated on."""
 
+import math
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -28,6 +29,10 @@ class Samples(Settings):
     @property
     def needed(self) -> int:
         return self.k or self.n
+
+    def with_count(self, n: int) -> "Samples":
+        """A case needs the same share of passes."""
+        return Samples(n=n, k=self.k and math.ceil(self.k * n / self.n))
 
 
 class MetricGate(Settings):
@@ -80,6 +85,11 @@ class Gate(Settings):
     @property
     def coverage_needed(self) -> float:
         return 0.95 if self.min_coverage is None else self.min_coverage
+
+    @property
+    def has_limits(self) -> bool:
+        limits = [limit for rule in self.metrics.values() for limit in (rule.min, rule.max)]
+        return any(limit is not None for limit in [*limits, *(rule.min for rule in self.tag_rules.values())])
 
     @property
     def tag_rules(self) -> dict[str, TagGate]:
@@ -174,6 +184,9 @@ class RunOptions(Settings):
 
     variants: list[str]
     tags: list[str]
+    cases: list[str] = Field([])
+    failed: bool = False
+    samples: int | None = None
     limit: int | None
     baseline: str | None
     budget: float | None
@@ -195,6 +208,7 @@ class Plan(Settings):
     samples: Samples
     gate: Gate
     fresh: bool = False
+    partial: bool = False  # of chosen cases or with other samples, so it is no baseline and no point in a trend
     code: dict[str, str] = Field({})  # a digest of each function behind the cases' own `python` checks
     options: RunOptions | None = None  # None where `run` did not make it, or saved a baseline file
     checks: int = 1  # the version of the built-in checks

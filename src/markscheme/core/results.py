@@ -91,6 +91,8 @@ class RunResult(Value):
     answered_by: str = Field(description="The model, function, service or file behind the variant.")
     judged_by: list[str]
     status: Status
+    partial: bool = Field(False, description="It was run with `--case`, `--failed` or `--samples`.")
+    has_limits: bool = Field(False, description="Its gate has a `min` or a `max`.")
     created_at: str
     suite: str
     samples: int

@@ -29,6 +29,8 @@ def summarise(gating: Gating) -> RunResult:
         answered_by=plan.system.answered_by if plan.system else _answered_by(plan.variant),
         judged_by=sorted({settings["model"] for settings in plan.judges.values()}),
         status=run.status,
+        partial=plan.partial,
+        has_limits=plan.gate.has_limits,
         created_at=run.created_at,
         suite=run.suite,
         samples=plan.samples.n,

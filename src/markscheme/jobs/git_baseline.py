@@ -75,7 +75,8 @@ def draft(suite: Suite, loaded: LoadedVariant, name: str, fresh: bool, versions:
     """The run of a prepared variant, not yet stored."""
     variant = loaded.variant
     with loaded.origin.running():
-        plan = suite.plan(loaded.definition, suite.system(variant, loaded.root), fresh)
+        system = suite.system(variant, loaded.root)
+    plan = suite.plan(loaded.definition, system, fresh)
     plan = plan.model_copy(update={"version": loaded.origin.version.record})
     run = draft_run(suite, name, plan, len(suite.selected))
     variant_run = VariantRun(run, variant, notes=list(loaded.notes), origin=loaded.origin)

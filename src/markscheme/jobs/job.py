@@ -19,12 +19,16 @@ class JobRequest:
 
     variants: Sequence[str] = ()
     tags: Sequence[str] = ()
+    cases: Sequence[str] = ()
+    failed: bool = False
+    samples: int | None = None
     limit: int | None = None
     baseline: str | None = None
     fresh: bool = False
     resume: Resume = False
     early_seed: int | None = None  # with `--stop-early`, what shuffles the cases
     spares: int | None = None  # with `--save-baseline`
+    saves_to_folder: bool = False  # so each variant is saved, and may have no baseline file there yet
     options: RunOptions | None = None  # kept with the runs, for resuming
     is_dry_run: bool = False
 

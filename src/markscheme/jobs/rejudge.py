@@ -131,7 +131,8 @@ async def grade_copy(scheduler: Scheduler, copy: VariantRun, stage: str, finishe
 
 def _draft(scheduler: Scheduler, old: Run, match: _Match, fresh: bool) -> Run:
     plan = scheduler.suite.plan(old.plan.variant, old.plan.system, fresh)
-    plan = plan.model_copy(update={"spares": old.plan.spares, "conversation": old.plan.conversation})
+    kept = {name: getattr(old.plan, name) for name in ("spares", "conversation", "version", "partial")}
+    plan = plan.model_copy(update=kept)
     if plan.samples.n != old.plan.samples.n:
         plan = plan.model_copy(update={"samples": Samples(n=old.plan.samples.n, k=old.plan.samples.k)})
     run = draft_run(scheduler.suite, old.variant, plan, len(match.positions))

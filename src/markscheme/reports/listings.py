@@ -27,6 +27,7 @@ def show_runs(screen: Screen, runs: Sequence[RunResult], pinned: str | None) -> 
         state = [
             *(["baseline"] if run.id == pinned else []),
             *([] if run.status == "finished" else [tables.status(run)]),
+            *(["partial"] if run.partial else []),
         ]
         about = [run.id, local_time(run.created_at), run.variant, tables.tally(run)]
         rows.append(TableRow([*about, percent(run.coverage), dollars(run.usage.cost_usd), ", ".join(state)]))

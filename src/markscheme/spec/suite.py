@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from markscheme.core.errors import MarkschemeError, not_found, suggest
+from markscheme.core.errors import MarkschemeError, NothingChosen, not_found, suggest
 from markscheme.core.jsontext import digest
 from markscheme.core.plan import MetricSpec, Plan, System
 from markscheme.core.secrets import redact, redact_value
@@ -99,9 +99,13 @@ class Suite:
 
 
 def load_suite(
-    config: Config, variants: Mapping[str, Variant] | None = None, tags: Sequence[str] = (), limit: int | None = None
+    config: Config,
+    variants: Mapping[str, Variant] | None = None,
+    tags: Sequence[str] = (),
+    limit: int | None = None,
+    ids: Collection[str] | None = None,
 ) -> Suite:
-    """`variants` are checked to be able to take every selected case."""
+    """`variants` are checked to be able to take every selected case. It has one of `tags`, and is among `ids`."""
     suite = Suite(config, CaseReader(config))
     for name, grader in config.graders.items():
         suite.runs_users_code |= runs_users_code(grader)
@@ -126,7 +130,8 @@ def load_suite(
             suite.groups[position] = case.group
         check_own_fields(suite.reader, case, row)
         _note_own_graders(suite, case)
-        if (not tags or any(tag in case.tags for tag in tags)) and len(suite.selected) != limit:
+        has_tag = not tags or any(tag in case.tags for tag in tags)
+        if has_tag and (ids is None or case.id in ids) and len(suite.selected) != limit:
             suite.selected.append(position)
             check_variants(config, variants or {}, case, row)
     suite.ids, suite.cases_digest = list(places), hasher.hexdigest()
@@ -134,7 +139,7 @@ def load_suite(
     if not places:
         raise config.document.error(Invalid(("cases",), "there are no cases."))
     for tag in set(tags) - all_tags:
-        raise not_found("tag", tag, sorted(all_tags))
+        raise NothingChosen(str(not_found("tag", tag, sorted(all_tags))))
     for tag in config.gate.tag_rules.keys() - all_tags - config.kept_tags:
         problem = f"no case has the tag `{tag}`. {suggest(tag, sorted(all_tags))}"
         raise config.document.error(Invalid(("gate", "tags", tag), problem))

@@ -99,10 +99,19 @@ def find_run(db: Database, eval: str | None, name: str) -> Run:
     raise NotFound(f"There is no run `{name}`. {hint} `markscheme runs` lists the ids.")
 
 
+def require_whole(run: Run) -> Run:
+    if run.plan.partial:
+        raise MarkschemeError(
+            f"The run {run.id} is partial, since it was made with `--case`, `--failed` or `--samples`, so it cannot "
+            f"be a baseline. Run it whole: markscheme run --variant {run.variant}"
+        )
+    return run
+
+
 def pin(db: Database, eval: str, run: Run | None) -> None:
     with db.begin() as connection:
         if run:
-            connection.execute(db.insert(pins, replace=True), {"eval": eval, "run": run.id})
+            connection.execute(db.insert(pins, replace=True), {"eval": eval, "run": require_whole(run).id})
         else:
             connection.execute(pins.delete().where(pins.c.eval == eval))
 

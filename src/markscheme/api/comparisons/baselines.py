@@ -1,6 +1,7 @@
 """Names runs, pins the baseline, and writes it to a file."""
 
 import os
+import re
 from pathlib import Path
 
 from markscheme.api.comparisons.baseline_file import read_baseline, write_baseline
@@ -14,6 +15,7 @@ from markscheme.jobs.results import load_summary
 from markscheme.spec.files import shown_path
 from markscheme.store import runs
 from markscheme.store.database import Database
+from markscheme.usercode.paths import project_folder
 
 
 def baseline(
@@ -22,7 +24,7 @@ def baseline(
     """Pin a run as the baseline, or with no `run` get the pinned one. `out` also writes it to one file."""
     workspace = open_project(project)
     db, path = workspace.store, None if out is None else output_path(out, project)
-    chosen = require_finished(named_run(workspace, run)) if run else runs.pinned(db, workspace.name or "")
+    chosen = named_baseline(workspace, run) if run else runs.pinned(db, workspace.name or "")
     if path:
         if chosen is None:
             raise MarkschemeError("No baseline is pinned. Name the run to write: markscheme baseline RUN --out FILE")
@@ -63,6 +65,28 @@ def named_run(workspace: Workspace, name: str) -> Run:
         if os.path.isfile(path) or "/" in name or path.suffix.lower() in (".json", ".jsonl"):  # noqa: PTH113 - never raises
             return read_baseline(workspace.store, path)
         raise
+
+
+def named_baseline(workspace: Workspace, name: str) -> Run:
+    """A variant's name means its latest run that is not partial."""
+    run = named_run(workspace, name)
+    if run.plan.partial and name == run.variant:
+        earlier = runs.list_runs(workspace.store, workspace.name, name)
+        run = next((item for item in earlier if not item.plan.partial), run)
+    return runs.require_whole(require_finished(run))
+
+
+def file_in_folder(folder: Path, workspace: Workspace, variant: str) -> Path:
+    """A folder of baseline files has one for each eval and variant."""
+    top = project_folder(workspace.root)
+    if not (top / ".git").exists() and top.is_relative_to(Path.cwd()):
+        top = Path.cwd()
+    parts = [*workspace.root.relative_to(top).parts, workspace.name or "", variant]
+    return folder.absolute() / (".".join(re.sub(r"[^\w-]", _escaped, part) for part in parts) + ".jsonl")
+
+
+def _escaped(character: re.Match[str]) -> str:
+    return f"%{ord(character[0]):02X}"
 
 
 def named_runs(workspace: Workspace, names: list[str]) -> list[Run]:

@@ -17,7 +17,7 @@ from markscheme.jobs.results import load_comparison, load_summary
 from markscheme.labels.blind_sample import corrected_metrics
 from markscheme.reports.markdown import full_report
 from markscheme.store.database import Database
-from markscheme.store.runs import list_runs, load_resampling
+from markscheme.store.runs import get_run, list_runs, load_resampling, require_whole
 
 
 def compare(baseline: str, candidate: str, *, project: ProjectLike = None) -> Result:
@@ -40,6 +40,8 @@ def two_runs(workspace: Workspace, baseline: str, candidate: str) -> tuple[Run, 
 def compare_runs(db: Database, baseline: Run, candidate: Run) -> Result:
     if baseline.status == "stopped_early" and not load_resampling(db, baseline.id, candidate.id):
         require_finished(baseline)
+    if not candidate.plan.partial:
+        require_whole(baseline)
     return assemble(db, [(baseline, candidate)])
 
 
@@ -58,6 +60,12 @@ def gated_pairs(made: Sequence[Run], baseline: Run | None) -> list[tuple[Run | N
     if len(made) > 1 and any(run.plan.since for run in made):
         return [(by_id.get(run.baseline or ""), run) for run in made if run.plan.since]
     return [(baseline, run) for run in [run for run in made if not baseline or run.id != baseline.id] or made]
+
+
+def with_own_baselines(db: Database, made: Sequence[Run]) -> list[tuple[Run | None, Run]]:
+    """The gated runs of one command, each after the baseline that it had."""
+    baselines = {run.baseline for run in made}
+    return [(get_run(db, run.baseline or ""), run) for run in made if run.id not in baselines]
 
 
 def assemble(db: Database, gated: Sequence[tuple[Run | None, Run]], stopped: str | None = None) -> Result:

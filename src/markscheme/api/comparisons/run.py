@@ -2,9 +2,10 @@
 
 import os
 from contextlib import ExitStack
+from pathlib import Path
 
 from markscheme.api.blocking import blocking
-from markscheme.api.comparisons.baselines import saving
+from markscheme.api.comparisons.baselines import file_in_folder, saving
 from markscheme.api.comparisons.latest_command import latest_command
 from markscheme.api.comparisons.results import assemble, with_report
 from markscheme.api.comparisons.setup import Names, as_list, set_up
@@ -26,6 +27,9 @@ async def run_async(
     *,
     variants: Names = (),
     tags: Names = (),
+    cases: Names = (),
+    failed: bool = False,
+    samples: int | None = None,
     limit: int | None = None,
     baseline: str | os.PathLike[str] | None = None,
     save_baseline: str | os.PathLike[str] | None = None,
@@ -47,6 +51,9 @@ async def run_async(
     given = RunOptions.model_construct(  # `set_up` checks them
         variants=as_list(variants),
         tags=as_list(tags),
+        cases=as_list(cases),
+        failed=failed,
+        samples=samples,
         limit=limit,
         baseline=None if baseline is None else os.fspath(baseline),
         budget=budget,
@@ -60,12 +67,16 @@ async def run_async(
         request = JobRequest(
             variants=given.variants,
             tags=given.tags,
+            cases=given.cases,
+            failed=failed,
+            samples=samples,
             limit=limit,
             baseline=given.baseline,
             fresh=fresh,
             resume=resume,
             early_seed=seed if stop_early else None,
             spares=_spares(save_baseline, spares),
+            saves_to_folder=_is_folder(save_baseline),
             options=None if saved else given,
         )
         job = set_up(workspace, files, request)
@@ -73,7 +84,13 @@ async def run_async(
             files.callback(lambda: made.extend(engine.progress.runs))
             stopped = await execute(workspace.store, engine, job)
     result = assemble(workspace.store, job.gated, stopped)
-    return with_report(workspace, saving(workspace.store, result, job.to_run[-1].run, saved) if saved else result)
+    if saved and request.saves_to_folder:
+        for item in job.to_run:
+            if item.run.variant in job.suite.config.variants:
+                result = saving(workspace.store, result, item.run, file_in_folder(saved, workspace, item.run.variant))
+    elif saved:
+        result = saving(workspace.store, result, job.to_run[-1].run, saved)
+    return with_report(workspace, result)
 
 
 async def dry_run_async(
@@ -81,6 +98,9 @@ async def dry_run_async(
     *,
     variants: Names = (),
     tags: Names = (),
+    cases: Names = (),
+    failed: bool = False,
+    samples: int | None = None,
     limit: int | None = None,
     baseline: str | os.PathLike[str] | None = None,
     save_baseline: str | os.PathLike[str] | None = None,
@@ -92,10 +112,14 @@ async def dry_run_async(
     request = JobRequest(
         variants=as_list(variants),
         tags=as_list(tags),
+        cases=as_list(cases),
+        failed=failed,
+        samples=samples,
         limit=limit,
         baseline=None if baseline is None else os.fspath(baseline),
         fresh=fresh,
         spares=_spares(save_baseline, spares),
+        saves_to_folder=_is_folder(save_baseline),
         is_dry_run=True,
     )
     with ExitStack() as files:
@@ -110,6 +134,10 @@ async def dry_run_async(
 
 run = blocking(run_async)
 dry_run = blocking(dry_run_async)
+
+
+def _is_folder(save_baseline: str | os.PathLike[str] | None) -> bool:
+    return save_baseline is not None and Path(save_baseline).is_dir()
 
 
 def _spares(save_baseline: str | os.PathLike[str] | None, spares: int) -> int | None:
