@@ -17,7 +17,7 @@ from markscheme.graders.rubric import Score
 from markscheme.graders.specs import Spec
 from markscheme.models.model import Model, RequestLimits
 from markscheme.spec.config import EvalFile
-from markscheme.variants.base import AnswerRecord
+from markscheme.variants.answer_records import AnswerRecord
 from markscheme.variants.conversation import Conversation
 from markscheme.variants.http import Http
 from markscheme.variants.simulated_user import SimulatedUser

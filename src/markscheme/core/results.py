@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, computed_field
 
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.plan import Direction, Status, Usage
+from markscheme.core.text import counted, listed
 from markscheme.core.values import Outcome
 
 Verdict = Literal["ok", "regressed", "inconclusive"]
@@ -168,6 +169,54 @@ class Preference(Value):
     lost: list[str] = Field([], description="The cases that the candidate lost.")
 
 
+class RequestDifference(Value):
+    """One place at which the sides' requests first differed."""
+
+    kind: Literal["model", "prompt", "tool", "parameter", "message", "passage", "tool_result", "call"]
+    where: str
+    cases: int
+    example: str = Field(description="The case that `lines` are from.")
+    lines: list[str] = Field(description="The baseline's begin with `- `, and the candidate's with `+ `.")
+    varies: bool = Field(description="The lines are not the same in most of those cases.")
+
+    @property
+    def heading(self) -> str:
+        example = f", each in its own way. In {self.example}" if self.varies else ""
+        return f"{self.where[0].upper()}{self.where[1:]}, in {counted(self.cases, 'case')}{example}"
+
+
+class ServedChange(Value):
+    """The server reported other models for one name."""
+
+    model: str
+    baseline: list[str]
+    candidate: list[str]
+
+
+class RequestChanges(Value):
+    seen: int = Field(description="Cases whose model calls were seen on both sides.")
+    differing: int
+    explained: int = Field(description="Those of the differing cases that `differences` counts.")
+    differences: list[RequestDifference]
+    served: list[ServedChange]
+
+    @property
+    def summary(self) -> str:
+        said = [f"The requests differed in {self.differing:,} of {counted(self.seen, 'case')}."]
+        if not self.differing:
+            said = [f"Both sides sent the same requests in {'all ' * (self.seen > 1)}{counted(self.seen, 'case')}."]
+        if self.differences and self.explained < self.differing:
+            said.append(f"The first {self.explained:,} were read.")
+        if self.differing == self.seen and self.differences and all(item.varies for item in self.differences):
+            said.append("No reply could be shared. If what differs is an id or a time, fix it during evals.")
+        for change in self.served:
+            said.append(
+                f"For `{change.model}`, the server reported {listed(change.baseline)} on the baseline "
+                f"and {listed(change.candidate)} on the candidate."
+            )
+        return " ".join(said)
+
+
 class Comparison(Value):
     baseline: str
     candidate: str
@@ -177,6 +226,7 @@ class Comparison(Value):
     summary: str = Field("", description="The reason for the verdict, in one plain sentence.")
     findings: list[str] = Field([], description="Whatever else a reader should know.")
     reasons: list[Reason] = Field(description="What `summary` and `findings` say, as codes with data.")
+    requests: RequestChanges | None = Field(None, description="What differed in the model requests, if any were seen.")
     paired: int
     coverage: float
     metrics: dict[str, Change]

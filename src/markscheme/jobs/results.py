@@ -23,6 +23,7 @@ from markscheme.gate.resamples import NEW, OLD, Resamples
 from markscheme.gate.score_table import ScoredRun, ScoreTable, build_table
 from markscheme.gate.summary import summarise
 from markscheme.jobs.pairs import judged_pairs, resampled_pairs
+from markscheme.jobs.request_changes import request_changes
 from markscheme.jobs.suite_edits import suite_edits
 from markscheme.store.cache import cached
 from markscheme.store.changes import state_of, status_of
@@ -87,7 +88,8 @@ def load_comparison(db: Database, baseline: Run, candidate: Run) -> Comparison:
     record = load_resampling(db, baseline.id, candidate.id)
 
     def build() -> Comparison:
-        return comparison(load_gating(db, baseline, candidate, record))
+        compared = comparison(load_gating(db, baseline, candidate, record))
+        return compared.model_copy(update={"requests": request_changes(db, baseline, candidate)})
 
     state: list[object] = [labels_state(db, baseline), labels_state(db, candidate), record and record.model_dump()]
     state += [pair_judgments_state(db)] if candidate.plan.preferences else []

@@ -19,7 +19,11 @@ def render(result: Result, runs: Sequence[tuple[Run, Iterable[Record]]]) -> str:
     gates: Sequence[Comparison | RunResult] = result.gated
     for gate, (run, records) in zip(gates, runs, strict=True):
         kind = {"ok": None, "regressed": "failure", "inconclusive": "error"}[gate.verdict]
-        suites["gate"].append(_test(f"{run.eval}.gate", run.variant, kind, gate.summary, "\n".join(gate.findings)))
+        details = list(gate.findings)
+        if isinstance(gate, Comparison) and gate.requests:
+            details.append(gate.requests.summary)
+            details += [line for item in gate.requests.differences for line in (f"{item.heading}:", *item.lines)]
+        suites["gate"].append(_test(f"{run.eval}.gate", run.variant, kind, gate.summary, "\n".join(details)))
         newly = set(gate.newly_failing if isinstance(gate, Comparison) else ())
         suites["cases"] += [_case(run, record, record.case.id in newly) for record in records]
     inside = "".join(_suite("testsuite", f"{result.eval} {name}", tests) for name, tests in suites.items())

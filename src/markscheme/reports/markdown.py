@@ -88,7 +88,17 @@ def _stopped(result: Result) -> list[str]:
 
 def _verdict(item: Comparison | RunResult, lead: str = "") -> list[str]:
     findings = "\n".join(f"- {_sentence(finding)}" for finding in tables.findings(item))
-    return [f"**{lead}{item.verdict}.** {_sentence(item.summary)}", findings]
+    parts = [f"**{lead}{item.verdict}.** {_sentence(item.summary)}", findings]
+    if isinstance(item, Comparison) and item.requests:
+        parts.append(_sentence(item.requests.summary))
+        for difference in item.requests.differences:
+            parts += [f"{_sentence(difference.heading)}:", _fenced("\n".join(difference.lines), "diff")]
+    return parts
+
+
+def _fenced(content: str, language: str) -> str:
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", content)), default=0))
+    return f"{fence}{language}\n{inert(content)}\n{fence}"
 
 
 def _table(table: Table) -> str:
@@ -138,8 +148,7 @@ def _excerpt(excerpt: Excerpt) -> Iterator[str]:
     }
     for label, content in texts.items():
         if content is not None:
-            fence = "`" * max(3, 1 + max(map(len, re.findall("`+", content)), default=0))
-            yield f"{label}:\n\n{fence}text\n{inert(content)}\n{fence}"
+            yield f"{label}:\n\n{_fenced(content, 'text')}"
 
 
 def _brief(excerpt: Excerpt) -> str:

@@ -13,7 +13,7 @@ from rich.padding import Padding
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from markscheme.core.results import Comparison, Excerpt, Result, RunResult
+from markscheme.core.results import Comparison, Excerpt, RequestChanges, Result, RunResult
 from markscheme.core.text import counted, listed, shorten
 from markscheme.reports import tables
 from markscheme.reports.breakdowns import breakdown_tables
@@ -120,6 +120,8 @@ def _show_gated(screen: Screen, result: Result, item: Comparison | RunResult, ex
     for finding in tables.findings(item):
         screen.line(finding, indent=2)
     if isinstance(item, Comparison):
+        if item.requests:
+            _show_requests(screen, item.requests)
         screen.table(tables.preferences_table(item))
         screen.table(tables.changes_table(item))
         screen.table(tables.tag_changes_table(item, _TAGS))
@@ -138,6 +140,14 @@ def _show_gated(screen: Screen, result: Result, item: Comparison | RunResult, ex
     if rest:
         screen.line()
         screen.line(text(" ".join(rest), "dim"))
+
+
+def _show_requests(screen: Screen, requests: RequestChanges) -> None:
+    screen.line(requests.summary, indent=2)
+    for difference in requests.differences:
+        screen.line(text(f"{difference.heading}:", "dim"), indent=2)
+        for line in difference.lines:
+            screen.line(text(line, {"-": "red", "+": "green"}.get(line[0], "dim")), indent=4)
 
 
 def _show_excerpt(screen: Screen, excerpt: Excerpt) -> None:

@@ -15,7 +15,7 @@ from markscheme.models.services import Services
 from markscheme.spec.columns import how_to_map
 from markscheme.spec.row import ANSWERS, ShortRows, as_name
 from markscheme.spec.rows import read_rows
-from markscheme.variants.base import AnswerRecord
+from markscheme.variants.answer_records import AnswerRecord
 
 
 class RecordedAnswers:

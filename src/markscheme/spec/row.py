@@ -7,7 +7,7 @@ from typing import Any
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.settings import Invalid, KeyPath
 from markscheme.core.text import listed
-from markscheme.variants.record_fields import OPTIONAL_FIELDS
+from markscheme.variants.answer_records import OPTIONAL_FIELDS
 
 
 @dataclass(frozen=True)

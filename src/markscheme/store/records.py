@@ -13,13 +13,13 @@ from markscheme.core.errors import NotFound, suggest
 from markscheme.core.jsontext import dumps
 from markscheme.core.plan import Run
 from markscheme.core.text import scrub
-from markscheme.core.values import Attempt, Graded, Judgment, Record
+from markscheme.core.values import Attempt, CallRecord, Graded, Judgment, Record
 from markscheme.store.database import Database
 from markscheme.store.labels import RunLabels
 from markscheme.store.media import load_with_media, move_media
 from markscheme.store.revisions import at_positions, cases_at, pages, positions_of
 from markscheme.store.runs import positions_in
-from markscheme.store.schema import attempts, judgments
+from markscheme.store.schema import attempts, judgments, suite_cases
 
 Rows = list[dict[str, Any]]
 
@@ -28,6 +28,7 @@ _DETAILS = [field.name for field in fields(Attempt) if field.name not in attempt
 _JUDGMENT = [field.name for field in fields(Judgment) if field.name != "detail"]
 # Cases can be large, and a page of them is held at once.
 _ATTEMPTS_PER_PAGE = 200
+_CALLS_PER_PAGE = 1000
 
 
 def attempt_row(run: str, position: int, attempt: Attempt) -> dict[str, Any]:
@@ -103,6 +104,32 @@ def _attempt(db: Database, values: list[Any], details: str | None) -> Attempt:
     for name in ("evidence", "trace"):
         row[name] = None if row[name] is None else load_with_media(db, row[name])
     return Attempt(**row | json.loads(details) if details else row)
+
+
+def calls_side_by_side(
+    db: Database, baseline: Run, candidate: Run
+) -> Iterator[tuple[str, list[CallRecord], list[CallRecord], list[str]]]:
+    """Each case whose first attempt has calls on both sides: its id, those calls, and the evidence as JSON."""
+    old = attempts.alias()
+    new = attempts.alias()
+    old_cases = suite_cases.alias()
+    new_cases = suite_cases.alias()
+    query = (
+        sa.select(new.c.position, new_cases.c.case_id, old.c.details, new.c.details, old.c.evidence, new.c.evidence)
+        .where(new.c.run == candidate.id, new.c.sample == 1, new.c.call.is_not(None))
+        .where(new_cases.c.suite == candidate.suite, new_cases.c.position == new.c.position)
+        .where(old_cases.c.suite == baseline.suite, old_cases.c.case_id == new_cases.c.case_id)
+        .where(old.c.run == baseline.id, old.c.position == old_cases.c.position, old.c.sample == 1)
+        .order_by(new.c.position)
+        .limit(_CALLS_PER_PAGE)
+    )
+    position = -1
+    while rows := db.rows(query.where(new.c.position > position)):
+        position = rows[-1][0]
+        for _, case, old_details, new_details, *evidence in rows:
+            old_calls, new_calls = (json.loads(text or "{}").get("calls") for text in (old_details, new_details))
+            if old_calls and new_calls:
+                yield case, old_calls, new_calls, list(filter(None, evidence))
 
 
 def count_attempts(db: Database, run: Run) -> int:

@@ -69,10 +69,9 @@ def timed_out(call: FunctionCall) -> FunctionResult:
     return FunctionResult(error=error, latency_ms=call.timeout * 1000, timed_out=True)
 
 
-def start_again(call: FunctionCall) -> None:
+def start_again(call: FunctionCall) -> Future[Note] | None:
     """Say that the function was lost, so that its model calls are not waited for, and are counted from the first."""
-    if call.channel:
-        call.channel({"kind": "restart", "watch": call.watch})
+    return call.channel({"kind": "restart", "watch": call.watch}) if call.channel else None
 
 
 def raised(error: BaseException, latency_ms: float) -> FunctionResult:

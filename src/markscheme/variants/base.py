@@ -1,13 +1,13 @@
-"""What every variant is, and the answer record that most of them give."""
+"""What every variant is, and how it makes an attempt."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
 from markscheme.core import limits
-from markscheme.core.errors import nearest
 from markscheme.core.jsontext import as_text, digest
 from markscheme.core.messages import Message
 from markscheme.core.plan import System
@@ -19,7 +19,6 @@ from markscheme.models.model import Model
 from markscheme.models.services import Services
 from markscheme.usercode import Memory, running_version, source_of
 from markscheme.usercode.paths import project_folder
-from markscheme.variants.record_fields import OPTIONAL_FIELDS, OptionalFields, Warn, usable_fields
 
 ReuseHours = Annotated[float, Field(ge=0, le=1_000_000)] | None
 
@@ -207,52 +206,6 @@ class OwnCode(OwnSystem):
         self.check_case(session.case)
 
 
-class Evidence(Settings):
-    id: str
-    doc: str | None = None
-    text: str
-
-
-class AnswerRecord(OptionalFields):
-    id: str | None = Field(None, description="The case's id. Needed in a file of answers.")
-    answer: Any = Field(description="Text. Anything else is graded as its JSON.")
-    sample: int = Field(1, ge=1, description="Which repeat this is, from 1.")
-    completeness: Literal["complete", "partial"] = Field("complete", description="`partial` if it was cut off.")
-    evidence: list[Evidence] | None = Field(None, description="What it may cite: a list of `{id, doc, text}`.")
-    trace: Any = Field(None, description="Messages or spans, as your library writes them.")
-    latency_ms: float | None = Field(None, ge=0, description="How long it took.")
-
-    @classmethod
-    def from_log(cls, data: dict[str, Any], warn: Warn) -> "AnswerRecord":
-        """Logs and retrievers add fields of their own. Those are passed over, unless they look like typos."""
-        known = _without_extras(data, cls) | dict.fromkeys(OPTIONAL_FIELDS) | usable_fields(data, warn)
-        if isinstance(evidence := known.get("evidence"), list):
-            known["evidence"] = [_without_extras(e, Evidence) if isinstance(e, dict) else e for e in evidence]
-        return cls.read({key: value for key, value in known.items() if value is not None or key == "answer"})
-
-    def attempt(self, sample: int, latency_ms: float | None = None) -> Attempt:
-        return make_attempt(
-            "" if self.answer is None else as_text(self.answer),
-            sample,
-            completeness=self.completeness,
-            evidence=None if self.evidence is None else [item.written() for item in self.evidence],
-            trace=self.trace,
-            latency_ms=latency_ms if self.latency_ms is None else self.latency_ms,
-            tokens=self.usage.input_tokens + self.usage.output_tokens if self.usage else None,
-            cost=self.cost_usd,
-            final_state=self.final_state,
-            reasoning=self.reasoning,
-        )
-
-
-def _without_extras(data: dict[str, Any], model: type[Settings]) -> dict[str, Any]:
-    absent = [key for key in model.model_fields if key not in data and key not in OPTIONAL_FIELDS]
-    for key in data:
-        if key not in model.model_fields and (meant := nearest(str(key), absent, cutoff=0.82)):
-            raise Invalid((key,), f"unknown key `{key}`. Did you mean `{meant}`?")
-    return {key: value for key, value in data.items() if key in model.model_fields}
-
-
 def make_attempt(answer: str, sample: int, **facts: Any) -> Attempt:
     if len(answer) > limits.ANSWER_CHARS:
         return failed(f"The answer has {len(answer):,} characters; the limit is {limits.ANSWER_CHARS:,}.", sample)
@@ -261,3 +214,26 @@ def make_attempt(answer: str, sample: int, **facts: Any) -> Attempt:
 
 def failed(error: str, sample: int, latency_ms: float | None = None, traceback: str | None = None) -> Attempt:
     return Attempt("", sample, error=error, latency_ms=latency_ms, traceback=traceback)
+
+
+def combined(parts: Sequence[Attempt], **facts: Any) -> Attempt:
+    """The last part, with the sums of all. A sum is unknown if any part of it is."""
+
+    def total(name: str) -> Any:
+        values = [getattr(part, name) for part in parts]
+        return None if None in values else sum(values)
+
+    evidence = [part.evidence for part in parts if part.evidence is not None]
+    whole = {
+        **{name: total(name) for name in ("latency_ms", "tokens", "cost")},
+        "evidence": list({item["id"]: item for items in evidence for item in items}.values()) if evidence else None,
+        "final_state": next((part.final_state for part in reversed(parts) if part.final_state is not None), None),
+        "trace_is_derived": any(part.trace_is_derived for part in parts) or None,
+        "completeness": "partial" if any(part.completeness == "partial" for part in parts) else "complete",
+    }
+    return replace(parts[-1], **whole | facts)
+
+
+def last_user_turn(messages: Sequence[Message]) -> int:
+    """Its position, or -1. What comes before it in a case's input is history, not this attempt's doing."""
+    return max((position for position, message in enumerate(messages) if message.role == "user"), default=-1)

@@ -15,7 +15,8 @@ from markscheme.core.settings import Invalid
 from markscheme.core.values import Attempt, Case
 from markscheme.models.services import Argv, Program, Services
 from markscheme.usercode import running_version
-from markscheme.variants.base import AnswerRecord, OwnCode, Session, failed, make_attempt
+from markscheme.variants.answer_records import AnswerRecord
+from markscheme.variants.base import OwnCode, Session, failed, make_attempt
 
 
 class CommandVariant(OwnCode):

@@ -16,9 +16,8 @@ from markscheme.core.traces import InvalidTrace, added_by_turn, as_trace, last_a
 from markscheme.core.values import Attempt, Case
 from markscheme.models.model import Model
 from markscheme.models.services import Services
-from markscheme.variants.base import Session
+from markscheme.variants.base import Session, combined, last_user_turn
 from markscheme.variants.simulated_user import User
-from markscheme.variants.turns import combined, last_user_turn
 
 TakeTurn = Callable[[Session, Services], Awaitable[Attempt]]
 

@@ -11,8 +11,8 @@ from markscheme.core.settings import Invalid
 from markscheme.core.values import Attempt, Case
 from markscheme.models.services import Services
 from markscheme.usercode import FunctionCall, FunctionName, FunctionResult, require_function
+from markscheme.variants.answer_records import NotAnAnswer, returned_record
 from markscheme.variants.base import OwnCode, Session, failed, make_attempt
-from markscheme.variants.returned import NotAnAnswer, returned_record
 
 
 class PythonVariant(OwnCode):

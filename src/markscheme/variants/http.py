@@ -25,9 +25,9 @@ from markscheme.models.model import RequestLimits, web_address
 from markscheme.models.services import Services
 from markscheme.models.types import Transient
 from markscheme.usercode.environment import Variables
-from markscheme.variants.base import AnswerRecord, OwnSystem, Session, failed
-from markscheme.variants.event_stream import StreamError
-from markscheme.variants.http_reply import PLACES, streamed_reply, whole_reply
+from markscheme.variants.answer_records import AnswerRecord
+from markscheme.variants.base import OwnSystem, Session, failed
+from markscheme.variants.http_reply import PLACES, StreamError, streamed_reply, whole_reply
 
 _SECRET_HEADER = re.compile("auth|key|token|secret|cookie|pass", re.IGNORECASE)
 _ONE_EXPRESSION = re.compile(r"\{\{((?:(?!\}\}|\{\{).)+)\}\}", re.DOTALL)

@@ -21,9 +21,8 @@ from markscheme.models.model import Model
 from markscheme.models.services import Call, Services
 from markscheme.models.types import INVALID_TOOL_CALL, Reply, Request
 from markscheme.usercode import FunctionCall, FunctionName, Memory, require_function
-from markscheme.variants.base import Session, Variant, failed, make_attempt
+from markscheme.variants.base import Session, Variant, combined, failed, last_user_turn, make_attempt
 from markscheme.variants.tools import Toolbox, Tools
-from markscheme.variants.turns import combined, last_user_turn
 
 
 class FixedMessage(Settings):

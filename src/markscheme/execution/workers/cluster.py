@@ -183,7 +183,10 @@ def _call(call: FunctionCall, pickled: bytes | None, relay: Any) -> FunctionResu
     memory = call.memory
     if relay:
         call = dataclasses.replace(call, channel=lambda note: relay.ask.remote(note).future())
-        start_again(call)  # Ray may have begun it before, on a worker that was lost
+    # Ray may have begun it before, on a worker that was lost. The relay keeps no order, so the answer is waited for.
+    restarted = start_again(call)
+    if restarted:
+        restarted.result()
     if pickled:
         use_callables({function: _unpickled(pickled)})
     returned = loop.run_until_complete(functions.call(call))
