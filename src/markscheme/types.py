@@ -373,10 +373,12 @@ class SimulatedUserSettings(_RequestLimits, _ModelKeys, total=False):
 
 
 class GateSettings(TypedDict, total=False):
-    tolerance: float
+    tolerance: float | None
+    detect: float | None
     metrics: Mapping[Any, MetricGateSettings]
     tags: Mapping[Any, TagGateSettings] | bool
     accept: Mapping[Any, Text]
+    red_lines: Literal["new", "any"]
     min_coverage: float | None
     confirm: bool
 

@@ -281,7 +281,7 @@ def test_the_workflows_pass_actionlint(folder):
     """The manual's workflow is pointed at a copy of the action, so that its inputs are checked too."""
     Repository(folder.path).write("action.yml", (REPO / "action.yml").read_text("utf-8"))
     shown = re.search(r'title=".github/\S+"\n(.*?)```', (REPO / "docs/ci.md").read_text("utf-8"), re.DOTALL)[1]
-    folder.write(".github/workflows/evals.yml", shown.replace("OWNER/markscheme@v0.2.0", "./"))
+    folder.write(".github/workflows/evals.yml", re.sub(r"OWNER/markscheme@\S+", "./", shown))
     folder.write(".github/workflows/checks.yml", (REPO / ".github/workflows/checks.yml").read_text("utf-8"))
     checked = subprocess.run(["actionlint"], capture_output=True, text=True)
     assert (checked.returncode, checked.stdout) == (0, "")
