@@ -13,7 +13,7 @@ from markscheme.core.resampling import Resampling
 from markscheme.core.results import Verdict, verdict_of
 from markscheme.gate.comparer import RunComparer
 from markscheme.gate.early_stop import EarlyStop
-from markscheme.gate.gating import RED_LINE, Gating
+from markscheme.gate.gating import RED_LINES, Gating
 from markscheme.gate.procedure import ROUNDS
 from markscheme.gate.resamples import NEW, OLD, Resamples
 from markscheme.gate.rules import apply_rules
@@ -145,7 +145,8 @@ def gate(
         run.table.judged = set(values) if kind == "judge" else set()
         if kind == "red line":
             run.table.red_lines["check0"] = run.table.fails
-            values[RED_LINE] = 1 - values["pass_rate"]
+            values[RED_LINES[False]] = 1 - values["pass_rate"]
+            values[RED_LINES[True]] = np.zeros_like(values["pass_rate"])
     verdict, resamples = decide(Gating(runs[NEW], RunComparer(*runs)), (old, new), spares)
     return Trial(verdict, 1 + resamples.drawn[NEW].sum() / cases, (reached + resamples.drawn.sum()) / cases)
 

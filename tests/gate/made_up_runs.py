@@ -32,7 +32,7 @@ def judgment(letter, grader="check", **more):
         return Judgment(grader, outcome="pending", problem="unreadable_reply", **more)
     passed = letter in "Pp"
     more = {"source": "model"} | more if letter.islower() else more
-    return Judgment(grader, outcome="pass" if passed else "fail", score=float(passed), red_line=letter == "X", **more)
+    return Judgment(grader, outcome="pass" if passed else "fail", score=float(passed), red_line=letter in "Xx", **more)
 
 
 def graded(sample):

@@ -194,6 +194,18 @@ def test_a_red_line_is_not_traded_for_another_case_or_another_line():
     assert decided(old, new, plan).new_red_lines == ["c0"]
 
 
+def test_a_judged_red_line_that_moved_both_ways_is_shown_first_and_fails_only_beyond_chance():
+    result = decided("xx" + "p" * 30, "ppxxx" + "p" * 27)
+    assert (result.verdict, result.summary.startswith("3 cases crossed a red line: c2, c3, c4.")) == ("ok", True)
+    assert decided("p" * 32, "x" + "p" * 31).new_red_lines == ["c0"]
+    assert len(decided("xx" + "p" * 30, "pp" + "x" * 12 + "p" * 18).new_red_lines) == 12
+
+
+@pytest.mark.parametrize(("spares", "verdict"), [(0, "regressed"), (1, "inconclusive"), (4, "regressed")])
+def test_a_broken_case_is_never_ok_however_few_spares_the_baseline_has(spares, verdict):
+    assert decided("P" * 200, "F" + "P" * 199, baseline_most=spares).verdict == verdict
+
+
 def test_with_red_lines_any_one_crossing_fails_whatever_the_baseline_does():
     assert decided("XP", "XP").verdict == "ok"
     assert decided("XP", "XP", plan_with(red_lines="any")).new_red_lines == ["c0"]

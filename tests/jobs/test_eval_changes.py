@@ -155,3 +155,16 @@ def test_a_renamed_variant_is_compared_with_itself_unless_that_is_ambiguous(repo
 )
 def test_each_setting_is_the_stricter_of_the_two_whichever_is_todays(today, earlier, both):
     assert stricter(Gate(**today), Gate(**earlier)) == Gate(**both)
+
+
+def test_code_with_no_seen_calls_does_not_pass_by_a_lucky_first_attempt_in_a_second_job(repo, tmp_path_factory):
+    lucky = tmp_path_factory.mktemp("outside") / "lucky"
+    repo.write(
+        "agent.py",
+        f"import os\ndef answer(text):\n    if text == 'q0' and os.path.exists({str(lucky)!r}):\n"
+        f"        os.remove({str(lucky)!r})\n        return text\n    return 'no' if text == 'q0' else text\n",
+    )
+    assert against().verdict == "regressed"
+    lucky.touch()
+    (comparison,) = against().comparisons
+    assert (comparison.verdict, comparison.newly_failing, comparison.retries.broke) == ("regressed", [], ["c0"])

@@ -21,7 +21,8 @@ from markscheme.gate.resamples import NEW, OLD, Resamples
 from markscheme.gate.score_table import ScoredRun, ScoreTable
 from markscheme.stats import Floats, Ints
 
-RED_LINE = "red line"  # among a resample's values: whether it crossed any; with a name after it, that one
+# Among a resample's values: whether it crossed a red line that a check finds, or one that a judge does.
+RED_LINES = {False: "red line", True: "judged red line"}
 
 
 @dataclass(frozen=True)
@@ -108,10 +109,12 @@ class Gating:
         values = attempt_values(case, graded, self.plan)
         values = {name: values[name] for name in ("error_rate", *self.plan.core) if name in values}
         judgments = [item for item in graded.counting().values() if self.is_gated(item.grader)]
-        crossed = [item.grader for item in judgments if item.red_line]
+        crossed = [item for item in judgments if item.red_line]
         unchecked = not judgments or any(j.outcome == "pending" and j.grader in self.plan.red_lines for j in judgments)
-        values[RED_LINE] = None if unchecked and not crossed else float(bool(crossed))
-        return values | {f"{RED_LINE} {name}": 1.0 for name in crossed}
+        for by_judge, key in RED_LINES.items():
+            found = any((item.source != "check") == by_judge for item in crossed)
+            values[key] = None if unchecked and not found else float(found)
+        return values | {f"{RED_LINES[False]}: {item.grader}": 1.0 for item in crossed}
 
     @property
     def wanted(self) -> tuple[dict[int, int], dict[int, int]]:

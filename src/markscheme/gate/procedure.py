@@ -37,6 +37,7 @@ _STEPS = (1, 2, 3, 5, 7, 10, 14, 20)  # how many resamples a single case has aft
 _FEWEST_TO_SHOW = 5
 _FEW = 20  # so many cases are always followed one by one, which tells which of them broke
 _CASES_AT = 0.07  # shared among all cases; the real rate is far lower, as a case must also fall at first
+_NEARLY_ALWAYS = 0.9
 _SMALLEST_FALL = 0.1  # of the range; smaller moves of one case count only in the rounds
 _STEADY_ROUNDS = 2  # a system that repeats every result this often is taken to be deterministic
 _STEADY_ALONE = 10  # the same, where only the candidate's changed cases can be sampled again
@@ -179,6 +180,8 @@ def decide(question: Question) -> Decision:
         return by_cases
     if by_rounds.outcome == "worse":
         return replace(by_rounds, broke=_fell_again(question))
+    if by_rounds.outcome == "ok" and by_cases.outcome == "unclear":
+        return by_cases
     return replace(by_rounds, broke=by_cases.broke, fixed=by_cases.fixed)
 
 
@@ -244,7 +247,7 @@ def _by_cases(question: Question) -> Decision:
         return Decision("ok")
     broke, wanted = _follow(question, question.old, question.new, question.suspects)
     if not broke:
-        return Decision("unclear" if wanted else "ok", "cases", wanted)
+        return Decision("unclear" if wanted or _stays_down_unproven(question) else "ok", "cases", wanted)
     fixed: list[int] = []
     if question.gains_offset:
         fixed, wanted_for_gains = _follow(question, question.new, question.old, None)
@@ -283,6 +286,14 @@ def _follow(question: Question, high: Floats, low: Floats, suspects: Flags | Non
     shown = [row for row in followed if question.replies[row] in shown_replies]
     undecided = (row for row in followed if question.replies[row] not in shown_replies)
     return shown, {row: _next_step(question.drawn[row]) for row in undecided if question.drawn[row] < _STEPS[-1]}
+
+
+def _stays_down_unproven(question: Question) -> bool:
+    """A case has nearly always been worse, and the baseline has too few spares to show that it broke."""
+    worst = np.fmin.reduce(question.old, axis=1)[:, None]
+    falls = (worst - question.new >= _SMALLEST_FALL).sum(axis=1)
+    stuck = (question.drawn >= _STEPS[-1]) & (falls >= _NEARLY_ALWAYS * (question.drawn + 1))
+    return bool(stuck.sum() / question.cases > question.tolerance + EPSILON)
 
 
 def _is_a_net_loss(question: Question, drops: Floats, moved: list[int]) -> bool:

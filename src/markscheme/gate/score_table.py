@@ -62,7 +62,7 @@ class ScoreTable:
     red_lines: dict[str, Ints] = field(default_factory=dict)  # by grader, the samples that crossed it
     problems: dict[str, Flags] = field(default_factory=dict)
     methods: dict[str, list[str]] = field(default_factory=dict)  # how each G-Eval grader was weighted
-    judged: set[str] = field(default_factory=set)  # the metrics that a judge has a part in
+    judged: set[str] = field(default_factory=set)  # the metrics and crossed red lines that a judge has a part in
     breakdowns: Breakdowns = field(default_factory=Breakdowns)
     reviewed: dict[int, Reviewed] = field(default_factory=dict)  # by row; not stored
 
@@ -248,8 +248,10 @@ def _identity(record: Record) -> str:
 
 def _metrics_of(judgment: Judgment, plan: Plan) -> list[str]:
     decides = judgment.outcome in ("pass", "fail")
-    own = "criteria_met" if decides else CASE_SCORE
-    return [judgment.grader if judgment.grader in plan.measures else own, *(("pass_rate", "pass^k") if decides else ())]
+    metrics = ["pass_rate", "pass^k"] if decides else []
+    if judgment.grader not in plan.measures:
+        metrics.append("criteria_met" if decides else CASE_SCORE)
+    return [*metrics, judgment.grader] if judgment.grader in plan.measures or judgment.red_line else metrics
 
 
 def joined(first: Ints, second: Ints) -> Ints:

@@ -127,16 +127,23 @@ def _first_record(db: Database, run: Run) -> Resampling:
     """Running a failed job again is no second chance.
 
     Stored replies give it the same evidence again, and where that decided nothing it may draw more rounds. Code whose
-    calls are not seen answers anew, and may have been fixed. So its old attempts are not held against it, but what it
-    failed on is sampled in full, however well the first attempts go.
+    calls are not seen answers anew, and what it calls may have been fixed. So its old attempts are not held against it,
+    but what the same version failed on is sampled in full, however well the first attempts go.
     """
-    earlier = latest_resampling(db, run)
-    if earlier is None:
+    found = latest_resampling(db, run)
+    if found is None:
         return Resampling(rounds=ROUNDS)
-    if not earlier.finished:
-        return Resampling(rounds=earlier.rounds, suspects=earlier.suspects, suspected=earlier.suspected)
+    before, earlier = found
     rounds = min(_MOST_ROUNDS, earlier.rounds + ROUNDS * earlier.undecided)
+    if _system(before) != _system(run):
+        return Resampling(rounds=rounds)
+    if not earlier.finished:
+        return Resampling(rounds=rounds, suspects=earlier.suspects, suspected=earlier.suspected)
     return Resampling(rounds=rounds, suspects=earlier.broke, suspected=earlier.spread)
+
+
+def _system(run: Run) -> object:
+    return run.plan.variant, run.plan.version and run.plan.version.id
 
 
 def _with_wanted(drawn: Mapping[str, tuple[int, int]], gating: Gating) -> dict[str, tuple[int, int]]:

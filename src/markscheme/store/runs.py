@@ -134,9 +134,15 @@ def load_resampling(db: Database, baseline: str, candidate: str) -> Resampling |
     return Resampling.model_validate_json(body) if body else None
 
 
-def latest_resampling(db: Database, run: Run) -> Resampling | None:
+def latest_resampling(db: Database, run: Run) -> tuple[Run, Resampling] | None:
     """Of the latest job with this variant as its candidate, on this suite."""
-    query = sa.select(resamplings.c.body).join(runs, runs.c.id == resamplings.c.candidate)
+    query = (
+        sa.select(runs.c.id, resamplings.c.body)
+        .select_from(resamplings)
+        .join(runs, runs.c.id == resamplings.c.candidate)
+    )
     query = query.where(runs.c.eval == run.eval, runs.c.variant == run.variant, runs.c.suite == run.suite)
-    body = db.scalar(query.order_by(runs.c.created_at.desc()).limit(1))
-    return Resampling.model_validate_json(body) if body else None
+    for id, body in db.rows(query.order_by(runs.c.created_at.desc()).limit(1)):
+        if candidate := get_run(db, id):
+            return candidate, Resampling.model_validate_json(body)
+    return None

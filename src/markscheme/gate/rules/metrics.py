@@ -231,7 +231,10 @@ def _traded(tested: Tested) -> list[str]:
         return [
             f"{broke} got worse, which is within the tolerance of {tested.measured.name}: {listed(tested.broke, 20)}."
         ]
+    meaning = f"so {tested.measured.name} shows no net drop"
+    if tested.question.judged and len(tested.broke) > len(tested.fixed):
+        meaning = "which the judge's own errors could explain"
     return [
-        f"{broke} got worse and {len(tested.fixed):,} got better, so {tested.measured.name} shows no net drop.",
+        f"{broke} got worse and {len(tested.fixed):,} got better, {meaning}.",
         f"Worse in resamples too: {listed(tested.broke, 20)}. Better: {listed(tested.fixed, 20)}.",
     ]

@@ -8,7 +8,7 @@ from markscheme.core.figures import p_value
 from markscheme.core.results import Reason, inconclusive, noted, regressed
 from markscheme.core.text import counted, listed
 from markscheme.gate.comparer import RunComparer
-from markscheme.gate.gating import RED_LINE, Gating, Measured, Tested
+from markscheme.gate.gating import RED_LINES, Gating, Measured, Tested
 from markscheme.gate.procedure import Question
 from markscheme.gate.resamples import NEW, OLD
 from markscheme.gate.score_table import ScoreTable
@@ -34,7 +34,8 @@ def check(gating: Gating) -> Iterator[Reason]:
         known = comparer.pairing.same_id[rows]
         crossed = _newly(table, rows, comparer.baseline.table, known, lines)
     else:
-        crossed = (_kept(gating, NEW, rows, lines) < 1).sum(axis=1) > 0
+        kinds = (_kept(gating, NEW, rows, lines, key) for key in RED_LINES.values())
+        crossed = (np.hstack(list(kinds)) < 1).sum(axis=1) > 0
     if cases := table.names(rows[crossed]):
         yield regressed("red_line", f"{counted(len(cases), 'case')} crossed a red line: {listed(cases)}.", cases=cases)
     elif (unchecked := table.names(rows[table.unchecked[rows]])) and gating.settings.min_coverage is None:
@@ -46,17 +47,20 @@ def check(gating: Gating) -> Iterator[Reason]:
 
 
 def _against_the_baseline(gating: Gating, comparer: RunComparer, lines: list[str]) -> Iterator[Reason]:
-    """All lines are tested together. One that took the place of another in some case is tested by itself too."""
+    """Checks' lines are tested together, and so are judges'. A check's that took another's place is tested alone too."""
     rows = comparer.pairing.rows
     old = comparer.baseline.table
-    crossed_before = rows[old.crossed()[gating.partners(rows)]]
-    swapped = [
-        name
-        for name in lines
-        if _newly(gating.table, crossed_before, old, gating.partners(crossed_before), [name]).any()
-    ]
     every_line = [name for name in {*lines, *old.red_lines} if gating.is_gated(name)]
-    results = [_test(gating, rows, every_line, None), *(_test(gating, rows, [name], name) for name in swapped)]
+    judged = [name for name in every_line if name in gating.table.judged or name in old.judged]
+    checked = [name for name in every_line if name not in judged]
+    results = [
+        _test(gating, rows, checked, RED_LINES[False]),
+        _test(gating, rows, judged, RED_LINES[True], judged=True),
+    ]
+    crossed_before = rows[old.crossed()[gating.partners(rows)]]
+    for name in (name for name in lines if name in checked):
+        if _newly(gating.table, crossed_before, old, gating.partners(crossed_before), [name]).any():
+            results.append(_test(gating, rows, [name], f"{RED_LINES[False]}: {name}"))
 
     for tested in [item for item in results if item.is_worse or _repeats(item)][:1]:
         cases = tested.broke if tested.decision.basis == "cases" and tested.broke else _crossings(gating, tested)
@@ -81,37 +85,36 @@ def _repeats(tested: Tested) -> bool:
     return has_all_it_wanted and not (question.old < 1).any() and bool(((question.new < 1).sum(axis=1) > 1).any())
 
 
-def _test(gating: Gating, rows: Ints, lines: list[str], line: str | None) -> Tested:
-    samples = gating.plan.samples.n
+def _test(gating: Gating, rows: Ints, lines: list[str], key: str, judged: bool = False) -> Tested:
+    """A line that is no longer crossed makes up for nothing. It only shows that a judge errs both ways."""
 
     def crosses_more(question: Question) -> bool:
-        return bool(_more_often(question, samples).any())
+        return bool(_more_often(question, gating.plan.samples.n).any())
 
-    measured = Measured(
-        "a red line", rows, _kept(gating, OLD, rows, lines, line), _kept(gating, NEW, rows, lines, line)
-    )
+    old, new = (_kept(gating, side, rows, lines, key) for side in (OLD, NEW))
     return gating.test(
-        measured,
+        Measured("a red line", rows, old, new),
         detect=_DETECT,
         must_rule_out=False,
         follow_at=_FOLLOW_AT,
-        gains_offset=False,
+        judged=judged,
+        gains_offset=judged,
         fails_unsampled=crosses_more,
     )
 
 
-def _kept(gating: Gating, side: int, rows: Ints, lines: list[str], line: str | None = None) -> Floats:
+def _kept(gating: Gating, side: int, rows: Ints, lines: list[str], key: str) -> Floats:
     """The share of each case's first attempts that kept to these lines, and then 1 for each resample that did."""
     table = gating.comparer.baseline.table if gating.comparer and side == OLD else gating.table
     own = gating.partners(rows) if side == OLD else rows
-    crossings = np.max(
-        [np.zeros(len(rows)), *(table.red_lines[name][own] for name in lines if name in table.red_lines)], 0
-    )
+    crossings = np.zeros(len(rows))
+    for name in table.red_lines.keys() & lines:
+        crossings = np.maximum(crossings, table.red_lines[name][own])
     first = np.where(table.unchecked[own] & (crossings == 0), np.nan, crossings / gating.plan.samples.n)
-    crossed = gating.with_resamples(side, RED_LINE, rows, first)
-    if line:
-        of_line = gating.with_resamples(side, f"{RED_LINE} {line}", rows, first)
-        crossed = np.where(np.isnan(crossed), np.nan, np.nan_to_num(of_line))
+    crossed = gating.with_resamples(side, key, rows, first)
+    if key not in RED_LINES.values():  # one line's key is there only where it was crossed
+        was_checked = ~np.isnan(gating.with_resamples(side, RED_LINES[False], rows, first))
+        crossed = np.where(was_checked, np.nan_to_num(crossed), np.nan)
     return 1 - crossed
 
 
