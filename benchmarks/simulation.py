@@ -12,12 +12,12 @@ from markscheme.core.plan import Gate, MetricSpec, Plan, Run, Samples
 from markscheme.core.resampling import Resampling
 from markscheme.core.results import Verdict, verdict_of
 from markscheme.gate.comparer import RunComparer
-from markscheme.gate.early_stop import EarlyStop
 from markscheme.gate.gating import RED_LINES, Gating
 from markscheme.gate.procedure import ROUNDS
 from markscheme.gate.resamples import NEW, OLD, Resamples
 from markscheme.gate.rules import apply_rules
 from markscheme.gate.score_table import FAIL, PASS, Column, ScoredRun, ScoreTable
+from markscheme.gate.sequential import EarlyStop
 from markscheme.stats import Floats
 
 Random = np.random.Generator

@@ -4,7 +4,7 @@ import pytest
 from made_up_runs import plan_with
 
 from markscheme.core.plan import MetricSpec
-from markscheme.gate.early_stop import EarlyStop, shuffle_key
+from markscheme.gate.sequential import EarlyStop, shuffle_key
 
 LOST, SAME, GAINED = (({"check": old}, {"check": new}) for old, new in ((1, 0), (1, 1), (0, 1)))
 

@@ -4,8 +4,8 @@ import json
 import re
 
 import pytest
-from choices.test_prefer import counts, two_sides
 from folders import REPO
+from jobs.test_prefer import counts, two_sides
 from repositories import Repository
 from web_kit import words
 

@@ -41,7 +41,9 @@ class Classes:
         rows, samples = np.nonzero(self.given >= 0)
         if not len(rows):
             return {}
-        names, expected, given = list(self.names), self.expected[rows], self.given[rows, samples]
+        names = list(self.names)
+        expected = self.expected[rows]
+        given = self.given[rows, samples]
         right, wanted, said = class_counts(expected, given, np.ones(len(rows)))
         unexpected = Counter(given[wanted[given] == 0].tolist())
         named = {*np.flatnonzero(wanted).tolist(), *(code for code, _ in unexpected.most_common(_MOST_UNEXPECTED))}
@@ -77,7 +79,8 @@ class Breakdowns:
                 elif kind == "fields":
                     for key, right in judgment.detail.get("fields", {}).items():
                         counts = self.fields.setdefault(name, {}).setdefault(key, [0, 0])
-                        counts[0], counts[1] = counts[0] + right, counts[1] + 1
+                        counts[0] = counts[0] + right
+                        counts[1] = counts[1] + 1
 
     def field_results(self) -> dict[str, dict[str, FieldResult]]:
         """Each grader's fields, least accurate first."""

@@ -30,7 +30,8 @@ def _run_again(baseline: Run) -> str:
 def _asking_differences(old: Plan, new: Plan) -> Iterator[str]:
     if old.samples.n != new.samples.n:
         yield f"one has {old.samples.n} samples of each case, the other {new.samples.n}"
-    was, now = old.conversation or {}, new.conversation or {}
+    was = old.conversation or {}
+    now = new.conversation or {}
     if was.keys() & {"turns_from", "goal_from"} != now.keys() & {"turns_from", "goal_from"}:
         yield "their `conversation` settings are of different kinds, or only one has any"
         return
@@ -42,7 +43,8 @@ def _asking_differences(old: Plan, new: Plan) -> Iterator[str]:
 
 
 def require_comparable(baseline: Run, candidate: Run, methods: tuple[Methods, Methods] = ({}, {})) -> None:
-    old, new = baseline.plan, candidate.plan
+    old = baseline.plan
+    new = candidate.plan
     differences = list(grading_differences(old, new))
     reweighted = [
         f"`{name}` was weighted by {' and '.join(was)}, then by {' and '.join(now)}"
@@ -51,7 +53,8 @@ def require_comparable(baseline: Run, candidate: Run, methods: tuple[Methods, Me
     ]
     differences += reweighted
     if asked := list(_asking_differences(old, new)):
-        differences, fix = differences + asked, _run_again(baseline)
+        differences = differences + asked
+        fix = _run_again(baseline)
     else:
         older = min(baseline, candidate, key=lambda run: run.created_at)
         fix = (

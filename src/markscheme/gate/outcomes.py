@@ -122,18 +122,22 @@ def case_result(record: Record, plan: Plan, people: bool = True) -> CaseResult:
     problems = ["not_run"] * len(per_attempt)
     passes = fails = 0
     red_lines: dict[str, int] = {}
-    errors, empty, unchecked = 0, 0, False
+    errors = 0
+    empty = 0
+    unchecked = False
     for graded in record.attempts:
         judgments = graded.counting(people)
         verdict = attempt_verdict(graded.attempt, judgments.values())
-        passes, fails = passes + (verdict == "pass"), fails + (verdict == "fail")
+        passes = passes + (verdict == "pass")
+        fails = fails + (verdict == "fail")
         for name, judgment in judgments.items():
             if judgment.red_line:
                 red_lines[name] = red_lines.get(name, 0) + 1
             elif judgment.outcome == "pending" and name in plan.red_lines:
                 unchecked = True
         if not graded.attempt.problem:
-            errors, empty = errors + bool(graded.attempt.error), empty + is_empty(graded.attempt)
+            errors = errors + bool(graded.attempt.error)
+            empty = empty + is_empty(graded.attempt)
         if not judgments:
             problems.append(graded.attempt.problem or "not_run")
         problems += [j.problem or "" for j in judgments.values() if j.outcome == "pending"]
@@ -167,7 +171,8 @@ def badness(graded: Graded) -> tuple[bool, int, float]:
 
 def faults(graded: Graded, plan: Plan, before: Graded | None = None) -> list[tuple[str, str]]:
     """Why an attempt did not pass, or scored worse than `before`: each grader at fault, and what it said."""
-    attempt, judgments = graded.attempt, graded.counting()
+    attempt = graded.attempt
+    judgments = graded.counting()
     found = [(attempt.problem or "error", attempt.error)] if attempt.error else []
     if attempt.completeness == "partial":
         found.append(("completeness", "The answer was cut off."))

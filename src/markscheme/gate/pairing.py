@@ -95,7 +95,10 @@ class Paired:
         if not len(at := _indexes(self.rows, rows)):
             return None
         applicable = self.applicable[_indexes(self.applicable, rows)]
-        before, after, groups, replies = self.before[at], self.after[at], self.groups[at], self.replies[at]
+        before = self.before[at]
+        after = self.after[at]
+        groups = self.groups[at]
+        replies = self.replies[at]
         return Paired(self.name, self.measure, self.rows[at], before, after, groups, replies, applicable)
 
     def without_changes_in(self, rows: Ints) -> Self:
@@ -162,7 +165,8 @@ def _indexes(ascending: Ints, rows: Ints) -> Ints:
 class Pairing:
     def __init__(self, baseline: ScoreTable, candidate: ScoreTable, edited: Collection[str] | None = None) -> None:
         """`edited` are the cases to leave out. The default is every case that differs in anything."""
-        self.baseline, self.candidate = baseline, candidate
+        self.baseline = baseline
+        self.candidate = candidate
         self.added: list[str] = []
         self.removed: list[str] = []
         self.edited: list[str] = []
@@ -173,7 +177,8 @@ class Pairing:
             self._line_up(edited)
 
     def _line_up(self, edited: Collection[str] | None) -> None:
-        baseline, candidate = self.baseline, self.candidate
+        baseline = self.baseline
+        candidate = self.candidate
         row_of = {case: row for row, case in enumerate(baseline.ids)}
         self.same_id = np.array([row_of.get(case, -1) for case in candidate.ids], dtype=np.int64)
         shared = np.flatnonzero(self.same_id >= 0)
@@ -186,7 +191,8 @@ class Pairing:
         self.added = candidate.names(np.flatnonzero(self.same_id < 0))
         self.removed = baseline.names(np.flatnonzero(gone))
         self.edited = candidate.names(shared[~unedited])
-        self.partners, self.rows = self.same_id.copy(), shared[unedited]
+        self.partners = self.same_id.copy()
+        self.rows = shared[unedited]
         self.partners[shared[~unedited]] = -1
 
     def leave_out(self, rows: Ints) -> None:
@@ -203,7 +209,8 @@ class Pairing:
         return joined(self.candidate.clusters, replies), replies
 
     def metric(self, name: str, measure: MetricSpec) -> Paired | None:
-        old, new = self.baseline.columns.get(name), self.candidate.columns.get(name)
+        old = self.baseline.columns.get(name)
+        new = self.candidate.columns.get(name)
         if old is None or new is None:
             return None
         partners = self.partners[self.rows]

@@ -260,7 +260,8 @@ def joined(first: Ints, second: Ints) -> Ints:
         return first
     from scipy.sparse import coo_array, csgraph
 
-    total, known = len(first), np.flatnonzero(second >= 0)
+    total = len(first)
+    known = np.flatnonzero(second >= 0)
     ends = np.concatenate([np.arange(total), known]), np.concatenate([first, total + second[known]])
     size = total + int(second.max()) + 1
     _, labels = csgraph.connected_components(coo_array((np.ones(len(ends[0])), ends), (size, size)), directed=False)

@@ -8,10 +8,10 @@ from markscheme.core.resampling import Resampling
 from markscheme.core.values import Record
 from markscheme.execution.scheduler import Scheduler
 from markscheme.execution.variant_run import VariantRun
-from markscheme.gate.early_stop import EarlyStop, shuffle_key
 from markscheme.gate.gating import accepted_names, counted_accepts
 from markscheme.gate.outcomes import Values, case_result
 from markscheme.gate.procedure import ROUNDS
+from markscheme.gate.sequential import EarlyStop, shuffle_key
 from markscheme.jobs.lifecycle import end_run
 from markscheme.spec.suite import Suite
 from markscheme.store.records import read_records
@@ -30,12 +30,14 @@ async def work_until_clear(scheduler: Scheduler, variant_runs: Sequence[VariantR
         for variant_run in variant_runs
         if variant_run.run.id != baseline.id
     }
-    active, reached = list(variant_runs), list[int]()
+    active = list(variant_runs)
+    reached = list[int]()
     for units in _strides(scheduler.suite, seed):
         positions = [position for unit in units for position in unit]
         await scheduler.work([scheduler.jobs(variant_run, positions) for variant_run in active])
         before = _results(scheduler, baseline, baseline, positions)
-        seen, reached = len(reached), reached + positions
+        seen = len(reached)
+        reached = reached + positions
         for variant_run in [variant_run for variant_run in active if variant_run.run.id in tests]:
             stopped = _look(
                 tests[variant_run.run.id],

@@ -82,7 +82,8 @@ def end_run(
     scheduler: Scheduler, variant_run: VariantRun, status: Status | None = None, positions: Sequence[int] | None = None
 ) -> None:
     """Record what the run has used so far, and its new status if it has one."""
-    db, context = scheduler.db, scheduler.context(variant_run)
+    db = scheduler.db
+    context = scheduler.context(variant_run)
     changes = {"usage": usage_of(db, context.run, context.reused), "notes": context.notes}
     variant_run.run = runs.update_run(
         db, variant_run.run, positions, **changes, **({"status": status} if status else {})

@@ -21,7 +21,8 @@ def suite_edits(db: Database, baseline: Run, candidate: Run) -> SuiteEdits:
     source = (runs.get_run(db, baseline.rejudged_from or "") if baseline.plan.regraded else None) or baseline
     if source.suite == candidate.suite and source.total == revisions.count_members(db, source.suite):
         return SuiteEdits(cases=source.total)
-    old, new = revisions.members(db, source.suite), revisions.members(db, candidate.suite)
+    old = revisions.members(db, source.suite)
+    new = revisions.members(db, candidate.suite)
     ids = list(old)
     answered = {ids[position] for position in runs.positions_in(db, source)}
     edits = SuiteEdits(cases=source.total, deleted=[case for case in ids if case in answered and case not in new])
@@ -33,7 +34,8 @@ def suite_edits(db: Database, baseline: Run, candidate: Run) -> SuiteEdits:
     for page in revisions.pages(case for case in new if case in answered and old[case] != new[case]):
         bodies = revisions.bodies(db, [side[case] for case in page for side in (old, new)])
         for case in page:
-            was, now = bodies[old[case]], bodies[new[case]]
+            was = bodies[old[case]]
+            now = bodies[new[case]]
             changed = {key for key in {*was, *now} if digest(was.get(key)) != digest(now.get(key))}
             if changed & set(changed - _NO_GRADER_READS - {"graders"} if shown is None else shown):
                 edits.asked.append(case)

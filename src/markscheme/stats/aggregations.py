@@ -10,7 +10,8 @@ from markscheme.stats import Floats, Ints
 # Takes the expected classes, the given classes, and how many times each pair counts.
 Aggregation = Callable[[Ints, Ints, Floats], float]
 
-_PERMUTATIONS, _BOOTSTRAPS = 1999, 1000
+_PERMUTATIONS = 1999
+_BOOTSTRAPS = 1000
 
 
 def class_counts(expected: Ints, given: Ints, weights: Floats) -> tuple[Floats, Floats, Floats]:
@@ -50,7 +51,8 @@ def bootstrap_interval(
     """Of the metric, or of its change from `before`. Cases of one cluster are drawn together."""
 
     def draws() -> Iterator[float]:
-        random, (units, codes) = np.random.default_rng(0), np.unique(clusters, return_inverse=True)
+        random = np.random.default_rng(0)
+        (units, codes) = np.unique(clusters, return_inverse=True)
         for _ in range(_BOOTSTRAPS):
             weights = np.bincount(random.integers(len(units), size=len(units)), minlength=len(units))[codes]
             yield after.value(aggregation, weights) - (before.value(aggregation, weights) if before else 0)
@@ -64,7 +66,9 @@ def permutation_p(aggregation: Aggregation, clusters: Ints, before: Labelled, af
     seen = abs(after.value(aggregation) - before.value(aggregation))
     if seen < 1e-12:
         return 1.0
-    random, (units, codes), as_large = np.random.default_rng(0), np.unique(clusters, return_inverse=True), 0
+    random = np.random.default_rng(0)
+    (units, codes) = np.unique(clusters, return_inverse=True)
+    as_large = 0
     for _ in range(_PERMUTATIONS):
         swapped = (random.random(len(units)) < 0.5)[codes, None]
         old = Labelled(before.expected, np.where(swapped, after.given, before.given))

@@ -42,11 +42,14 @@ def _incomplete_beta(a: float, b: float, x: float) -> float:
         return 0.0
     if x > (a + 1) / (a + b + 2):  # where the fraction converges slowly
         return 1 - _incomplete_beta(b, a, 1 - x)
-    fraction, upper, lower = 1.0, 1.0, 0.0
+    fraction = 1.0
+    upper = 1.0
+    lower = 0.0
     for n in count(1):
         m = n // 2
         term = x * (-(a + m) * (a + b + m) if n % 2 else m * (b - m)) / ((a + n - 1) * (a + n))
-        upper, lower = 1 + term / upper, 1 / (1 + term * lower)
+        upper = 1 + term / upper
+        lower = 1 / (1 + term * lower)
         fraction *= upper * lower
         if abs(upper * lower - 1) < 1e-15:
             break

@@ -38,7 +38,8 @@ def wilson(successes: float, total: float) -> Interval:
 
 
 def mean_interval(values: Floats, measure: MetricSpec, clusters: Ints | None = None) -> Interval:
-    low, high = measure.low, measure.high
+    low = measure.low
+    high = measure.high
     if high is None:
         return _long_tailed_interval(values, clusters, low)
     if clusters is None and is_binary(values, measure):
@@ -60,7 +61,8 @@ def _long_tailed_interval(values: Floats, clusters: Ints | None, low: float) -> 
 def difference_interval(
     before: Floats, after: Floats, measure: MetricSpec, clusters: Ints | None = None, tail: float = TAIL
 ) -> Interval:
-    differences, span = after - before, measure.span
+    differences = after - before
+    span = measure.span
     if span is None:
         reach = float(max(before.max(), after.max())) or 1.0
         return _t_interval(differences, clusters, (-reach, reach), None, (-math.inf, math.inf), tail)
@@ -111,7 +113,8 @@ def _t_interval(
     mean = float(values.mean())
     if weight is None:
         weight = 0.0 if np.ptp(sums / sizes) > 1e-12 * abs(mean) else 1.0
-    size, count = float(sizes.mean()), len(sums) + 2 * weight
+    size = float(sizes.mean())
+    count = len(sums) + 2 * weight
     centre = (float(sums.sum()) + weight * size * sum(ends)) / (size * count)
     squares = float(((sums - sizes * centre) ** 2).sum()) + weight * sum((size * (end - centre)) ** 2 for end in ends)
     half = t_quantile(count - 1, tail) * math.sqrt(squares * count / (count - 1)) / (size * count)

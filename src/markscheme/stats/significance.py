@@ -112,7 +112,8 @@ def _normal_tail(observed: float, mean: float, variance: float) -> float:
 
 def holm(p_values: Sequence[float]) -> list[float]:
     """Adjusted so that the chance of any false finding among them stays at the level that each is held to."""
-    adjusted, running = [1.0] * len(p_values), 0.0
+    adjusted = [1.0] * len(p_values)
+    running = 0.0
     for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
         running = max(running, min(1.0, (len(p_values) - rank) * p_values[index]))
         adjusted[index] = running

@@ -67,7 +67,8 @@ def _prune(db: Database, name: str | None, days: float, keep: int, dry_run: bool
 
 def _old(newest_first: Sequence[Run], days: float, keep: int) -> Iterator[Run]:
     """The old side of a git comparison and the probes of `blame` are no variants of the eval, so `keep` skips them."""
-    now, seen = datetime.now(UTC), Counter[tuple[str, str]]()
+    now = datetime.now(UTC)
+    seen = Counter[tuple[str, str]]()
     probes = {probe_eval(run.eval) for run in newest_first}
     old_sides = {run.baseline for run in newest_first if run.plan.since}
     for run in newest_first:

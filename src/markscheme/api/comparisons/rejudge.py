@@ -48,7 +48,8 @@ async def rejudge_async(
     workspace = open_project(project)
     options = checked(Options(concurrency, fresh, budget, ray, progress))
     suite = load_suite(workspace.config())
-    db, old = workspace.store, named_run(workspace, run)
+    db = workspace.store
+    old = named_run(workspace, run)
     # A variant's latest run may be a rejudging that was cut short. Going on means rejudging what that one did.
     while old.status != "finished" and (source := runs.get_run(db, old.rejudged_from or "")):
         old = source
@@ -86,7 +87,8 @@ async def _compare(scheduler: Scheduler, baseline: Run, candidate: VariantRun) -
 
 
 def _move_pin(db: Database, variant_run: VariantRun) -> None:
-    pinned, source = runs.pinned(db, variant_run.run.eval), runs.get_run(db, variant_run.run.rejudged_from or "")
+    pinned = runs.pinned(db, variant_run.run.eval)
+    source = runs.get_run(db, variant_run.run.rejudged_from or "")
     while pinned and source and source.id != pinned.id:
         source = runs.get_run(db, source.rejudged_from or "")
     if not pinned or not source:

@@ -16,15 +16,17 @@ from markscheme.gate.gating import Gating
 _WORST_FIRST = ("regressed", "inconclusive", "ok")
 
 
-class Rule(Protocol):
+class GateRule(Protocol):
     ORDER: int
 
     def check(self, gating: Gating) -> Iterator[Reason]: ...
 
 
 @cache
-def _rules() -> list[Rule]:
-    found: list[Rule] = [importlib.import_module(f"{__name__}.{item.name}") for item in pkgutil.iter_modules(__path__)]
+def _rules() -> list[GateRule]:
+    found: list[GateRule] = [
+        importlib.import_module(f"{__name__}.{item.name}") for item in pkgutil.iter_modules(__path__)
+    ]
     return sorted(found, key=lambda rule: rule.ORDER)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from markscheme.core.figures import dollars, figure
+from markscheme.core.figures import figure
 from markscheme.core.results import Reason, noted
 from markscheme.core.text import counted, listed
 from markscheme.gate.comparer import RunComparer
@@ -48,7 +48,8 @@ def _tally(gating: Gating) -> str:
 def _cost_and_latency(comparer: RunComparer) -> Iterator[Reason]:
     said = []
     if (cost := comparer.pairs.get("avg_cost_usd")) and any(cost.values):
-        said.append(_moved("Cost", cost, [f"{dollars(1000 * value)}" for value in cost.values], " a thousand attempts"))
+        thousand = [f"${1000 * value:,.{2 if 1000 * value >= 0.01 else 4}f}" for value in cost.values]
+        said.append(_moved("Cost", cost, thousand, " a thousand attempts"))
     if (latency := comparer.pairs.get("avg_latency_ms")) and max(latency.values) >= 1:
         said.append(_moved("Latency", latency, [figure(latency.name, value) for value in latency.values], " ms"))
     if said:

@@ -47,7 +47,7 @@ def check(gating: Gating) -> Iterator[Reason]:
 
 
 def _against_the_baseline(gating: Gating, comparer: RunComparer, lines: list[str]) -> Iterator[Reason]:
-    """Checks' lines are tested together, and so are judges'. A check's that took another's place is tested alone too."""
+    """Checks' lines are tested together, and so are judges'. One that took another's place is tested alone too."""
     rows = comparer.pairing.rows
     old = comparer.baseline.table
     every_line = [name for name in {*lines, *old.red_lines} if gating.is_gated(name)]

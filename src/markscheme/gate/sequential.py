@@ -50,7 +50,8 @@ class EarlyStop:
                     # A metric first met late starts at the mean stake, since a fresh stake would be free money.
                     self._accounts[name] = _Account([self._stake()] * len(_BETS))
         for name, excess in excesses.items():
-            account, mean = self._accounts[name], sum(excess) / len(excess)
+            account = self._accounts[name]
+            mean = sum(excess) / len(excess)
             # Capped far above the goal, so that a long run cannot overflow.
             account.stakes = [min(1e100, s * (1 + bet * mean)) for s, bet in zip(account.stakes, _BETS, strict=True)]
             account.excess += sum(excess)
