@@ -189,21 +189,9 @@ def rankings(random: sim.Random, trials: int) -> Iterator[Row]:
             yield Row(f"rank: {name}", "picks the cheaper good one", np.mean([pick == 6 for pick in picks]), least=0.55)
 
 
-def blames(random: sim.Random, trials: int) -> Iterator[Row]:
-    harmful = random.integers(10, size=trials).tolist()
-    named, calls = zip(*(choices.blame(random, sim.unchanged(random, 50)[0], edit) for edit in harmful), strict=True)
-    situation, results = "blame: 1 edit of 10 breaks 5 of 50 cases", list(zip(harmful, named, strict=True))
-    yield Row(situation, "names it", np.mean([edit in found for edit, found in results]), least=0.95)
-    yield Row(situation, "names another", np.mean([bool(found - {edit}) for edit, found in results]), most=0.05)
-    yield Row(situation, "calls", np.mean(calls), most=400, form=".0f")
-    for kind, systems in (("50 cases", sim.unchanged), ("an agent, 50 cases", sim.unchanged_agent)):
-        wrong = np.mean([bool(choices.blame(random, systems(random, 50)[0], None)[0]) for _ in range(trials)])
-        yield Row(f"blame: no harmful edit, {kind}", "names one", wrong, most=0.05)
-
-
 PARTS = (
     *(false_alarms, real_drops, red_lines, judge_errors, other_setups, preferences),
-    *(early_stops, coverages, corrections, rankings, blames),
+    *(early_stops, coverages, corrections, rankings),
 )
 
 

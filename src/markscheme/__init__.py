@@ -9,17 +9,26 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from markscheme.api.comparisons.baselines import baseline, unpin
-    from markscheme.api.comparisons.blame import blame, blame_async, blame_dry_run
     from markscheme.api.comparisons.prune import prune
-    from markscheme.api.comparisons.rank import rank
     from markscheme.api.comparisons.rejudge import rejudge, rejudge_async
     from markscheme.api.comparisons.reports import export, report
     from markscheme.api.comparisons.results import compare, runs
     from markscheme.api.comparisons.run import dry_run, run, run_async
     from markscheme.api.evals.authoring import add, init, lint
-    from markscheme.api.evals.history import diff, history
+    from markscheme.api.evals.history import diff
     from markscheme.api.evals.import_logs import import_logs
     from markscheme.api.evals.import_promptfoo import import_promptfoo
+    from markscheme.api.explain import (
+        audit,
+        audit_prompt,
+        audit_prompt_async,
+        audit_prompt_dry_run,
+        blame,
+        blame_async,
+        blame_dry_run,
+        history,
+        rank,
+    )
     from markscheme.api.judge_prompt import judge_prompt
     from markscheme.api.labelling import (
         accept_drafts,
@@ -42,22 +51,28 @@ if TYPE_CHECKING:
     from markscheme.core.errors import MarkschemeError, NotComparable, NotFound
     from markscheme.core.results import Comparison, Estimate, Result, RunResult
     from markscheme.core.values import Attempt, Case
+    from markscheme.explain.audit import Audit
     from markscheme.explain.blame import Blame
+    from markscheme.explain.history import History
+    from markscheme.explain.prompt_audit import PromptAudit
     from markscheme.explain.ranking import Ranking
     from markscheme.spec.python_eval import Eval
 
 __version__ = "0.2.0"
 __all__ = [
     "Attempt",
+    "Audit",
     "Blame",
     "Case",
     "Comparison",
     "Estimate",
     "Eval",
+    "History",
     "MarkschemeError",
     "NotComparable",
     "NotFound",
     "Project",
+    "PromptAudit",
     "Ranking",
     "Result",
     "RunResult",
@@ -65,6 +80,10 @@ __all__ = [
     "add",
     "align",
     "align_async",
+    "audit",
+    "audit_prompt",
+    "audit_prompt_async",
+    "audit_prompt_dry_run",
     "baseline",
     "blame",
     "blame_async",
@@ -108,16 +127,19 @@ _HOMES = {
     "api.comparisons.baselines": "baseline unpin",
     "api.labelling": "align align_async blind_queue calibrate calibrate_async draw_sample review review_file "
     "review_queue save_labels accept_drafts discover discover_async generate generate_async",
-    "api.evals.history": "diff history",
+    "api.evals.history": "diff",
     "api.evals.import_logs": "import_logs",
     "api.evals.import_promptfoo": "import_promptfoo",
     "api.judge_prompt": "judge_prompt",
     "explain.blame": "Blame",
-    "api.comparisons.blame": "blame blame_async blame_dry_run",
+    "api.explain": "audit audit_prompt audit_prompt_async audit_prompt_dry_run blame blame_async blame_dry_run "
+    "history rank",
+    "explain.audit": "Audit",
+    "explain.history": "History",
+    "explain.prompt_audit": "PromptAudit",
     "api.project": "Project",
     "explain.ranking": "Ranking",
     "api.comparisons.prune": "prune",
-    "api.comparisons.rank": "rank",
     "api.comparisons.rejudge": "rejudge rejudge_async",
     "api.comparisons.reports": "export report",
     "api.comparisons.results": "compare runs",

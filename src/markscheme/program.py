@@ -11,7 +11,8 @@ _STOPPED = b"\nStopped. No call is paid for twice. To go on, run the same comman
 def run_program() -> None:
     # An exception raised inside an import can be lost, or turn into another error, so these handlers exit.
     command = sys.argv[1:2]
-    calls_models = command in (["run"], ["rejudge"], ["blame"]) and "--dry-run" not in sys.argv
+    audits_prompt = command == ["audit"] and "--prompt" in sys.argv
+    calls_models = (command in (["run"], ["rejudge"], ["blame"]) or audits_prompt) and "--dry-run" not in sys.argv
 
     def stop(number: int, frame: object) -> None:
         if calls_models:

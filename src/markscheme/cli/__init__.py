@@ -10,8 +10,8 @@ import typer
 
 import markscheme
 from markscheme.cli import (
-    blame_command,
     eval_commands,
+    explain_commands,
     import_commands,
     review_commands,
     run_commands,
@@ -34,7 +34,9 @@ for command in (
     eval_commands.init,
     run_commands.run,
     store_commands.compare,
-    blame_command.blame,
+    explain_commands.blame,
+    explain_commands.audit,
+    explain_commands.history,
     store_commands.rank,
     run_commands.rejudge,
     store_commands.runs,
@@ -50,7 +52,6 @@ for command in (
     eval_commands.lint,
     eval_commands.judge_prompt,
     eval_commands.add,
-    store_commands.history,
     store_commands.diff,
     store_commands.prune,
     eval_commands.schema,

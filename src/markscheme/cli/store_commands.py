@@ -139,26 +139,6 @@ def export(
     write(export_text(run, format, project), checked(out, project))
 
 
-def history(
-    grader: Annotated[str, typer.Argument(metavar="GRADER", help="A criterion, or any other grader.")],
-    case: Annotated[str | None, typer.Option(metavar="ID", help="The case, for one of a case's own.")] = None,
-    as_json: Json = False,
-    eval: Eval = None,
-    db: Db = None,
-) -> None:
-    """Show each wording that a grader has had."""
-    from markscheme.reports.listings import local_time, show_edit
-
-    with users_code():
-        revisions = markscheme.history(grader, case=case, project=markscheme.Project(eval, db))
-    if as_json:
-        return print_json(revisions)
-    for before, item in zip([None, *revisions], revisions, strict=False):
-        since = f"{local_time(item.created_at)}, from the run {item.first_run}" if item.created_at else "not run yet"
-        show_edit(screen(), f"{item.revision[:8]}  {since}", before.definition if before else None, item.definition)
-    return None
-
-
 def diff(
     before: Annotated[str, typer.Argument(metavar="A", help="A run, or a suite revision.")],
     after: Annotated[str | None, typer.Argument(metavar="B", help="Another. The default is today's files.")] = None,

@@ -9,13 +9,18 @@ from statistics import NormalDist
 import numpy as np
 from pydantic import Field
 
-from markscheme.core.errors import MarkschemeError
-from markscheme.core.plan import Direction, MetricSpec
+from markscheme.core.errors import MarkschemeError, not_found
+from markscheme.core.plan import Direction, MetricSpec, Run
 from markscheme.core.results import Reason, Value, inconclusive, noted
 from markscheme.gate.pairing import Pairing
 from markscheme.gate.score_table import ScoredRun, joined, shared_clusters
+from markscheme.jobs.results import load_comparer, load_summary
 from markscheme.stats import Floats, Ints
 from markscheme.stats.intervals import by_cluster, difference_interval, mean_interval
+from markscheme.store.database import Database
+from markscheme.store.records import latency_percentile
+from markscheme.store.run_queries import own_runs
+from markscheme.store.runs import made_with
 
 LEVEL = 0.05  # the chance of picking a variant that is really further below the best than allowed
 _POWER_Z = 0.84  # an estimate of the cases needed aims to decide four times in five
@@ -62,7 +67,10 @@ class _Margins:
     """Tests, for each variant, that no other is better by more than the margin."""
 
     def __init__(self, values: Floats, measure: MetricSpec, clusters: Ints | None, within: float) -> None:
-        self._values, self._measure, self._clusters, self._within = values, measure, clusters, within
+        self._values = values
+        self._measure = measure
+        self._clusters = clusters
+        self._within = within
         self.quality: Floats = values.mean(axis=1) * (-1 if measure.direction == "lower" else 1)
         self.order: list[int] = np.argsort(-self.quality, kind="stable").tolist()
         self.contenders = [at for at in self.order if self.quality.max() - self.quality[at] <= within + 1e-12]
@@ -82,10 +90,12 @@ class _Margins:
 
     def cases_needed(self, at: int) -> int | None:
         """If the differences stayed as they are. None if no number of cases would then do."""
-        z, cases = NormalDist().inv_cdf(1 - self._tail), self._values.shape[1]
+        z = NormalDist().inv_cdf(1 - self._tail)
+        cases = self._values.shape[1]
         needed = 1.1 * cases
         for other in (other for other in self.order if other != at):
-            if (room := self._within - (self.quality[other] - self.quality[at])) <= 1e-12:
+            room = self._within - (self.quality[other] - self.quality[at])
+            if room <= 1e-12:
                 return None
             differences = self._values[other] - self._values[at]
             variance = float((by_cluster(differences - differences.mean(), self._clusters)[0] ** 2).sum()) / cases
@@ -96,10 +106,73 @@ class _Margins:
         return int(math.ceil(needed / unit) * unit)
 
 
+def latest_to_rank(db: Database, eval: str | None) -> dict[str, Run]:
+    """By variant, oldest first: the run with its latest answers. One of all cases comes before a later one of a few."""
+    latest: dict[str, Run] = {}
+    for item in sorted(own_runs(db, eval), key=lambda item: not item.has_all_cases):
+        latest.setdefault(item.run.variant, item.run)
+    return dict(reversed(latest.items()))
+
+
+def rank_stored(db: Database, runs: list[Run], metric: str | None, within: float | None) -> Ranking:
+    if within is not None and not (math.isfinite(within) and within >= 0):
+        raise MarkschemeError("`--within` should be 0 or more, in the metric's own unit: 0.05 is 5 points of a rate.")
+    if len(runs) < 2:
+        raise MarkschemeError("`rank` needs runs of at least two variants. Make them with `markscheme run`.")
+    for run in runs:
+        if run.status != "finished":
+            raise MarkschemeError(
+                f"The run {run.id} of `{run.variant}` did not finish, so it cannot be ranked. "
+                f"Run it whole: markscheme run --variant {run.variant} --resume"
+            )
+    runs = sorted(runs, key=lambda run: run.created_at, reverse=True)  # the newest run's cases and gate count
+    metric = _metric(db, runs[0], metric)
+    span = runs[0].plan.metrics[metric].span
+    if within is not None and span and within > span:
+        raise MarkschemeError(f"`--within {within:g}` is more than the whole range of {metric}, which is {span:g}.")
+    comparers = [load_comparer(db, run, runs[0]) for run in runs]
+    inputs = [
+        RankedRun(item.baseline, item.pairing, latency_percentile(db, item.baseline.run, 95)) for item in comparers
+    ]
+    return rank_runs(inputs, metric, within)
+
+
+def ranking_beside(db: Database, run: Run) -> Ranking | None:
+    """For a report: of the variants that were run with this one, if there is more to say than the comparison does."""
+    together = made_with(db, run)
+    if len(together) < 2 or any(item.plan.since for item in together):
+        return None
+    try:
+        ranking = rank_stored(db, together, None, None)
+    except MarkschemeError:
+        return None
+    return ranking if len(together) > 2 or all(item.cost_usd for item in ranking.ranking) else None
+
+
+def rankable_metrics(db: Database, run: Run) -> list[str]:
+    specs = run.plan.metrics
+    measured = load_summary(db, run).metrics
+    return [key for key in measured if specs[key].direction != "shown" and specs[key].aggregation == "mean"]
+
+
+def _metric(db: Database, run: Run, name: str | None) -> str:
+    measured = load_summary(db, run).metrics
+    usable = rankable_metrics(db, run)
+    name = name or next((key for key in usable if measured[key].core), None)
+    if name is None:
+        raise MarkschemeError(f"No grader gives a metric to rank by. Choose one with `--metric`: {', '.join(usable)}.")
+    if name in measured and name not in usable:
+        raise MarkschemeError(f"`rank` cannot order by {name}. Choose from: {', '.join(usable)}.")
+    if name not in usable:
+        raise not_found("metric", name, usable)
+    return name
+
+
 def rank_runs(runs: Sequence[RankedRun], metric: str, within: float | None = None) -> Ranking:
     """Its `summary` and `findings` are empty. The default margin is the gate's tolerance."""
     first = runs[0].scored
-    measure, rows = first.run.plan.metrics[metric], _shared_rows(runs, metric)
+    measure = first.run.plan.metrics[metric]
+    rows = _shared_rows(runs, metric)
     own_rows = [run.pairing.partners[rows] for run in runs]
     values = np.array([run.scored.table.column(metric, own).values for run, own in zip(runs, own_rows, strict=True)])
     clusters = shared_clusters(reduce(joined, (run.pairing.dependence[0] for run in runs))[rows], rows)
@@ -123,7 +196,8 @@ def rank_runs(runs: Sequence[RankedRun], metric: str, within: float | None = Non
     }
     about = {"metric": metric, "delta": within, "range": [measure.low, measure.high], "cases": len(rows)}
     reasons = list(_choice(ranked, margins, about))
-    total, needed = _most_cases(runs, metric), first.run.plan.gate.coverage_needed
+    total = _most_cases(runs, metric)
+    needed = first.run.plan.gate.coverage_needed
     if len(rows) < needed * total:
         reasons = [inconclusive("rank_coverage", metric=metric, scored=len(rows), total=total, needed=needed)]
     return Ranking(
@@ -191,5 +265,6 @@ def _choice(ranked: dict[int, Ranked], margins: _Margins, about: dict[str, objec
     if estimates:
         soonest = min(estimates, key=estimates.__getitem__)
         yield noted("rank_more_cases", variant=safe[soonest].variant, more=estimates[soonest], cheaper=pick is not None)
-    if crossing := [item.variant for item in ranked.values() if item.red_lines]:
+    crossing = [item.variant for item in ranked.values() if item.red_lines]
+    if crossing:
         yield noted("rank_red_lines", variants=crossing)

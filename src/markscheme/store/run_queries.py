@@ -1,11 +1,46 @@
 """Questions about an eval's runs as a whole: their variants and their regraded copies."""
 
+from dataclasses import dataclass
+
 import sqlalchemy as sa
 
 from markscheme.core.plan import Run
 from markscheme.store.database import Database
-from markscheme.store.runs import get_run
+from markscheme.store.labels import PROBES
+from markscheme.store.revisions import count_members
+from markscheme.store.runs import get_run, list_runs
 from markscheme.store.schema import runs
+
+_MOST_RUNS = 1000
+
+
+@dataclass(frozen=True)
+class DatedRun:
+    run: Run
+    source: Run  # the run that gave its answers: itself, unless it was graded again
+    has_all_cases: bool
+
+
+def own_runs(db: Database, eval: str | None) -> list[DatedRun]:
+    """Newest answers first, without the runs of a git baseline and those made to look at a few cases.
+
+    A run that was graded again keeps its place, and is given as its newest finished copy.
+    """
+    listed = [run for run in list_runs(db, eval, limit=_MOST_RUNS) if not run.eval.endswith(PROBES)]
+    by_id = {run.id: run for run in listed}
+    sizes: dict[str, int] = {}
+    found: dict[str, DatedRun] = {}
+    for run in sorted(listed, key=lambda run: run.rejudged_from is None):
+        source = run
+        while source.rejudged_from in by_id:
+            source = by_id[source.rejudged_from]
+        is_baseline = "ref" in source.plan.variant and "@" in source.variant
+        if is_baseline or source.id in found or (run is not source and run.status != "finished"):
+            continue
+        if source.suite not in sizes:
+            sizes[source.suite] = count_members(db, source.suite)
+        found[source.id] = DatedRun(run, source, source.total == sizes[source.suite])
+    return sorted(found.values(), key=lambda item: item.source.created_at, reverse=True)
 
 
 def variant_names(db: Database, eval: str | None) -> list[str]:

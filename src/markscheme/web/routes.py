@@ -5,14 +5,14 @@ from typing import Any
 from fastapi import APIRouter
 from fastapi.responses import HTMLResponse
 
-from markscheme.api.comparisons.rank import ranking_beside
 from markscheme.api.evals.history import Revision
 from markscheme.api.judge_prompt import JudgePrompt
 from markscheme.core.results import Result
 from markscheme.core.values import Judgment
-from markscheme.explain.ranking import Ranking
+from markscheme.explain.ranking import Ranking, ranking_beside
 from markscheme.labels.review import ReviewQueue
 from markscheme.reports import html
+from markscheme.reports.ranking import described
 from markscheme.web.background_run import BackgroundRun
 from markscheme.web.dependencies import (
     Baseline,
@@ -87,7 +87,8 @@ def get_report(view: View, run: str, baseline: Baseline = None) -> HTMLResponse:
     """The one-file HTML report."""
     saved_as = f'attachment; filename="markscheme-{view.run(run).id}.html"'
     pair = view.pair(run, baseline)
-    report = html.render(view.db, view.result(*pair), view.listing(*pair), ranking_beside(view.db, pair[0]))
+    ranking = ranking_beside(view.db, pair[0])
+    report = html.render(view.db, view.result(*pair), view.listing(*pair), ranking and described(ranking))
     return HTMLResponse(report, headers={"Content-Disposition": saved_as})
 
 

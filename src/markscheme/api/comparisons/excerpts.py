@@ -9,9 +9,9 @@ from markscheme.core.media import input_text
 from markscheme.core.plan import Run
 from markscheme.core.results import Comparison, Excerpt
 from markscheme.core.text import clipped
-from markscheme.core.values import Record
-from markscheme.explain.first_difference import first_differing_call
-from markscheme.gate.outcomes import badness, case_result, faults
+from markscheme.core.traces import CallDifference, trace_difference
+from markscheme.core.values import Graded, Outcome, Record
+from markscheme.gate.outcomes import attempt_verdict, badness, case_result, faults
 from markscheme.gate.score_table import FAIL, PENDING, ScoreTable
 from markscheme.jobs.results import load_scored
 from markscheme.reports.lost_pairs import lost_pairs
@@ -92,3 +92,19 @@ def _excerpt(db: Database, run: Run, record: Record, kind: Kind, before: Record 
         traceback=worst.attempt.traceback,
         first_difference=str(difference) if difference else None,
     )
+
+
+def first_differing_call(baseline: Record, candidate: Graded) -> CallDifference | None:
+    """Against the passing attempt that agrees for longest. None if one made the same calls, or none can be read."""
+    if _verdict(candidate) != "fail":
+        return None
+    passing = [graded.attempt.trace for graded in baseline.attempts if _verdict(graded) == "pass"]
+    found = [trace_difference(trace, candidate.attempt.trace) for trace in passing]
+    differences = [difference for difference in found if difference]
+    if len(differences) < len(found):
+        return None
+    return max(differences, key=lambda difference: difference.step, default=None)
+
+
+def _verdict(graded: Graded) -> Outcome:
+    return attempt_verdict(graded.attempt, graded.counting().values())

@@ -5,15 +5,16 @@ from typing import Any, Literal
 
 from markscheme.api.comparisons.baselines import named_run
 from markscheme.api.comparisons.latest_command import latest_runs
-from markscheme.api.comparisons.rank import ranking_beside
 from markscheme.api.comparisons.results import assemble, compare_runs, gated_pairs, located, two_runs
 from markscheme.api.project import ProjectLike, open_project
 from markscheme.core.errors import not_found
 from markscheme.core.jsontext import dumps
 from markscheme.core.plan import Run
+from markscheme.explain.ranking import ranking_beside
 from markscheme.reports import html, junit, markdown
 from markscheme.reports.export import attempt_lines, csv_lines
 from markscheme.reports.html.cases import Listing
+from markscheme.reports.ranking import described
 from markscheme.store.records import read_records
 from markscheme.store.runs import get_run
 
@@ -49,7 +50,8 @@ def report(
     if format == "html":
         older, worst = pairs[[item.verdict for item in result.gated].index(result.verdict)]
         result = result if len(gated) == 1 else located(workspace, assemble(db, [(older, worst)]))
-        return html.render(db, result, Listing.of(db, result, worst, older), ranking_beside(db, worst))
+        ranking = ranking_beside(db, worst)
+        return html.render(db, result, Listing.of(db, result, worst, older), ranking and described(ranking))
     return markdown.summary(result) if format == "summary" else markdown.full_report(result)
 
 

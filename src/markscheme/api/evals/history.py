@@ -40,9 +40,8 @@ class SuiteDiff(Value):
     edits: list[Edit]
 
 
-def history(grader: str, *, case: str | None = None, project: ProjectLike = None) -> list[Revision]:
+def wordings(workspace: Workspace, grader: str, case: str | None) -> list[Revision]:
     """Each wording that a grader has had, oldest first. A case's own grader needs its `case`."""
-    workspace = open_project(project)
     today = _today(workspace)
     found = history_in(workspace.store, workspace.name, grader, case, today)
     if not found:

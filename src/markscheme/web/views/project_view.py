@@ -7,6 +7,7 @@ from markscheme.api.project import Project, open_project
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.plan import Run
 from markscheme.core.results import Result
+from markscheme.explain.history import finished_runs
 from markscheme.jobs.results import keep_tables_in_memory
 from markscheme.labels.labels_file import EvalLabels
 from markscheme.reports.html.cases import Listing
@@ -66,9 +67,8 @@ class ProjectView:
         if names:
             return list({run.id: run for run in map(self.run, names)}.values())
         latest: dict[str, Run] = {}
-        for run in runs.list_runs(self.db, self.eval, limit=200):
-            if run.status == "finished":
-                latest.setdefault(run.variant, run)
+        for item in sorted(finished_runs(self.db, self.eval), key=lambda item: not item.has_all_cases):
+            latest.setdefault(item.run.variant, item.run)
         return list(latest.values())[::-1]
 
     def result(self, run: Run, baseline: Run | None) -> Result:

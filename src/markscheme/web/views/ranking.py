@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from markscheme.api.comparisons.rank import rank_stored
 from markscheme.core.plan import Run
-from markscheme.explain.ranking import Ranking
+from markscheme.explain.ranking import Ranking, rank_stored
+from markscheme.reports.ranking import described
 from markscheme.web.views.project_view import ProjectView
 
 
@@ -18,4 +18,4 @@ def runs_to_rank(view: ProjectView, names: Sequence[str]) -> list[Run]:
 
 
 def ranking(view: ProjectView, names: Sequence[str], metric: str | None, within: float | None) -> Ranking:
-    return rank_stored(view.db, runs_to_rank(view, names), metric or None, within)
+    return described(rank_stored(view.db, runs_to_rank(view, names), metric or None, within))

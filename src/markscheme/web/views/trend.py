@@ -5,8 +5,8 @@ from pydantic import Field
 from markscheme.core.errors import not_found
 from markscheme.core.plan import Run
 from markscheme.core.results import Metric, Value
+from markscheme.explain.history import finished_runs, grading_of, metric_choice
 from markscheme.jobs.results import load_summary
-from markscheme.store import runs
 from markscheme.web.views.project_view import ProjectView
 from markscheme.web.views.run_list import baseline_of
 
@@ -32,24 +32,17 @@ class Trend(Value):
 
 
 def trend(view: ProjectView, metric: str | None = None, variant: str | None = None) -> Trend:
-    latest = runs.list_runs(view.db, view.eval, variant or None, limit=_RUNS)
-    measured = [(run, load_summary(view.db, run).metrics) for run in latest if run.status == "finished"]
-    graded = [name for run, metrics in measured for name in metrics if _is_graded(name, run)]
-    names = list(dict.fromkeys([*graded, *(name for _, metrics in measured for name in metrics)]))
+    own = [item.run for item in finished_runs(view.db, view.eval) if variant in (None, "", item.run.variant)][:_RUNS]
+    measured = [(run, load_summary(view.db, run).metrics) for run in own]
+    names, metric = metric_choice(view.db, own, metric)
     if metric and metric not in names:
         if not variant:
             raise not_found("metric", metric, names)
         names.append(metric)  # another variant's, kept while the list is filtered
-    # Never `error_rate` by default: its 0.000 for a run that is wholly pending would read like a score.
-    metric = metric or next(iter(graded), None)
     shown = [(run, metrics[metric]) for run, metrics in reversed(measured) if metric in metrics]
-    graders = [(run.plan.graders, run.plan.judges) for run, _ in shown]
+    graders = [grading_of(run) for run, _ in shown]
     points = [_point(view, run, value, n > 0 and graders[n] != graders[n - 1]) for n, (run, value) in enumerate(shown)]
     return Trend(metric=metric, metrics=names, points=points)
-
-
-def _is_graded(metric: str, run: Run) -> bool:
-    return metric in ("pass_rate", "criteria_met") or metric in run.plan.measures
 
 
 def _point(view: ProjectView, run: Run, metric: Metric, regraded: bool) -> Point:

@@ -4,8 +4,7 @@ import random
 
 import pytest
 
-from markscheme.explain.text_edits import pieces, sentences
-from markscheme.explain.variant_edits import VariantEdits
+from markscheme.explain.edits import VariantEdits, pieces, sentences
 
 
 def described(old, new):

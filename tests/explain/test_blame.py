@@ -1,12 +1,16 @@
 """`blame` over edits and over commits."""
 
+import json
 import random
 import shlex
+from pathlib import Path
 
 import pytest
 from repositories import Repository
+from sdk_agent import SETTINGS, write_agent
 
 import markscheme as ms
+from markscheme.explain.blame import MOST_OPEN_COMMITS
 
 EQUALS = {"same": {"check": "equals"}}
 RULES = [f"Follow rule number {n}." for n in range(10)]
@@ -155,3 +159,106 @@ def test_a_commit_after_one_that_cannot_run_is_not_guessed(folder):
     result = ms.blame(baseline="git:main")
     commits = repository.git("rev-list", "--reverse", "main..").split()
     assert (result.causes, [(item.why, item.commits) for item in result.unexplained]) == ([], [("cannot_run", commits)])
+
+
+RULE = "Never give a price."
+
+
+def failing_by(request):
+    """q1 breaks on a rule, q2 on a tool's description, and q3 on the small model."""
+    body = request.body
+    causes = {
+        "q1": RULE in body["messages"][0]["content"],
+        "q2": "Seldom" in json.dumps(body.get("tools")),
+        "q3": body["model"] == "small",
+    }
+    return "wrong" if causes.get(request.user) else request.user
+
+
+def test_an_agents_commits_and_uncommitted_edits_are_traced_to_the_line_or_to_the_code(repo, server):
+    server.reply = failing_by
+    repo.eval(6, **SETTINGS)
+    write_agent(repo, server, "Be kind.")
+    repo.commit()
+    repo.git("checkout", "-q", "-b", "change")
+    edited = {"system": f"Be kind.\nBe brief. {RULE}\nSign off.", "result": "reply.replace('q4', 'wrong')"}
+    write_agent(repo, server, **edited)
+    commit = repo.commit()
+    write_agent(repo, server, **edited, tool="Finds an order. Seldom use it.", model="small")
+
+    ran = repo.cli("blame", "--baseline", "git:main", "--json")
+    assert {tuple(item["cases"]): (item["commit"], item["edit"], item["in_code"]) for item in ran.json["causes"]} == {
+        ("c1",): (commit, f'system: added "{RULE}"', False),
+        ("c2",): ("working tree", 'tools.find.description: added "Seldom use it."', False),
+        ("c3",): ("working tree", "model: big → small", False),
+        ("c4",): (commit, None, True),
+    }
+    report = Path(ran.json["report"]).read_text()
+    assert "The cause is in the code. It fails also with the earlier prompts" in report
+
+
+def test_a_harmful_line_is_found_beside_one_that_the_new_code_needs(repo, server):
+    server.reply = lambda request: failing_by(request) + "!" * ("Shout." in request.messages[0]["content"])
+    repo.eval(3, **SETTINGS)
+    write_agent(repo, server, "Be kind.")
+    repo.commit()
+    write_agent(repo, server, f"Be kind. Shout. {RULE}", result="reply[:-1]")
+    assert causes(ms.blame(baseline="git:main")) == {f'system: added "{RULE}"': ["c1"]}
+
+
+def test_a_commit_to_a_model_variants_prompt_file_is_traced_to_the_line(repo, server):
+    server.reply = failing_by
+    repo.eval(3, variants={"v": server.model(system={"file": "prompt.md"})}, graders=EQUALS)
+    repo.write("prompt.md", "Be kind.\n")
+    repo.commit()
+    repo.write("prompt.md", f"Be brief.\nBe kind.\n{RULE}\n")
+    commit = repo.commit()
+    (cause,) = ms.blame(baseline="git:HEAD~1").causes
+    assert (cause.commit, cause.edit, cause.cases) == (commit, f'system: added "{RULE}"', ["c1"])
+
+
+def test_two_functions_are_told_apart_by_their_requests(folder, server):
+    server.reply = failing_by
+    write_agent(folder, server, "Be kind.")
+    (folder.path / "agent.py").rename(folder.path / "first.py")
+    write_agent(folder, server, f"{RULE} Be kind. Be brief.")
+    folder.eval(3, **SETTINGS | {"variants": {"old": {"python": "first:answer"}, "new": {"python": "agent:answer"}}})
+    assert causes(ms.blame("old", "new")) == {f'system: added "{RULE}"': ["c1"]}
+
+
+COUNTING_AGENT = """\
+import os, pathlib
+
+pathlib.Path({folder!r}, str(os.getpid())).write_text(os.path.dirname(__file__))
+
+
+def is_alive(pid):
+    try:
+        os.kill(pid, 0)
+    except OSError:
+        return False
+    return True
+
+
+def answer(text):
+    alive = sum(is_alive(int(name)) for name in os.listdir({folder!r}))
+    with open({folder!r} + ".log", "a") as log:
+        print(alive, file=log)
+    return "wrong" if text in {broken} else text
+"""
+
+
+@pytest.mark.slow
+def test_fifty_commits_take_a_bounded_number_of_workers_and_copies(repo, tmp_path_factory):
+    workers = tmp_path_factory.mktemp("workers")
+    commits = []
+    for number in range(51):
+        broken = [f"q{case}" for case in range(6) if number >= 3 + 9 * case]
+        repo.write("agent.py", COUNTING_AGENT.format(folder=str(workers), broken=broken) + f"# {number}\n")
+        commits.append(repo.commit())
+    result = ms.blame(baseline=f"git:{commits[0]}")
+    assert {cause.commit: cause.cases for cause in result.causes} == {commits[3 + 9 * n]: [f"c{n}"] for n in range(6)}
+    copies = [file.read_text() for file in workers.iterdir()]
+    most_alive = max(map(int, workers.with_suffix(".log").read_text().split()))
+    assert len(copies) > 12
+    assert max(len(set(copies)), most_alive) <= MOST_OPEN_COMMITS + 2

@@ -101,8 +101,9 @@ def test_lower_is_better_for_latency_and_its_percentile_is_of_single_answers(fol
 
 def test_a_run_of_a_few_cases_gives_no_pick(folder, server):
     ranked(folder, server, {"a": (), "b": ()}, {"a": 2, "b": 1}, cases=100)
-    markscheme.run(variants="b", limit=60)
-    ranking = markscheme.rank(within=0.1)
+    few = markscheme.run(variants="b", limit=60).runs[0].id
+    assert markscheme.rank(within=0.1).cases == 100
+    ranking = markscheme.rank(["a", few], within=0.1)
     assert (ranking.pick, ranking.summary.startswith("Only 60 of 100 cases")) == (None, True)
 
 
