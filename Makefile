@@ -7,6 +7,7 @@ READY := .venv/.ready
 # Status 1 is "regressed", which is what the example is there to show.
 demo: $(READY)
 	@$(BIN)/markscheme run examples/essay-feedback; test $$? -eq 1
+	@echo; $(BIN)/markscheme audit --prompt --variant strict --eval examples/essay-feedback
 
 test: $(READY)
 	$(BIN)/pytest -q -n auto

@@ -21,6 +21,7 @@ def test_a_branch_has_its_own_whole_runs_and_no_baselines(repo):
     second = commit_failing(repo, 0, 1, 2)
     ms.run(baseline="git:main")
     ms.run(limit=2)
+    assert repo.cli("run", "--samples", 2).code == 0
     repo.write("agent.py", "def answer(text): return 'no'\n")
     ms.run()
     points = repo.cli("history", "--json").json["points"]

@@ -19,6 +19,7 @@ _BLOCK = re.compile(
     r"(?P<fence>`{3,}|~{3,}).*?(?:\n[ \t]*(?P=fence)|\Z)"
     r"|<(?P<tag>(?:\w+[_-])?example(?:[_-]?\d+)?|示例|例子)(?:\s[^<>]*)?>.*?</(?P=tag)>"
     r"|[{\[][ \t]*\r?\n(?:[ \t]+[^\n]*\n)+?[}\]]"  # JSON on several lines
+    r'|\{ ?"[^\n]*\}(?=\s*$)'
     r")",
     re.MULTILINE | re.DOTALL,
 )

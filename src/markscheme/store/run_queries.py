@@ -35,7 +35,8 @@ def own_runs(db: Database, eval: str | None) -> list[DatedRun]:
         while source.rejudged_from in by_id:
             source = by_id[source.rejudged_from]
         is_baseline = "ref" in source.plan.variant and "@" in source.variant
-        if is_baseline or source.id in found or (run is not source and run.status != "finished"):
+        is_unfinished_copy = run is not source and run.status != "finished"
+        if is_baseline or source.plan.partial or is_unfinished_copy or source.id in found:
             continue
         if source.suite not in sizes:
             sizes[source.suite] = count_members(db, source.suite)
