@@ -65,8 +65,8 @@ def scripted(request):
     return Http(body=reply | {"choices": [choice], "usage": usage})
 
 
-@pytest.mark.parametrize(("agent", "tokens"), [(PYDANTIC_AI, 330), (LANGCHAIN, 110)], ids=["pydantic-ai", "langchain"])
-def test_an_agent_is_evaluated_with_no_converter(folder, server, agent, tokens):
+@pytest.mark.parametrize("agent", [PYDANTIC_AI, LANGCHAIN], ids=["pydantic-ai", "langchain"])
+def test_an_agent_is_evaluated_with_no_converter(folder, server, agent):
     server.reply = scripted
     folder.write("agent.py", f"URL = {server.url!r}\n{TOOLS}{agent}")
     graders = {
@@ -80,4 +80,4 @@ def test_an_agent_is_evaluated_with_no_converter(folder, server, agent, tokens):
         line = folder.lines(name)["c0"]
         assert (line.get("error"), line["answer"]) == (None, "Refunded.")
         assert [line["judgments"][grader]["outcome"] for grader in graders] == ["pass", "fail", "pass"]
-    assert line["tokens"] == tokens
+    assert line["tokens"] == 330  # of the three calls that were seen, whatever the record says
