@@ -136,7 +136,23 @@ def test_failing_only_the_baselines_answers_does_not_hide_the_judges_drop(folder
     assert markscheme.run().verdict == "regressed"
     for case in ("c5", "c6", "c7"):
         markscheme.review("old", case, "polite", "unsatisfied", reviewer="A", reason="Too short.")
-    assert markscheme.compare("old", "new").verdict == "regressed"
+    (comparison,) = markscheme.compare("old", "new").comparisons
+    assert (comparison.verdict, comparison.metrics["pass_rate"].delta) == ("regressed", 0)
+    assert (
+        comparison.summary == "3 cases newly fail, and pass_rate fell by 42.9 points, past its tolerance of 2 points."
+    )
+    assert comparison.findings[0].startswith("That leaves out 3 cases")
+
+
+def test_answers_that_nobody_labelled_are_not_called_better_than_those_that_people_failed(folder, server):
+    server.reply = lambda _: verdict("satisfied")
+    variants = {name: folder.recorded(name, {f"c{n}": f"{name} {n}" for n in range(12)}) for name in ("old", "new")}
+    folder.eval(12, variants=variants, graders={"polite": {"must": "It is polite."}}, judge=server.model())
+    markscheme.run()
+    for n in range(8):
+        markscheme.review("old", f"c{n}", "polite", "unsatisfied", reviewer="A", reason="Too short.")
+    (comparison,) = markscheme.compare("old", "new").comparisons
+    assert comparison.findings[1].startswith("pass_rate rose by 66.7 points, but that rests on 8 cases")
 
 
 def test_an_accepted_loss_is_listed_and_only_it_is_excused_and_only_once(folder):

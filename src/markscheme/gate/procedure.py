@@ -33,7 +33,7 @@ _Z_BY_ROUNDS = (_Z, 1.75, 2.15)
 _Z_NET = 2.5  # the margin by which real losses must exceed real gains
 _ENOUGH_ROUNDS = 4  # to find the cases that were fixed
 
-_STEPS = (1, 2, 3, 5, 7, 10, 14, 20)  # how many resamples a single case has after each step
+_STEPS = (1, 2, 3, 4, 5, 7, 10, 14, 20)  # how many resamples a single case has after each step
 _FEWEST_TO_SHOW = 5
 _FEW = 20  # so many cases are always followed one by one, which tells which of them broke
 _CASES_AT = 0.07  # shared among all cases; the real rate is far lower, as a case must also fall at first
@@ -73,7 +73,7 @@ class Question:
     is_bound: bool = False  # `old` is a constant
     judged: bool = False  # a judge gave the values, and repeats its errors
     # A case is sampled further while it falls in this share of its pairs. None where single cases mean nothing.
-    follow_at: float | None = 0.5
+    follow_at: float | None = 0.6
     gains_offset: bool = True
     must_rule_out: bool = False  # `ok` needs the bound, even if the rounds run out or nothing fell
     baseline_most: int | None = None  # the resamples of a baseline that cannot be called
@@ -272,7 +272,9 @@ def _follow(question: Question, high: Floats, low: Floats, suspects: Flags | Non
     assert question.follow_at is not None
     differences = _with_the_mean_where_spent(high, question.drawn) - _with_the_mean_where_spent(low, question.drawn)
     falls = np.sign(differences) * (np.abs(differences) >= _SMALLEST_FALL - EPSILON)
-    keeps_falling = _row_means(falls) >= question.follow_at - EPSILON
+    # One tie is forgiven at the start, so that a broken case is not lost to a single lucky answer.
+    needed = np.where(question.drawn > 1, question.follow_at, min(0.5, question.follow_at))
+    keeps_falling = _row_means(falls) >= needed - EPSILON
     keeps_falling &= (falls[:, 0] > 0) | (np.nansum(falls, axis=1) > 1)  # one fall among resamples is no lead
     if suspects is not None:
         keeps_falling |= suspects & (question.drawn < _FEWEST_TO_SHOW)

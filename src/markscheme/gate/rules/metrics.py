@@ -62,9 +62,10 @@ def _test(gating: Gating, pair: Paired, tests: int, tag: str | None = None, **tr
         "tolerance": tolerance,
         "threshold": threshold,
         "tests": tests,
-        "follow_at": 0.5 if has_range else None,
     }
     given |= {"judged": measured.metric in gating.table.judged} | traits
+    if not has_range:
+        given["follow_at"] = None
     if pair.name == "error_rate":
         measured = replace(measured, worst=None)  # the graders' metrics speak for an attempt that was never made
     if not pair.is_a_mean:
@@ -124,6 +125,26 @@ def _evidence(gating: Gating, pair: Paired, tested: Tested) -> list[str]:
     decision = tested.decision
     if decision.basis == "cases":
         return _cases_that_broke(pair, tested)
+    assert gating.comparer
+    earned = _earned(gating.comparer, pair)
+    if pair.drop < earned.drop and len(tested.rows) and not gating.comparer.gains_nothing[tested.rows].any():
+        first, *rest = _spread(gating, earned, tested)
+        return [first, f"That leaves out {_not_earned(gating.comparer, pair)}, whose gains make up for nothing.", *rest]
+    return _spread(gating, pair, tested)
+
+
+def _earned(comparer: RunComparer, pair: Paired) -> Paired:
+    """Without the cases whose gains make up for nothing."""
+    return (pair.is_a_mean and pair.part(pair.applicable[~comparer.gains_nothing[pair.applicable]])) or pair
+
+
+def _not_earned(comparer: RunComparer, pair: Paired) -> str:
+    cases = counted(int(comparer.gains_nothing[pair.rows].sum()), "case")
+    return f"{cases} that the change added or edited, or where people labelled only the baseline's answer"
+
+
+def _spread(gating: Gating, pair: Paired, tested: Tested) -> list[str]:
+    decision = tested.decision
     moved = _lost_and_moved(gating, pair, tested)
     if gating.stopped and decision.p is None:
         return [
@@ -220,8 +241,20 @@ def _all_clear(gating: Gating, comparer: RunComparer, results: list[tuple[Paired
     if pair.measure.span and tested.decision.ruled_out:
         size = _size(pair, min(1.0, np.ceil(100 * tested.decision.ruled_out - EPSILON) / 100) * pair.measure.span)
         said.append(f"With {counted(paired, 'case')}, a drop in {pair.name} of {size} or more is ruled out.")
-    for better, item in [(one, item) for one, item in results if one.drop < 0 and one.p < 0.05 / len(results)][:1]:
-        said.append(f"{_moved(better, item)}: better, by more than chance can explain.")
+    for one, item in results:
+        if one.drop < 0 and one.p < 0.05 / len(results):
+            earned = _earned(comparer, one)
+            is_earned = (
+                earned.drop < 0 and earned.p < 0.05 / len(results) and not comparer.gains_nothing[earned.rows].any()
+            )
+            is_earned |= not comparer.gains_nothing[one.rows].any()
+            meaning = (
+                ": better, by more than chance can explain"
+                if is_earned
+                else f", but that rests on {_not_earned(comparer, one)}"
+            )
+            said.append(f"{_moved(one, item)}{meaning}.")
+            break
     yield noted("no_drop", *said)
 
 
