@@ -1,5 +1,8 @@
 """The gate's one procedure, on made-up runs whose resamples are known."""
 
+import json
+from random import Random
+
 import pytest
 from made_up_runs import compared, decided, gating, judgment, plan_with, resampled
 
@@ -15,6 +18,13 @@ PASSING = "P" * 16
 THREE_BROKEN = "FFF" + "P" * 13
 SCORES = {f"score{number}": MetricSpec() for number in range(4)}
 STARS = {"stars": MetricSpec(low=1, high=5)}
+SETTINGS = {
+    "tolerance": 0.1,
+    "detect": 0.05,
+    "min_coverage": 0.5,
+    "tags": {"a": {"tolerance": 0}},
+    "metrics": {"pass_rate": {"min": 0.5}},
+}
 
 
 def six_metrics(check, scores):
@@ -222,3 +232,27 @@ def test_a_loss_is_accepted_by_its_case_its_tag_or_its_metric(key, verdict):
 def test_an_early_stop_confirms_its_metric():
     result = comparison(before_any_resample(PASSING, THREE_BROKEN, stopped_on="pass_rate", stopped_after=16))
     assert (result.verdict, result.metrics["pass_rate"].standing) == ("regressed", "confirmed")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(4))
+def test_any_runs_are_decided_and_a_steady_unchanged_system_never_regresses(seed):
+    random = Random(seed)
+    for _ in range(25):
+        n = random.choice([1, 1, 3])
+        cases = random.choice([1, 2, 5, 30])
+        letters = random.choice(["PF", "PPPPPPF?", "PPPPPFX?", "ppppfx", "?"])
+        gate = {key: value for key, value in SETTINGS.items() if random.random() < 0.3}
+        details = {at: {"tags": ("ab"[at % 2],), "group": str(at // 2)} for at in range(cases)}
+        old, new, *again = (["".join(random.choices(letters, k=k)) for _ in range(cases)] for k in (n, n, 7, 7))
+        spares = random.choice([None, None, 0, 1, 4])
+        result = decided(old, new, plan_with(n=n, **gate), again, details, baseline_most=spares)
+        assert "not all drawn" not in result.summary
+        assert result.verdict != "ok" or not any(change.regressed for change in result.metrics.values())
+        assert "NaN" not in json.dumps(result.model_dump())
+
+        steady = [samples[0] * n for samples in old]
+        gate.pop("metrics", None)
+        assert (
+            decided(steady, steady, plan_with(n=n, **gate), None, details, baseline_most=spares).verdict != "regressed"
+        )

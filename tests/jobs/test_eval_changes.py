@@ -1,5 +1,7 @@
 """Against a revision, a change cannot pass by changing the eval."""
 
+import json
+
 import pytest
 from repositories import against
 
@@ -36,6 +38,12 @@ def test_added_cases_that_only_the_change_passes_make_up_for_nothing(repo):
     (comparison,) = against().comparisons
     assert (comparison.verdict, comparison.retries.broke) == ("regressed", ["c0", "c1", "c2", "c3"])
     assert "Since main, 6 cases were added: c10, c11, c12, c13, c14, c15." in comparison.findings
+
+
+def test_a_change_that_crashes_on_every_case_is_a_regression(repo):
+    agent(repo, "1 / 0")
+    (comparison,) = against().comparisons
+    assert (comparison.verdict, len(comparison.retries.broke)) == ("regressed", 10)
 
 
 def test_a_deleted_case_still_applies_and_deleting_what_passes_is_ok(repo):
@@ -168,3 +176,18 @@ def test_code_with_no_seen_calls_does_not_pass_by_a_lucky_first_attempt_in_a_sec
     lucky.touch()
     (comparison,) = against().comparisons
     assert (comparison.verdict, comparison.newly_failing, comparison.retries.broke) == ("regressed", [], ["c0"])
+
+
+def test_a_row_deleted_from_a_table_still_applies_unless_it_has_no_recorded_answer(repo):
+    def write(count, wrong=None, answered=None):
+        repo.write("cases.csv", "id,input,expected\n" + "".join(f"c{n},问{n},{n}.0\n" for n in range(count)))
+        answers = {f"c{n}": "no" if n == wrong else f"{n}.0" for n in range(answered or count)}
+        eval_file = {"cases": "cases.csv", "variants": {"v": repo.recorded("v", answers)}, "graders": EXACT}
+        repo.write("markscheme.yaml", json.dumps(eval_file))
+
+    write(4)
+    repo.commit()
+    write(3)
+    assert against().verdict == "ok"
+    write(3, wrong=3, answered=4)
+    assert against().comparisons[0].newly_failing == ["c3"]

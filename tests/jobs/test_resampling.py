@@ -1,6 +1,9 @@
 """A drop that may be noise is sampled again; a plain one can stop the run early."""
 
+import json
 from collections import Counter
+
+import pytest
 
 import markscheme
 
@@ -133,3 +136,33 @@ def test_cases_that_were_really_traded_are_ok_and_named(folder, server):
     (comparison,) = markscheme.run().comparisons
     assert (comparison.verdict, comparison.metrics["pass_rate"].standing) == ("ok", "traded")
     assert comparison.findings[0] == "Worse in resamples too: c0, c1, c2. Better: c3, c4, c5."
+
+
+@pytest.mark.parametrize(("comes_back", "verdict"), [(True, "regressed"), (False, "ok")])
+def test_four_wins_and_twelve_losses_are_a_regression_if_they_come_back(folder, server, comes_back, verdict):
+    asked = Counter()
+
+    def reply(request):
+        if request.model == "judge":
+            return json.dumps(
+                {"reason": "So.", "verdict": "a" if "good" in json.loads(request.user)["answer_a"] else "b"}
+            )
+        asked[request.model, request.user] += 1
+        wins = 4 if comes_back or asked[request.model, request.user] == 1 else 8
+        return "good" if (int(request.user[1:]) < wins) == (request.model == "new") else "poor"
+
+    server.reply = reply
+    variants = {name: server.model(name) for name in ("old", "new")}
+    folder.eval(16, variants=variants, judge=server.model("judge"), graders={"better": {"prefer": "It is better."}})
+    (comparison,) = markscheme.run().comparisons
+    assert (comparison.verdict, comparison.preferences["better"].losses) == (verdict, 12)
+    assert markscheme.compare("old", "new").comparisons == [comparison]
+
+
+def test_a_fall_in_macro_f1_is_a_regression_though_accuracy_is_the_same(folder, server):
+    wrong = {"old": "q0", "new": "q19"}
+    server.reply = lambda request: "ab"[(int(request.user[1:]) >= 18) != (request.user == wrong[request.model])]
+    cases = [{"id": f"c{n}", "input": f"q{n}", "expected": "ab"[n >= 18]} for n in range(20)]
+    folder.eval(cases, variants={name: server.model(name) for name in wrong}, graders={"kind": {"check": "label"}})
+    (comparison,) = markscheme.run().comparisons
+    assert [name for name, change in comparison.metrics.items() if change.regressed] == ["kind.macro_f1"]

@@ -38,5 +38,8 @@ def apply_rules(gating: Gating) -> list[Reason]:
         reasons = [reason for reason in reasons if reason.code != "no_drop"]
     if reasons[0].verdict == "regressed":
         reasons = [reason for reason in reasons if reason.code != "undecided"]
-    gating.is_settled = reasons[0].verdict == "regressed" or any(reason.code == "no_answers" for reason in reasons)
+    # A candidate that mostly fails where its baseline answers is sampled again, since that is a regression if it lasts.
+    measured_against = gating.comparer.baseline.run.id if gating.comparer else gating.run.id
+    is_broken = any(reason.code == "no_answers" and reason.data["run"] == measured_against for reason in reasons)
+    gating.is_settled = reasons[0].verdict == "regressed" or is_broken
     return reasons
