@@ -15,12 +15,15 @@ import typer.main
 from folders import REPO
 from manual.reference import leaf_commands, refreshed
 from markdown_it import MarkdownIt
+from repositories import Repository
 
+import markscheme
 from markscheme.api.evals.schema import eval_schema
 from markscheme.cli import app
 from markscheme.spec.yaml_file import parse_yaml, read_yaml
 
-PAGES = sorted([*REPO.glob("*.md"), *REPO.glob("docs/*.md"), *REPO.glob("examples/*/README.md")])
+SKILL = REPO / "skills" / "markscheme" / "SKILL.md"
+PAGES = sorted([*REPO.glob("*.md"), *REPO.glob("docs/*.md"), *REPO.glob("examples/*/README.md"), SKILL])
 each_page = pytest.mark.parametrize("page", PAGES, ids=[str(page.relative_to(REPO)) for page in PAGES])
 
 
@@ -53,23 +56,42 @@ def drafted(packet):
 
 def agreeable(request):
     schema = request.body.get("response_format", {}).get("json_schema", {}).get("schema")
-    if not schema:
-        return request.user
+    if not schema:  # the tutorial's shop knows what its prompt says
+        first = str(request.messages[0]["content"])
+        return first if first.startswith("You answer for a small online shop.\n") else request.user
     if schema["properties"].keys() & {"modes", "criterion", "dimensions", "cases"}:
         return json.dumps(drafted(json.loads(request.user)))
     return json.dumps({key: kind.get("enum", ["Because."])[0] for key, kind in schema["properties"].items()})
+
+
+def has_the_fields(value, shown):
+    """Whether the value has each key that is shown, with the same text where the page does not leave that out."""
+    if isinstance(shown, dict):
+        return all(key in value and has_the_fields(value[key], item) for key, item in shown.items())
+    if isinstance(shown, list):
+        return all(any(has_the_fields(item, wanted) for item in value) for wanted in shown)
+    return not isinstance(shown, str) or shown in (value, "…")
 
 
 @each_page
 def test_the_commands_and_code_run(page, folder, server, monkeypatch):
     server.reply = agreeable
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    monkeypatch.setenv("OPENAI_API_KEY", "none")
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     for role in ("AUTHOR", "COMMITTER"):
         monkeypatch.setenv(f"GIT_{role}_NAME", "Test")
         monkeypatch.setenv(f"GIT_{role}_EMAIL", "test@example.invalid")
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     printed = ""
+    if page == SKILL:  # it is for a project that is where the tutorial's first edit leaves it
+        files = [(title, text) for _, title, text in blocks(REPO / "docs" / "tutorial.md") if title]
+        repository = Repository(folder.path)
+        markscheme.init(agent="agent:answer")
+        for title, text in files[:3]:
+            folder.write(title, text)
+        repository.commit()
+        folder.write(*files[3])
     for language, title, text in blocks(page):
         if title:
             folder.write(title, text)
@@ -83,6 +105,8 @@ def test_the_commands_and_code_run(page, folder, server, monkeypatch):
                 ran = folder.cli(*words[1:])
                 assert ran.code == status, (words, ran)
                 printed = ran.out
+        elif language == "json" and page == SKILL:
+            assert has_the_fields(json.loads(printed), json.loads(text)), text
         elif language == "text" and page.name == "tutorial.md":
             assert text in printed
 

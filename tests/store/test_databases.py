@@ -191,3 +191,15 @@ def test_a_connection_that_the_server_dropped_does_not_stop_the_run(folder, serv
     folder.eval(6, variants={"v": server.model()}, graders=EQUALS)
     result = markscheme.run(markscheme.Project(db=db_url), concurrency=1)
     assert (result.stopped, result.runs[0].cases["pass"], result.runs[0].usage.calls) == (None, 6, 6)
+
+
+@pytest.mark.parametrize("db_url", [pytest.param("postgres", marks=pytest.mark.postgres)], indirect=True)
+def test_two_evals_with_no_name_cannot_share_a_teams_store(folder, db_url):
+    def run(case, **settings):
+        variants = {"v": folder.recorded("log", {case: "a"})}
+        folder.eval([{"id": case, "input": "q", "expected": "a"}], variants=variants, graders=EQUALS, **settings)
+        return folder.cli("run", "--db", db_url)
+
+    assert (run("one").code, run("one").code, run("other", name="other").code) == (0, 0, 0)
+    refused = run("other")
+    assert refused.code == 2 and "a `name` of its own" in refused.err

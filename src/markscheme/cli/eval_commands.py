@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,11 +14,44 @@ from markscheme.cli.common import Db, Eval, Json, Out, checked, print_json, scre
 Rules = Annotated[list[str] | None, typer.Option(metavar="RULE", help="A criterion of this case. Repeatable.")]
 
 
-def init(folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Where to write it.")] = Path()) -> None:
-    """Write a small eval that runs at once."""
-    names = ", ".join(str(folder / path.name) for path in markscheme.init(folder))
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Where to write it.")] = Path(),
+    agent: Annotated[
+        str | None, typer.Option(metavar="MODULE:FUNCTION", help="Your function that takes an input and answers it.")
+    ] = None,
+) -> None:
+    """Write an eval of your own agent, or a small example that runs at once."""
+    from markscheme.api.evals.agents import find_agents
+
+    found = [] if agent or not folder.is_dir() else find_agents(folder)
+    can_ask = sys.stdin.isatty() and sys.stdout.isatty()
+    if found and can_ask:
+        agent = _chosen_agent(found)
+    names = ", ".join(str(folder / path.name) for path in markscheme.init(folder, agent=agent))
     where = "" if folder == Path() else f" {shlex.quote(str(folder))}"
-    screen().line(f"Wrote {names}.\nNow try: markscheme run{where}")
+
+    shown = screen()
+    shown.line(f"Wrote {names}.")
+    if agent:
+        shown.line(f"Put your own cases in {folder / 'cases.jsonl'}, and commit. After each edit of your agent, run:")
+        shown.line(f"markscheme run{where} --baseline git:HEAD", indent=2, whole=True)
+        return
+    shown.line(f"Now try: markscheme run{where}")
+    if found and not can_ask:
+        shown.line(
+            f"To test your own agent instead, delete those files and run: markscheme init{where} --agent {found[0]}"
+        )
+
+
+def _chosen_agent(found: list[str]) -> str | None:
+    shown = screen()
+    shown.line("Which function is your agent?")
+    for number, name in enumerate(found, 1):
+        shown.line(f"{number}  {name}", indent=2)
+    shown.line("0  None of these: write a small example", indent=2)
+    choices = {str(number): name for number, name in enumerate([None, *found])}
+    answer = typer.prompt("A number, or MODULE:FUNCTION", default="1").strip()
+    return choices.get(answer, answer)
 
 
 def lint(

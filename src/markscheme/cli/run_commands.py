@@ -37,7 +37,7 @@ _PASSWORD = re.compile(r"(://[^:/@\s]*:(?=\S*@))\S*(?=@)|(?<=password=)[^&\s']+"
 
 def run(
     files: Annotated[
-        list[Path] | None, typer.Argument(metavar="[EVAL]...", help="Eval files, their folders, or a folder of evals.")
+        list[Path] | None, typer.Argument(metavar="EVAL", help="Eval files, their folders, or a folder of evals.")
     ] = None,
     variant: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Run only this one. Repeatable.")] = None,
     tag: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only cases with this tag. Repeatable.")] = None,

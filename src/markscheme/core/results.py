@@ -350,7 +350,7 @@ class Estimate(Value):
 
     attempts: int
     models: list[ModelEstimate]
-    other_calls: int = Field(description="Calls of your own functions and services, whose cost cannot be seen.")
+    other_calls: int = Field(description="Calls of your own functions, commands and services.")
     notes: list[str]
 
     @computed_field  # type: ignore[prop-decorator]

@@ -39,7 +39,7 @@ def attempt_verdict(attempt: Attempt, judgments: Collection[Judgment]) -> Outcom
 
 
 def is_empty(attempt: Attempt) -> bool:
-    return not (split_reasoning(attempt.answer)[0].strip() or may_have_calls(attempt.trace))
+    return not (split_reasoning(attempt.answer)[0].strip() or attempt.diff or may_have_calls(attempt.trace))
 
 
 def case_verdict(passes: int, fails: int, crossed_red_line: bool, plan: Plan) -> Outcome:

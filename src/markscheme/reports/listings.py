@@ -37,7 +37,11 @@ def show_runs(screen: Screen, runs: Sequence[RunResult], pinned: str | None) -> 
 
 
 def show_estimate(screen: Screen, estimate: Estimate) -> None:
-    cost = "an unknown cost" if estimate.cost_usd is None else f"about {dollars(estimate.cost_usd)}"
+    cost = (
+        "an unknown cost"
+        if estimate.cost_usd is None
+        else f"about {dollars(estimate.cost_usd)}".replace("about <", "under ")
+    )
     calls = f"{counted(estimate.calls, 'model call')} to make and {estimate.reused:,} to reuse"
     screen.line(text(f"{counted(estimate.attempts, 'attempt')}: {calls}, for {cost}.", "bold"), " Nothing was called.")
     rows = []
@@ -47,9 +51,9 @@ def show_estimate(screen: Screen, estimate: Estimate) -> None:
     screen.table(Table(["model", "calls", "reused", "≈ tokens in", "≈ tokens out", "≈ cost"], "lrrrrr", rows))
     notes = list(estimate.notes)
     if estimate.other_calls:
-        notes.append(f"Also {counted(estimate.other_calls, 'call')} of your own code, whose cost cannot be seen.")
+        notes.append(f"Your own code or service would be called {counted(estimate.other_calls, 'time')}.")
     if estimate.cost_usd is None:
-        notes.append("Give a model a price, in dollars per million tokens: price: {input: 0.5, output: 2}")
+        notes.append("A model with no price can be given one under `prices`, and a service as price: {attempt: USD}.")
     for note in ["", *notes] if notes else []:
         screen.line(note)
 

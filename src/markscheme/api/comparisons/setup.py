@@ -26,6 +26,7 @@ from markscheme.spec.config import Config
 from markscheme.spec.suite import Suite, load_suite
 from markscheme.spec.warnings import suite_warnings
 from markscheme.store import runs
+from markscheme.store.revisions import positions_of
 
 Names = Sequence[str] | str
 
@@ -188,6 +189,7 @@ def _failed_last_time(workspace: Workspace, variant: str) -> set[str]:
 def _drafts(
     workspace: Workspace, suite: Suite, chosen: list[LoadedVariant], versions: Versions, request: JobRequest
 ) -> list[VariantRun]:
+    _require_own_name(workspace, suite)
     notes = list(_notes(workspace, suite))
     drafts = [draft(suite, loaded, loaded.name, request.fresh, versions) for loaded in chosen]
     for item in drafts:
@@ -231,6 +233,17 @@ def _unfinished_baseline(workspace: Workspace, names: list[str]) -> str | None:
         if is_unfinished and (old := runs.get_run(db, run.baseline or "")):
             return old.variant if old.command == run.command else old.rejudged_from if old.plan.regraded else old.id
     return None
+
+
+def _require_own_name(workspace: Workspace, suite: Suite) -> None:
+    """Evals with no `name` all have their file's. In a team's store, they would share pins and be pruned together."""
+    config = suite.config
+    if not workspace.db_url or config.document.value.get("name") or workspace.store.sqlite:
+        return
+    for latest in runs.list_runs(workspace.store, config.name, limit=1):
+        if not positions_of(workspace.store, latest.suite, suite.ids):
+            problem = f"this store has runs of another eval called `{config.name}`. Give this one a `name` of its own."
+            raise config.document.error(Invalid((), problem))
 
 
 def _notes(workspace: Workspace, suite: Suite) -> Iterator[str]:

@@ -13,20 +13,24 @@ from markscheme.spec.append import append_cases
 from markscheme.spec.lint import Finding, lint_suite
 from markscheme.spec.suite import load_suite
 from markscheme.spec.writing import changing_files, require_new
+from markscheme.variants.function import PythonVariant
 
-_STARTER = ("markscheme.yaml", "cases.jsonl", "helpdesk.py")
+# For each file to write, the one in `starter` that it is made from.
+_EXAMPLE = {name: f"{name}.txt" for name in ("markscheme.yaml", "cases.jsonl", "helpdesk.py")}
+_FOR_OWN_AGENT = {"markscheme.yaml": "own-agent.yaml.txt", "cases.jsonl": "own-cases.jsonl.txt"}
 
 
-def init(folder: str | os.PathLike[str] = ".") -> list[Path]:
-    """Write a small eval that runs at once, with no key. No file is ever overwritten."""
-    paths = [Path(folder).absolute() / name for name in _STARTER]
-    require_new(paths, "Use a new folder: markscheme init evals")
+def init(folder: str | os.PathLike[str] = ".", *, agent: str | None = None) -> list[Path]:
+    """Write an eval of your function `agent`, or else a small one that runs with no key. Nothing is overwritten."""
+    if agent is not None:
+        PythonVariant.read({"python": agent})
+    files = {Path(folder).absolute() / name: source for name, source in (_FOR_OWN_AGENT if agent else _EXAMPLE).items()}
+    require_new(list(files), "Use a new folder: markscheme init evals")
     with changing_files() as changes:
-        for path in paths:
-            changes.write(
-                path, [resources.files(__package__).joinpath("starter", f"{path.name}.txt").read_text("utf-8")]
-            )
-    return paths
+        for path, source in files.items():
+            text = resources.files(__package__).joinpath("starter", source).read_text("utf-8")
+            changes.write(path, [text.replace("$agent", agent or "")])
+    return list(files)
 
 
 def lint(project: ProjectLike = None) -> list[Finding]:
