@@ -79,6 +79,7 @@ def test_a_regraded_old_run_keeps_its_place_in_history_and_is_not_the_latest_for
     copy = ms.rejudge(old).runs[0].id
     assert [(point.run, point.value) for point in ms.history(variant="v").points] == [(copy, 0.5), (new, 1)]
     assert (ms.rank().ranking[0].run, ms.rank(["v", "w"]).ranking[0].run) == (new, new)
+    assert ms.baseline("v").id == new
 
 
 def test_a_new_served_model_under_the_same_code_is_named(folder, server):

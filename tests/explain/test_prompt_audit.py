@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import sys
 
 import pytest
 from sdk_agent import SETTINGS, write_agent
@@ -102,3 +103,28 @@ def test_a_variant_with_no_prompt_to_change_is_refused(folder, server, name, sai
     folder.eval(1, variants=variants, graders=SETTINGS["graders"])
     ran = folder.cli("audit", "--prompt", "--variant", name)
     assert (ran.code, said in ran.err, server.received) == (2, True, []), ran.err
+
+
+PROGRAM = """\
+import json, os, sys, urllib.request
+
+question = sys.stdin.read().strip()
+messages = [
+    {"role": "system", "content": %r},
+    {"role": "system", "content": f"Passage {int(question[1:]) %% 2} was retrieved."},
+    {"role": "user", "content": question},
+]
+body = json.dumps({"model": "big", "messages": messages}).encode()
+request = urllib.request.Request(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body)
+request.add_header("Content-Type", "application/json")
+print(json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"])
+"""
+
+
+@pytest.mark.slow
+def test_a_commands_prompt_is_audited_and_a_block_of_passages_is_left_alone(folder, server, monkeypatch):
+    server.reply = obeying
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    folder.write("program.py", PROGRAM % PROMPT)
+    folder.eval(4, **SETTINGS | {"variants": {"v": {"command": [sys.executable, "program.py"]}}})
+    assert [(item.text, item.cases) for item in ms.audit_prompt().instructions] == FOUND

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from markscheme.explain.request_edits import RequestEdits, SentCall, prompts_in, removing
+from markscheme.explain.request_edits import RequestEdits, SentCall, prompt_of, removing
 from markscheme.models.shapes import recognise
 
 HOST = "http://127.0.0.1:1"
@@ -72,7 +72,7 @@ def between(old, new):
 @pytest.mark.parametrize("api", APIS)
 def test_an_instruction_is_removed_and_an_emptied_prompt_is_not_sent(api):
     whole = request(api)
-    assert prompts_in(whole.stored()) == ["Be kind. Be brief."]
+    assert prompt_of(whole.stored()) == "Be kind. Be brief."
     assert removing({"Be kind."})(whole) == request(api, system="Be brief.")
     assert removing({"Be kind.", "Be brief."})(whole) == request(api, system="")
     assert whole == request(api)

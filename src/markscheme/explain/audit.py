@@ -6,9 +6,10 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
-from statistics import fmean, variance
+from statistics import fmean
 from typing import Any, Literal, NoReturn
 
+import numpy as np
 from pydantic import Field
 
 from markscheme.core.errors import Pending
@@ -24,7 +25,7 @@ from markscheme.execution.calls import CallScope, within
 from markscheme.execution.engine import Engine, Options, RunContext
 from markscheme.explain import suspects
 from markscheme.explain.instructions import instructions_in, shared_instructions
-from markscheme.explain.request_edits import prompts_in
+from markscheme.explain.request_edits import prompt_of
 from markscheme.gate.outcomes import attempt_values, is_empty
 from markscheme.graders import Subject
 from markscheme.graders.base import ANY_FIELD
@@ -258,7 +259,8 @@ class _Evidence:
         # A reply that was reused, or a recorded answer that was read again, is not a new draw.
         can_vary = plan.system is None or plan.system.can_resample
         draw = (attempt.requests or attempt.call) if can_vary else f"{attempt.sample} {digest(attempt.answer)}"
-        system = digest([system, plan.graders, plan.judges])
+        served = sorted({call["served"] or "" for call in attempt.calls or ()})
+        system = digest([system, served, plan.graders, plan.judges])
         if draw and (record.case.id, system, draw) in self._seen:
             return
         self._seen.add((record.case.id, system, draw or ""))
@@ -326,12 +328,13 @@ def _suspects(evidence: _Evidence) -> Iterator[Suspect]:
 # Flaky cases
 
 
-def _noise(systems: Mapping[str, list[_Repeat]]) -> float | None:
-    """The variance between repeats. None if no version of a variant answered the case twice."""
+def _noise(systems: Mapping[str, list[_Repeat]], steady: int = 0) -> float | None:
+    """The variance between repeats, with `steady` equal ones added. None if no version answered the case twice."""
     repeated = [[item.value for item in own] for own in systems.values() if len(own) > 1]
     if not repeated:
         return None
-    return sum(variance(own) * (len(own) - 1) for own in repeated) / sum(len(own) - 1 for own in repeated)
+    squares = sum(float(np.var(own)) * len(own) for own in repeated if _spread(own))
+    return squares / (steady + sum(len(own) - 1 for own in repeated))
 
 
 def _spread(values: Sequence[float]) -> float:
@@ -364,7 +367,8 @@ _FLAKY = {
 
 
 def _flaky(evidence: _Evidence) -> list[Flaky]:
-    noise = {case: _noise(systems) or 0.0 for case, systems in evidence.repeats.items()}
+    # One failure in two repeats is weaker evidence than three in seven.
+    noise = {case: _noise(systems, steady=3) or 0.0 for case, systems in evidence.repeats.items()}
     all_noise = sum(noise.values())
     costs = evidence.resample_costs
     spent: Mapping[str, float] = costs if costs and any(costs.values()) else evidence.resamples
@@ -470,9 +474,7 @@ def _prompts(db: Database | None, suite: Suite, evidence: _Evidence) -> dict[str
         keys = evidence.call_keys.get(name, {})
         if db and not variant.models() and len(keys) > 1:
             bodies = requests_under(db, [key for own in keys.values() for key in own])
-            sent = {
-                case: [text for key in own for text in prompts_in(bodies.get(key, {}))] for case, own in keys.items()
-            }
+            sent = {case: [prompt_of(bodies.get(key, {})) for key in own] for case, own in keys.items()}
             shared = shared_instructions(sent)
             found = (item.text for own in sent.values() for text in own for item in instructions_in(text))
             texts = list(dict.fromkeys(text for text in found if text in shared))

@@ -28,7 +28,7 @@ from markscheme.explain.instructions import (
     without,
 )
 from markscheme.explain.probes import SAMPLES_APART, Mixtures, Prober, Signal, scaled, spent_by
-from markscheme.explain.request_edits import prompts_in, removing
+from markscheme.explain.request_edits import prompt_of, removing
 from markscheme.explain.search import AUDIT_CASE_LEVEL, Change, Draw, Findings, Search, Step, Version, typical_samples
 from markscheme.gate.outcomes import attempt_values, attempt_verdict
 from markscheme.jobs.git_baseline import draft
@@ -228,9 +228,8 @@ class _Auditor:
             keys = {case: [call["key"] for call in first[case][1].attempt.calls or ()] for case in page}
             bodies = requests_under(self._db, [key for own in keys.values() for key in own])
             for case in page:
-                for body in (bodies[key] for key in keys[case] if key in bodies):
-                    rate = prices.at_address(body.get("(address)", ""), body["model"])
-                    sent[case] |= dict.fromkeys(prompts_in(body), rate)
+                for body in (bodies[key] for key in keys[case] if prompt_of(bodies.get(key, {}))):
+                    sent[case][prompt_of(body)] = prices.at_address(body.get("(address)", ""), body["model"])
 
         shared = shared_instructions({case: prompts for case, prompts in sent.items() if prompts})
         for case, prompts in sent.items():

@@ -113,16 +113,17 @@ def _set_system_prompt(body: Body, url: str, prompt: str) -> None:
 
 def _prompt_texts(body: Body) -> list[_Text]:
     """The system prompt. Where there is none, the instructions are in the user's first message."""
-    if is_for_embeddings(body):
+    if _is_for_embeddings(body):
         return []
     return _system_texts(body) or list(_message_texts(body, ["user"]))[:1]
 
 
-def prompts_in(body: Body) -> list[str]:
-    return [text.value for text in _prompt_texts(body)]
+def prompt_of(body: Body) -> str:
+    """Its blocks as one text."""
+    return "\n\n".join(text.value for text in _prompt_texts(body))
 
 
-def is_for_embeddings(body: Body) -> bool:
+def _is_for_embeddings(body: Body) -> bool:
     return bool(re.search(r"/embeddings|[eE]mbedContent", body.get("(address)", "")))
 
 
@@ -257,7 +258,7 @@ class _Prompt:
 def _prompts(calls: Sequence[SentCall]) -> list[_Prompt]:
     found: dict[tuple[str, ...], _Prompt] = {}
     words: set[str] = set()
-    for call in (item for item in calls if not is_for_embeddings(item.body)):
+    for call in (item for item in calls if not _is_for_embeddings(item.body)):
         prompt = _Prompt(call.body, frozenset(words))
         found.setdefault(prompt.key, prompt)
         words.update(tokens(call.reply))
@@ -424,7 +425,7 @@ class RequestEdits:
         return _rewrite(partial(self._take_back, edits))
 
     def _take_back(self, kept: Collection[str], body: Body) -> None:
-        if is_for_embeddings(body) or not self._prompts:
+        if _is_for_embeddings(body) or not self._prompts:
             return
         sent = _Prompt(body)
         edits = self._prompts.get(sent.key)

@@ -293,8 +293,8 @@ def _history_findings(history: History) -> Iterator[tuple[str, str | None]]:
     for change in history.model_changes:
         code = "The code is the same." if change.same_code else "The code changed too."
         yield (
-            f"The served model changed at {_place(change.point)}: `{change.variant}` asks for {change.model}, and got "
-            f"{listed(change.after)} in place of {listed(change.before)}. {code}",
+            f"The served model changed in the run {change.point.run}: `{change.variant}` asks for {change.model}, and "
+            f"got {listed(change.after)} in place of {listed(change.before)}. {code}",
             None,
         )
 

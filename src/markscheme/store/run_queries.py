@@ -8,7 +8,7 @@ from markscheme.core.plan import Run
 from markscheme.store.database import Database
 from markscheme.store.labels import PROBES
 from markscheme.store.revisions import count_members
-from markscheme.store.runs import get_run, list_runs
+from markscheme.store.runs import get_run, list_runs, source_of
 from markscheme.store.schema import runs
 
 _MOST_RUNS = 1000
@@ -31,9 +31,7 @@ def own_runs(db: Database, eval: str | None) -> list[DatedRun]:
     sizes: dict[str, int] = {}
     found: dict[str, DatedRun] = {}
     for run in sorted(listed, key=lambda run: run.rejudged_from is None):
-        source = run
-        while source.rejudged_from in by_id:
-            source = by_id[source.rejudged_from]
+        source = source_of(run, by_id)
         is_baseline = "ref" in source.plan.variant and "@" in source.variant
         is_unfinished_copy = run is not source and run.status != "finished"
         if is_baseline or source.plan.partial or is_unfinished_copy or source.id in found:

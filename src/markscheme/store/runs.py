@@ -1,7 +1,7 @@
 """Runs, the pinned baseline, and what was learned by comparing two runs."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -82,10 +82,26 @@ def get_run(db: Database, id: str) -> Run | None:
     return next(iter(_select(db, _SELECT.where(runs.c.id == id))), None)
 
 
+def source_of(run: Run, others: Mapping[str, Run]) -> Run:
+    """The run that gave its answers: itself, unless it is one of the others graded again."""
+    while run.rejudged_from and run.rejudged_from in others:
+        run = others[run.rejudged_from]
+    return run
+
+
+def latest_run(db: Database, eval: str | None, variant: str) -> Run | None:
+    """The one with the variant's latest answers. Grading an old run again does not make it the latest."""
+    newest = next(iter(list_runs(db, eval, variant, limit=1)), None)
+    if newest is None or not newest.rejudged_from:
+        return newest
+    by_id = {run.id: run for run in list_runs(db, eval, variant)}
+    return max(by_id.values(), key=lambda run: source_of(run, by_id).created_at)
+
+
 def find_run(db: Database, eval: str | None, name: str) -> Run:
     """By id, by variant (its latest run), or by the beginning of an id."""
     if name.isprintable():
-        if run := get_run(db, name) or next(iter(list_runs(db, eval, name, limit=1)), None):
+        if run := get_run(db, name) or latest_run(db, eval, name):
             return run
         matches = _select(db, _SELECT.where(runs.c.id.startswith(name, autoescape=True)).limit(5)) if name else []
         if len(matches) > 1:

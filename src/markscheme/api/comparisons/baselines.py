@@ -95,7 +95,8 @@ def named_runs(workspace: Workspace, names: list[str]) -> list[Run]:
         return list({run.id: run for run in (named_run(workspace, name) for name in names)}.values())
     latest: dict[str, Run] = {}
     for run in runs.list_runs(workspace.store, workspace.name, limit=200):
-        latest.setdefault(run.variant, run)
+        if run.variant not in latest:
+            latest[run.variant] = runs.latest_run(workspace.store, workspace.name, run.variant) or run
     if not latest:
         raise NotFound("Nothing has been run yet. Start with `markscheme run`.")
     return list(latest.values())[::-1]
