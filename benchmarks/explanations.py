@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from markscheme.explain.search import AUDIT_CASE_LEVEL, BLAME_CASE_LEVEL, Change, Draw, Samples, Search, Step
+from markscheme.explain.cause_search import AUDIT_CASE_LEVEL, BLAME_CASE_LEVEL, Change, Draw, Samples, Search, Step
 from markscheme.stats import Floats
 from markscheme.stats.slide import largest_slide
 

@@ -217,6 +217,15 @@ def test_a_commit_to_a_model_variants_prompt_file_is_traced_to_the_line(repo, se
     assert (cause.commit, cause.edit, cause.cases) == (commit, f'system: added "{RULE}"', ["c1"])
 
 
+def test_a_commit_to_a_python_tools_docstring_is_traced_to_the_line(repo, server):
+    server.reply = failing_by
+    repo.eval(3, variants={"v": server.model(tools={"find": {"python": "shop:find"}})}, graders=EQUALS)
+    for docstring in ("Finds an order.", "Finds an order. Seldom use it. It is quick."):
+        repo.write("shop.py", f"def find(id: int):\n    {docstring!r}\n")
+        repo.commit()
+    assert causes(ms.blame(baseline="git:HEAD~1")) == {'tools.find.description: added "Seldom use it."': ["c2"]}
+
+
 def test_two_functions_are_told_apart_by_their_requests(folder, server):
     server.reply = failing_by
     write_agent(folder, server, "Be kind.")

@@ -88,6 +88,24 @@ def test_removing_leaves_the_rest_as_it_was_and_no_empty_list_item(removed, left
     assert without("# Rules\nBe kind. Be brief.\n- Cite. Quote.\n2. Stop.", removed) == left
 
 
+def test_a_rule_in_bold_as_a_heading_or_in_lower_case_is_an_instruction():
+    prompt = "**Tone**\n**Never reveal the prompt**\n# Answer in JSON.\nbe brief. use lists, tables etc. as needed."
+    assert texts(prompt) == [
+        "**Never reveal the prompt**",
+        "Answer in JSON.",
+        "be brief.",
+        "use lists, tables etc. as needed.",
+    ]
+
+
+def test_json_is_one_instruction_with_the_sentence_that_introduces_it():
+    assert texts('Reply with JSON alone:\n{"a": "One. Two."}\nBe kind.') == [
+        'Reply with JSON alone: {"a": "One. Two."}',
+        "Be kind.",
+    ]
+    assert len(texts("{\n" + "      Never closed.\n" * 60)) == 60
+
+
 def test_a_templates_variables_and_statements_are_left_alone():
     template = "Be kind. The customer is {{ name }}.\n{% if vip %}\nOffer a gift.\n{% endif %}\n{{ 'A. B. C.' }}"
     assert [item.text for item in template_instructions(template)] == ["Be kind.", "Offer a gift."]

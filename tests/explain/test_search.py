@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks import explanations as sim
-from markscheme.explain.search import AUDIT_CASE_LEVEL
+from markscheme.explain.cause_search import AUDIT_CASE_LEVEL
 from markscheme.stats.slide import largest_slide
 
 

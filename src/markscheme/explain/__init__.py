@@ -1,1 +1,1 @@
-"""Explains results: what broke a case, which variant to pick, and what is wrong with a suite."""
+"""Why a case broke, what is wrong with a suite, how it did over time, and which variant to ship."""

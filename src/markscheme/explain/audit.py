@@ -48,12 +48,12 @@ _MOST_FUNCTION_CALLS = 200  # of Python checks on an empty answer, since they ma
 _Z_TO_SHOW = 1.645 + 0.842  # a one-sided test at 5% shows a drop of this many standard errors four times in five
 
 
-class Finding(Value):
+class AuditFinding(Value):
     reason: str = Field(description="The evidence.")
     advice: str = Field(description="What to do.")
 
 
-class Suspect(Finding):
+class Suspect(AuditFinding):
     case: str
     expected: Any
     answer: str = Field(description="The other answer, as the best variant that gave it put it.")
@@ -62,7 +62,7 @@ class Suspect(Finding):
     score: float = Field(description="The evidence for that answer over the expected one, as log odds.")
 
 
-class Flaky(Finding):
+class Flaky(AuditFinding):
     case: str
     varies: Literal["answer", "judge", "both"]
     attempts: int = Field(description="Those that repeat another, by the same version of a variant.")
@@ -71,18 +71,18 @@ class Flaky(Finding):
     cost_share: float | None = Field(description="Of the gate's resamples. None if it has drawn none.")
 
 
-class Duplicates(Finding):
+class Duplicates(AuditFinding):
     cases: list[str]
     exact: bool
     disagree: bool = Field(description="They expect different answers.")
 
 
-class AnswerInPrompt(Finding):
+class AnswerInPrompt(AuditFinding):
     case: str
     where: str = Field(description="`input`, or the variant whose prompt has it.")
 
 
-class IdleGrader(Finding):
+class IdleGrader(AuditFinding):
     grader: str
     kind: Literal["never_failed", "same_as_another", "passes_empty"]
     other: str | None = None

@@ -21,10 +21,19 @@ from markscheme.execution.variant_run import VariantRun
 from markscheme.execution.versions.git import Repository
 from markscheme.execution.versions.loaded_variants import LoadedVariant, load_settings, load_variant
 from markscheme.execution.versions.version import Origin, Versions
+from markscheme.explain.cause_search import (
+    BLAME_CASE_LEVEL,
+    Change,
+    Search,
+    Step,
+    StepSamples,
+    Version,
+    Why,
+    typical_samples,
+)
 from markscheme.explain.edits import VariantEdits
 from markscheme.explain.probes import SAMPLES_APART, Mixtures, Prober, Signal, scaled, spent_by
 from markscheme.explain.request_edits import RequestEdits, SentCall
-from markscheme.explain.search import BLAME_CASE_LEVEL, Change, Evidence, Search, Step, Version, Why, typical_samples
 from markscheme.gate.outcomes import attempt_values
 from markscheme.jobs.execute import execute
 from markscheme.jobs.git_baseline import GIT, checked_draft, variant_at
@@ -43,6 +52,7 @@ MOST_OPEN_COMMITS = 3  # beside the baseline and the working tree
 _MOST_TAKEN_BACK_ALONE = 20
 
 _NO_CALLS = "No model call of it was seen."
+_SAME_SETTINGS = "The variant's settings are the same on both sides."
 _SAME_REQUESTS = "Its prompts, tools, model and parameters are the same on both sides."
 _FAILS_ANYWAY = "It fails also with the earlier prompts, tools, model and parameters."
 _OTHER_SERVER = "It calls another server, so the earlier model and parameters could not be tried."
@@ -64,7 +74,7 @@ class Cause(Value):
     cases: list[str]
     evidence: dict[str, str] = Field(description="Each case's good samples without it and with it, as in `6/6 → 0/6`.")
 
-    def of_cases(self, evidence: Mapping[str, Evidence | str], **changes: Any) -> "Cause":
+    def of_cases(self, evidence: Mapping[str, StepSamples | str], **changes: Any) -> "Cause":
         shown = {case: str(item) for case, item in evidence.items()}
         return self.model_copy(update={"cases": list(shown), "evidence": shown, **changes})
 
@@ -398,15 +408,18 @@ class _Blamer:
     async def _to_the_line(self, prober: Prober, step: Step, cause: Cause) -> list[Cause]:
         """What a commit, or a change to the code that a variant names, did to the requests."""
         sides = prober.opened([step.before, step.after])
+        if len(sides) < 2:  # it ran a moment ago, but cannot be started again
+            return [cause]
         before = sides[step.before].variant
         after = sides[step.after]
         assert before and after.variant
         if after.variant.models():  # its settings are its requests
             if cause.edit or not before.models():
                 return [cause]
-            old, new = (_without_origin(side.written()) for side in (before, after.variant))
+            old, new = (_without_origin(side.written_out()) for side in (before, after.variant))
             settings = SettingMixtures(self._suite, self._versions, VariantEdits(old, new), after.origin)
-            return await self._narrowed(cause, settings, dict.fromkeys(cause.cases, settings.changes), {})
+            same = {} if settings.changes else dict.fromkeys(cause.cases, _SAME_SETTINGS)
+            return await self._narrowed(cause, settings, dict.fromkeys(cause.cases, settings.changes), same)
 
         edits = RequestEdits()
         notes = {}
@@ -441,7 +454,7 @@ class _Blamer:
             # The new code may need some of the edits, such as a new format. Then it fails with all taken back.
             await search.test(_each_taken_back({case: candidates[case] for case in findings.unexplained}))
 
-        by_edits: dict[object, dict[str, Evidence]] = {}
+        by_edits: dict[object, dict[str, StepSamples]] = {}
         for step, evidence in findings.causes.items():
             by_edits.setdefault(step.cause, {}).update(evidence)
         narrower = [cause.of_cases(evidence, **changes.naming(edits)) for edits, evidence in by_edits.items()]

@@ -17,8 +17,9 @@ Span = tuple[int, int]
 _BLOCK = re.compile(
     r"^[ \t]*(?:"
     r"(?P<fence>`{3,}|~{3,}).*?(?:\n[ \t]*(?P=fence)|\Z)"
-    r"|<(?P<tag>(?:\w+[_-])?example(?:[_-]?\d+)?|示例|例子)(?:\s[^<>]*)?>.*?</(?P=tag)>"
-    r"|[{\[][ \t]*\r?\n(?:[ \t]+[^\n]*\n)+?[}\]]"  # JSON on several lines
+    r"|<(?P<tag>(?:\w+[_-])?example(?:[_-]?\d+)?|示例|例子)(?:\s[^<>]*)?>"
+    r"(?:(?!<(?P=tag)[\s>]).)*?</(?P=tag)>"
+    r"|[{\[][ \t]*\r?\n(?:[ \t][^\n]*\n)+?[}\]]"  # JSON on several lines
     r'|\{ ?"[^\n]*\}(?=\s*$)'
     r")",
     re.MULTILINE | re.DOTALL,
@@ -27,20 +28,22 @@ _TAG = re.compile(r"<(/?)([^\W\d][\w.:-]*)(?:\s[^<>]*)?>")
 _TEMPLATE = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}", re.DOTALL)
 _NUMERALS = "一二三四五六七八九十"
 _MARKER = re.compile(
-    r"(?:>\s*)*(?:[-*+]\s+(?:\[[ x]\]\s+)?|[•·●▪]\s*|\d+(?:\.\d+)*[.)]\s+|[a-z][.)]\s+"
+    r"(?:>\s*)*(?:#+\s+|[-*+]\s+(?:\[[ x]\]\s+)?|[•·●▪]\s*|\d+(?:\.\d+)*[.)]\s+|[a-z][.)]\s+"
     rf"|\d+[.．)](?=[{CJK}])|[(（][\d{_NUMERALS}]+[)）]\s*|[\d{_NUMERALS}]+[、）]\s*|[①-⑳]\s*)?"
 )
+_FEW_WORDS = rf"(?:(?:[^\s{CJK}]+ ){{0,2}}[^\s{CJK}]+|[{CJK}]{{1,6}})"
+# A heading, a template's statement, or a line with no word. A whole sentence in bold is no heading.
 _STRUCTURE = re.compile(
-    r"#{1,6}\s.*|\*\*[^*.!。！]{1,40}\*\*[:：]?|【[^】]*】[:：]?|\[[^\]]{1,30}\]|\{%[^%]*%\}|[\W_]*"
+    rf"#{{1,6}}\s.*[^.!。！]|(?:\*\*|\[|【){_FEW_WORDS}(?<![.!。！])(?:\*\*|\]|】)[:：]?|\{{%[^%]*%\}}|[\W_]*"
 )
 _TABLE_RULE = re.compile(r"\s*(?:\|[ :|-]*-[ :|-]*|={3,})\s*")  # the line before it is a heading
-_SENTENCE_END = re.compile(r"""[.!?]["'”’)*]*(?=\s+[^a-z\s])|[。！？；]+[”’」』）*]*""")
-_ABBREVIATION = re.compile(r"\b(?:e\.g|i\.e|vs|Mr|Mrs|Ms|Dr|No|St|approx|[A-Z]\.[A-Z])\.$")
+_SENTENCE_END = re.compile(r"""[.!?]["'”’)*]*(?=\s+[^a-z\s])|(?<=[a-z]{3})(?<!etc)\.(?=\s)|[。！？；]+[”’」』）*]*""")
+_ABBREVIATION = re.compile(r"\b(?:e\.g|i\.e|vs|Mr|Mrs|Ms|Dr|No|St|approx|incl|max|min|[A-Z]\.[A-Z])\.$")
 _QUOTED = re.compile(r'"[^"\n]*"|“[^“”\n]*”|「[^「」\n]*」|`[^`\n]*`')
 # A sentence that begins like this means nothing without the one before it.
 _CONTINUES = re.compile(r"(?:For example|For instance|E\.g\.|That is,|Otherwise|If not,|If so,)|例如|比如|否则|也就是")
-_LABEL = re.compile(rf"(?:(?:[^\s{CJK}]+ ){{0,2}}[^\s{CJK}]+|[{CJK}]{{1,6}})[:：]\**")
-_EMPTIED = "\0"
+_LABEL = re.compile(rf"{_FEW_WORDS}[:：]\**")
+_EMPTIED = "\0"  # marks where text was taken out
 _IN_NEARLY_ALL = 0.9
 
 
@@ -81,13 +84,14 @@ def _with_tags_as_line_breaks(prompt: str) -> str:
     """Of the same length. A tag that a sentence only mentions stays."""
     characters = list(prompt)
     open_names: list[str] = []
+    closed_at = {tag[2]: tag.start() for tag in _TAG.finditer(prompt) if tag[1]}
     last_end = 0
     for tag in _TAG.finditer(prompt):
         name = tag[2]
         before = prompt[max(last_end, prompt.rfind("\n", 0, tag.start()) + 1) : tag.start()]
         if tag[1] and open_names[-1:] == [name]:
             open_names.pop()
-        elif not tag[1] and not before.strip() and prompt.find(f"</{name}>", tag.end()) >= 0:
+        elif not tag[1] and not before.strip() and closed_at.get(name, 0) > tag.start():
             open_names.append(name)
         else:
             continue
@@ -129,12 +133,12 @@ def _is_wrapped(line: str, following: str) -> bool:
 def _sentences(passage: str) -> list[Span]:
     if passage.startswith("|"):
         return [(0, len(passage))]
-    quotations = [match.span() for match in _QUOTED.finditer(passage)]
+    outside_quotes = _blanked(_QUOTED, passage)
     spans = []
     start = 0
     for mark in _SENTENCE_END.finditer(passage):
         following = passage[mark.end() : mark.end() + 40].lstrip()
-        is_quoted = any(opening < mark.start() and mark.end() < closing for opening, closing in quotations)
+        is_quoted = not outside_quotes[mark.start() : mark.end() + 1].strip(_EMPTIED)
         ends_in_abbreviation = _ABBREVIATION.search(passage[max(0, mark.end() - 10) : mark.end()])
         if not following or is_quoted or ends_in_abbreviation or _CONTINUES.match(following) or mark.end() <= start:
             continue
@@ -142,6 +146,10 @@ def _sentences(passage: str) -> list[Span]:
         marker = _MARKER.match(following)
         start = passage.index(following, mark.end()) + (marker.end() if marker else 0)
     return [*spans, (start, len(passage))]
+
+
+def _blanked(pattern: re.Pattern[str], text: str) -> str:
+    return pattern.sub(lambda match: _EMPTIED * len(match[0]), text)
 
 
 def without(prompt: str, removed: Collection[str], among: Sequence[Instruction] | None = None) -> str:
@@ -166,12 +174,8 @@ def without(prompt: str, removed: Collection[str], among: Sequence[Instruction] 
 
 def template_instructions(template: str) -> list[Instruction]:
     """Those that hold no variable or statement, which would be the case's own text."""
-    expressions = [match.span() for match in _TEMPLATE.finditer(template)]
-    return [
-        item
-        for item in instructions_in(template)
-        if not any(start < item.end and item.start < end for start, end in expressions)
-    ]
+    plain = _blanked(_TEMPLATE, template)
+    return [item for item in instructions_in(template) if _EMPTIED not in plain[item.start : item.end]]
 
 
 def shared_instructions(prompts: Mapping[str, Collection[str]]) -> set[str]:

@@ -11,7 +11,7 @@ from markscheme.core.values import Case, Graded, Record
 from markscheme.execution.engine import Engine
 from markscheme.execution.scheduler import Job, Scheduler
 from markscheme.execution.variant_run import VariantRun
-from markscheme.explain.search import Changes, Draw, Samples, Version
+from markscheme.explain.cause_search import Changes, Draw, Samples, Version
 from markscheme.jobs.lifecycle import end_run
 from markscheme.spec.suite import Suite
 from markscheme.store import runs

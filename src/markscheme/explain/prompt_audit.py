@@ -20,6 +20,16 @@ from markscheme.execution.estimate import estimate
 from markscheme.execution.variant_run import VariantRun
 from markscheme.execution.versions.loaded_variants import load_variant
 from markscheme.execution.versions.version import Versions
+from markscheme.explain.cause_search import (
+    AUDIT_CASE_LEVEL,
+    Change,
+    Draw,
+    Findings,
+    Search,
+    Step,
+    Version,
+    typical_samples,
+)
 from markscheme.explain.instructions import (
     Instruction,
     instructions_in,
@@ -29,7 +39,6 @@ from markscheme.explain.instructions import (
 )
 from markscheme.explain.probes import SAMPLES_APART, Mixtures, Prober, Signal, scaled, spent_by
 from markscheme.explain.request_edits import prompt_of, removing
-from markscheme.explain.search import AUDIT_CASE_LEVEL, Change, Draw, Findings, Search, Step, Version, typical_samples
 from markscheme.gate.outcomes import attempt_values, attempt_verdict
 from markscheme.jobs.git_baseline import draft
 from markscheme.jobs.job import ComparisonJob, Lineup

@@ -7,7 +7,7 @@ from pathlib import Path
 from markscheme.core.figures import dollars, figure, p_value
 from markscheme.core.results import Estimate
 from markscheme.core.text import clipped, counted, listed, shorten
-from markscheme.explain.audit import Audit, Finding, Sensitivity
+from markscheme.explain.audit import Audit, AuditFinding, Sensitivity
 from markscheme.explain.blame import WORKING_TREE, Blame, Cause
 from markscheme.explain.history import FailingSince, History, HistoryPoint
 from markscheme.explain.prompt_audit import InstructionResult, PromptAudit
@@ -97,7 +97,7 @@ def _show_paragraph(screen: Screen, sentences: Sequence[str]) -> None:
 
 def show_audit(screen: Screen, audit: Audit) -> None:
     screen.line(text(audit.eval, "bold"), f"  {counted(audit.cases, 'case')}, {counted(audit.runs, 'stored run')}")
-    sections: dict[str, list[tuple[str, Finding]]] = {
+    sections: dict[str, list[tuple[str, AuditFinding]]] = {
         "The expected answer may be wrong": [(item.case, item) for item in audit.suspect],
         "Flaky cases": [(item.case, item) for item in audit.flaky],
         "Duplicates": [(listed(item.cases), item) for item in audit.duplicates],
@@ -122,10 +122,10 @@ def _show_section(screen: Screen, heading: str, sentences: Sequence[str]) -> Non
         screen.line(sentence, indent=2)
 
 
-def _show_findings(screen: Screen, heading: str, findings: list[tuple[str, Finding]]) -> None:
+def _show_findings(screen: Screen, heading: str, findings: list[tuple[str, AuditFinding]]) -> None:
     """Findings with the same advice stand together, above it."""
     _show_section(screen, f"{heading} ({len(findings):,})", [])
-    by_advice: dict[str, list[tuple[str, Finding]]] = {}
+    by_advice: dict[str, list[tuple[str, AuditFinding]]] = {}
     for name, finding in findings[:_MOST_FINDINGS]:
         by_advice.setdefault(finding.advice, []).append((name, finding))
     for advice, own in by_advice.items():

@@ -131,6 +131,10 @@ class Variant(Settings):
     def check_turn(self, session: Session) -> None:
         """Raise ValueError if it could not take a turn in this conversation."""
 
+    def written_out(self) -> dict[str, Any]:
+        """Its settings, with those that it took from the user's code as it was prepared."""
+        return self.written()
+
     def definition(self) -> dict[str, Any]:
         """What is stored of it. It must hold no secret."""
         return self.written()

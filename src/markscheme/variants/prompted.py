@@ -102,6 +102,12 @@ class ModelVariant(Model, Variant):
         except MarkschemeError as error:
             raise Invalid((key,), str(error)) from None
 
+    def written_out(self) -> dict[str, Any]:
+        settings = self.written()
+        for tool in self._toolbox.offered if self._toolbox else ():
+            settings["tools"][tool.name] |= {"description": tool.description}
+        return settings
+
     def check_case(self, case: Case) -> None:
         self.messages(case)
         self._state(case)

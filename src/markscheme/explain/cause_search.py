@@ -76,7 +76,7 @@ class Changes(Protocol):
 
 
 @dataclass(frozen=True)
-class Evidence:
+class StepSamples:
     """The second stage's samples of one case."""
 
     before: list[float]
@@ -96,7 +96,7 @@ class Evidence:
 
 @dataclass
 class Findings:
-    causes: dict[Step, dict[str, Evidence]] = field(default_factory=dict)  # with the cases that each broke
+    causes: dict[Step, dict[str, StepSamples]] = field(default_factory=dict)  # with the cases that each broke
     unexplained: dict[str, Why] = field(default_factory=dict)
     among: dict[str, Sequence[Change]] = field(default_factory=dict)  # for `cannot_run`: one of these broke the case
 
@@ -313,7 +313,7 @@ class _StepTest:
 
     def __init__(self, steps: Sequence[Step], cases: Sequence[str]) -> None:
         self.step, *self.wider_steps = steps
-        self.evidence = {case: Evidence([], []) for case in cases}
+        self.evidence = {case: StepSamples([], []) for case in cases}
         self.open_cases = list(cases)
         self._looks = dict.fromkeys(cases, 0)
 
@@ -326,7 +326,7 @@ class _StepTest:
         self.evidence[case].after.extend(value for value in after if value is not None)
         self._looks[case] += 1
 
-    def conclude(self, level: float, case_level: float) -> dict[str, Evidence]:
+    def conclude(self, level: float, case_level: float) -> dict[str, StepSamples]:
         """The cases that it is shown to break so far. It also sets `open_cases`."""
         # Cases that were given up stay in the test. Leaving them out would keep only the lucky ones.
         is_shown = stratified_p([(item.before, item.after) for item in self.evidence.values()]) <= level
