@@ -58,7 +58,8 @@ def _noun(blame: Blame) -> str:
 
 
 def _blame_heading(blame: Blame) -> str:
-    return f"{blame.baseline} → {listed(blame.candidates)}, {counted(blame.searched, _noun(blame))}"
+    searched = counted(blame.searched, _noun(blame)) if blame.searched else "no commit in between"
+    return f"{blame.baseline} → {listed(blame.candidates)}, {searched}"
 
 
 def _cause_lines(blame: Blame, cause: Cause, most_cases: int) -> list[str]:
