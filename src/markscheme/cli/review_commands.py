@@ -140,7 +140,7 @@ def _show_queue(queue: "ReviewQueue", blind: bool, reviewer: str | None) -> None
         shown.line()
         shown.line(text(f"{item.case}  {item.grader}", "bold"), text(f"  {item.variant or ''}".rstrip(), "dim"))
         parts = [("rule", item.question), ("input", item.input), ("answer", item.answer), ("judge", item.judge_reason)]
-        parts += [("people", item.dispute)]
+        parts += [*item.also_judged.items(), ("people", item.dispute)]
         for title, content in [*parts, *((f"[{piece['id']}]", piece["text"]) for piece in item.evidence[:10])]:
             if content is not None:
                 shown.line(text(f"{title:8}", "dim"), shorten(content, 1000), indent=2)

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -31,6 +32,9 @@ from markscheme.usercode import FunctionCall, FunctionResult, FunctionRunner
 from markscheme.usercode.results import timed_out
 
 T = TypeVar("T")
+
+# Whoever wants to stop a command from outside sets a list here. The command's engine adds itself to it.
+engines_in_use: ContextVar["list[Engine] | None"] = ContextVar("engines_in_use", default=None)
 
 
 @dataclass(frozen=True)
@@ -85,6 +89,9 @@ class Engine:
         if self._db:
             self._exit.enter_context(in_use(self._db))
         self._exit.enter_context(belonging_to(UNWATCHED))  # our own requests are counted where they are made
+        watched = engines_in_use.get()
+        if watched is not None:
+            watched.append(self)
         return self
 
     async def __aexit__(self, kind: type[BaseException] | None, *error: object) -> None:
@@ -166,7 +173,12 @@ class RunContext:
     reused: int = 0
 
     async def ask(self, model: Model, request: Request, sample: int, usable: Usable = None) -> Call:
-        return await self.engine.model_calls.ask(self, model, request, sample, usable)
+        try:
+            return await self.engine.model_calls.ask(self, model, request, sample, usable)
+        except Stop as stop:  # it will cancel the caller's other calls, which are being paid for
+            self.engine.calls.stop(stop)
+            await self.engine.calls.finish()
+            raise
 
     async def invoke(self, call: FunctionCall) -> FunctionResult:
         async with self.engine.slots:

@@ -1,6 +1,7 @@
 """`--dry-run`: goes through the real variants and graders with services that only count."""
 
-from collections.abc import Awaitable, Callable, Sequence
+import contextlib
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -92,6 +93,19 @@ class _Counter:
         if request.purpose == SIMULATOR:
             return Call(key, Reply(dumps({"message": self.placeholder(sample).answer, "done": False})))
         raise Pending(_NOT_CALLED, "")
+
+    def models(self) -> list[ModelEstimate]:
+        return [
+            ModelEstimate(
+                model=name,
+                calls=tally.calls,
+                reused=tally.reused,
+                input_tokens=tally.input_tokens,
+                output_tokens=tally.output_tokens,
+                cost_usd=tally.cost,
+            )
+            for name, tally in self.tallies.items()
+        ]
 
     def placeholder(self, sample: int) -> Attempt:
         """Stands for the answer of the latest call that was not made."""
@@ -230,17 +244,7 @@ async def estimate(
             await _count_pairs(case, given, judged or [], counter, stored_baseline)
     if suite.config.gate.confirm and len(answerers) > 1:
         notes["Confirming a drop may add up to 20 samples of each changed case, on both sides."] = None
-    models = [
-        ModelEstimate(
-            model=name,
-            calls=tally.calls,
-            reused=tally.reused,
-            input_tokens=tally.input_tokens,
-            output_tokens=tally.output_tokens,
-            cost_usd=tally.cost,
-        )
-        for name, tally in counter.tallies.items()
-    ]
+    models = counter.models()
     for item in variant_runs:
         is_old_revision = "ref" in item.run.plan.variant and any(
             other.run.baseline == item.run.id for other in variant_runs
@@ -249,3 +253,14 @@ async def estimate(
             models += _from_last_run(db, item, len(selected) * n, notes)
     attempts = len(selected) * n * len(answerers)
     return Estimate(attempts=attempts, models=models, other_calls=counter.other_calls, notes=list(notes))
+
+
+async def estimate_asking(
+    suite: Suite, db: Database, steps: Iterable[Callable[[Services], Awaitable[Any]]]
+) -> Estimate:
+    """For a command that only asks models. Each step is followed up to its first call that is not stored."""
+    counter = _Counter(suite, db, fresh=False)
+    for step in steps:
+        with contextlib.suppress(Pending):
+            await step(counter)
+    return Estimate(attempts=0, models=counter.models(), other_calls=counter.other_calls, notes=[])

@@ -3,16 +3,19 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from markscheme.core.errors import MarkschemeError, NotFound, Pending, not_found
 from markscheme.core.jsontext import as_text, digest
 from markscheme.core.media import without_media
 from markscheme.core.messages import Message
+from markscheme.core.results import Estimate
 from markscheme.core.settings import Invalid
 from markscheme.core.text import clipped, counted, listed, scrub
 from markscheme.core.values import Judgment, word_for
 from markscheme.execution.engine import Options, RunContext
+from markscheme.execution.estimate import estimate_asking
 from markscheme.graders import NamedGrader, make_grader
 from markscheme.graders.asking import Prompt, ask_judge
 from markscheme.graders.criteria import Criterion
@@ -71,6 +74,7 @@ _EXAMPLES = ("good_example", "bad_example")
 _MOST_DISAGREEMENTS = 20
 _MOST_AGREEMENTS = 6
 _MOST_CHARS = 3000
+_STAND_IN = "A proposal usually adds a sentence or two of about this length to the wording of the rule."
 
 JudgedAnswer = tuple[LabelledAnswer, Judgment]
 
@@ -238,6 +242,24 @@ async def align_grader(
     ) as context:
         result = await aligner.run(context, writer, again)
     return result.model_copy(update={"notes": context.notes})
+
+
+async def estimate_alignment(labels: EvalLabels, config: Config, rule: RewordableRule) -> Estimate:
+    """About what `align_grader` would ask of the grader's judge. Nothing is called."""
+    assert rule.named.judge, "RewordableRule refuses a grader with no judge"
+    answers = _labelled(labels, config, rule.name)
+    held_out = [answer for answer in answers if is_held_out(unit_of(answer.subject.case))]
+    # The proposal is not known yet, so a wording that has never been asked stands for it.
+    stand_in = Proposal("", f"{rule.wording} {_STAND_IN}", {})
+    settings = {key: value for key, value in (rule.written | rule.changes(stand_in)).items() if value is not None}
+    reworded = make_grader(with_files(settings, config.root), dataclasses.replace(rule.named.scope, prepared={}))
+    shown = [(answer, answer.people) for answer in answers]
+    steps = [
+        *(partial(rule.named.grade, answer.subject) for answer in answers),
+        partial(propose, model=rule.named.judge, rule=rule, shown=shown, draw=0),
+        *(partial(reworded.grade, answer.subject) for answer in held_out),
+    ]
+    return await estimate_asking(load_suite(config), labels.db, steps)
 
 
 def rule_to_align(config: Config, name: str) -> RewordableRule:

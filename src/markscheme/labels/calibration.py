@@ -304,6 +304,7 @@ class MeasuredJudge:
     agreement: Agreement
     grader: Grader
     rows: list[ComparedLabel]  # every compared answer, where `agreement` has only the disagreements
+    answers: list[LabelledAnswer]  # one for each of `rows`
 
 
 class Calibration:
@@ -457,7 +458,13 @@ class Calibration:
         answers = [row.answer for row in rows]
         scale = answers[0].scale
         asked = [] if judge == NO_JUDGE else rows
-        compared = list(filter(None, (row.answer.compared_with(row.judgment, row.run) for row in asked)))
+        compared = []
+        compared_answers = []
+        for row in asked:
+            both = row.answer.compared_with(row.judgment, row.run)
+            if both:
+                compared.append(both)
+                compared_answers.append(row.answer)
         disputed = sum(answer.disputed for answer in answers)
         unscored = 0 if judge == NO_JUDGE else len(answers) - disputed - len(compared)
         given = [
@@ -466,7 +473,8 @@ class Calibration:
         ]
         alpha = people_alpha(given, bool(scale))
         result = agreement(judge, name, compared, unscored, scale, alpha, disputed, answers[0].is_pair)
-        return MeasuredJudge(result.model_copy(update={"notes": self.notes}), answers[0].grader, compared)
+        result = result.model_copy(update={"notes": self.notes})
+        return MeasuredJudge(result, answers[0].grader, compared, compared_answers)
 
     def _is_chosen(self, answer: LabelledAnswer) -> bool:
         self._names.add(answer.name)

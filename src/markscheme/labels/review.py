@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field
 
-from markscheme.core.errors import MarkschemeError, NeedsReason, nearest, not_found, suggest
+from markscheme.core.errors import MarkschemeError, NeedsReason, Pending, nearest, not_found, suggest
 from markscheme.core.jsontext import as_text
 from markscheme.core.label import WITHDRAWN, Label, by_case, whole_answer_meaning
 from markscheme.core.media import input_text
@@ -19,17 +19,23 @@ from markscheme.core.plan import Run
 from markscheme.core.results import Value
 from markscheme.core.secrets import redact
 from markscheme.core.settings import DataFile, Invalid, Settings
+from markscheme.core.templates import names_in
 from markscheme.core.text import scrub
 from markscheme.core.values import WHOLE_ANSWER, Graded, Judgment, Record, combined, word_for
-from markscheme.graders import Grader
+from markscheme.graders import Grader, Scope, Subject
+from markscheme.graders.asking import judged_text
+from markscheme.graders.checks.base import MissingValue
+from markscheme.graders.rubric import Rubric
+from markscheme.graders.rubric_judge import JUDGE_NAMES
 from markscheme.jobs.results import load_scored
 from markscheme.labels.labels_file import EvalLabels, as_word
 from markscheme.spec.row import LABELS, Row, as_name
 from markscheme.spec.rows import read_rows
 from markscheme.spec.writing import changing_files
 from markscheme.store.database import Database, now
-from markscheme.store.labels import GraderVersion, RunGraders, labels_of_cases, list_draws
+from markscheme.store.labels import GraderVersion, RunGraders, labelled_positions, labels_of_cases, list_draws
 from markscheme.store.records import read_records, record_of, records_of
+from markscheme.store.runs import positions_in
 
 # What running again is unlikely to fix.
 _FOR_PEOPLE = (
@@ -40,6 +46,9 @@ _FOR_PEOPLE = (
     "evidence_too_long",
     "too_many_claims",
 )
+
+# What every review shows, or what is the same for every answer.
+_ALWAYS_SHOWN = JUDGE_NAMES | {"answer", "output", "input", "expected", "evidence"}
 
 
 class ReviewItem(Value):
@@ -56,6 +65,7 @@ class ReviewItem(Value):
     expected: str | None
     answer: str
     evidence: list[dict[str, str]]
+    also_judged: dict[str, str] = Field({}, description="What else the judge is shown, such as `final_state`.")
     problem: str | None
     judge_reason: str | None
     dispute: str | None = Field(None, description="Where the reviewers are tied, each one's label and reason.")
@@ -150,10 +160,27 @@ class ReviewQuestion:
             expected=None if case.expected is None else as_text(case.expected),
             answer=attempt.answer,
             evidence=attempt.evidence or [],
+            also_judged=also_judged(self.grader, Subject(case, attempt)),
             problem=None if blind else "disputed" if tie else self.machine.problem,
             judge_reason=None if blind or self.machine.source != "model" else self.machine.reason,
             dispute=tie.reason if tie else None,
         )
+
+
+def also_judged(grader: Grader, subject: Subject) -> dict[str, str]:
+    """What a judge is shown besides the input, the answer, `expected` and the evidence, by its expression."""
+    expressions = [getattr(grader, "of", "answer")]
+    if isinstance(grader, Rubric):
+        template = grader.judge_prompt or grader.default_prompt(Scope("score", Path()))
+        expressions += sorted(names_in(template))
+    shown = {}
+    for expression in expressions:
+        if expression not in _ALWAYS_SHOWN:
+            try:
+                shown[expression] = judged_text(expression, subject)
+            except (MissingValue, Pending) as missing:
+                shown[expression] = str(missing)
+    return shown
 
 
 class Questions:
@@ -213,21 +240,22 @@ def unread_answers(db: Database, run: Run, limit: int, skip: int = 0) -> ReviewQ
     """For reading a run from start to end: the cases whose first answer has no label as a whole, or no reason why
     it failed."""
     questions = Questions(db, run)
-    queue = ReviewQueue(waiting=0, items=[])
-    waiting = 0
-    done = 0
-    for record in read_records(db, run, brief=True):
-        if not record.attempts or not record.attempts[0].history:
-            continue
-        question = questions.whole(record, record.attempts[0])
-        person = question.person
-        if person and (person.outcome == "pass" or (person.outcome == "fail" and person.reason)):
-            done += 1
-            continue
-        if skip <= waiting < skip + limit:
-            queue.items.append(question.item())
-        waiting += 1
-    return queue.model_copy(update={"waiting": waiting, "done": done})
+    positions = positions_in(db, run)
+    labelled = sorted(set(labelled_positions(db, run)).intersection(positions))
+    read = {record.position for record in read_records(db, run, labelled, brief=True) if _is_read(questions, record)}
+    unread = [position for position in positions if position not in read]
+    records = (record for record in read_records(db, run, unread[skip:], brief=True) if _is_graded(record))
+    items = [questions.whole(record, record.attempts[0]).item() for record in islice(records, limit)]
+    return ReviewQueue(waiting=len(unread) if items or skip else 0, done=len(read), items=items)
+
+
+def _is_graded(record: Record) -> bool:
+    return bool(record.attempts and record.attempts[0].history)
+
+
+def _is_read(questions: Questions, record: Record) -> bool:
+    person = questions.whole(record, record.attempts[0]).person if _is_graded(record) else None
+    return person is not None and (person.outcome == "pass" or (person.outcome == "fail" and bool(person.reason)))
 
 
 def label_answer(labels: EvalLabels, question: ReviewQuestion, word: str, reviewer: str, reason: str) -> Judgment:

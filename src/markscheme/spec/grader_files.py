@@ -1,21 +1,28 @@
-"""Saves a grader whose text is kept in `{file: ...}` includes. Such text is written to its file, never inline."""
+"""Saves a grader whose text is kept in `{file: ...}` includes. Such text is written to its file."""
 
 import codecs
 import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.jsontext import digest
-from markscheme.core.settings import Invalid
+from markscheme.core.settings import Invalid, KeyPath
+from markscheme.core.text import listed
 from markscheme.spec.edit import Conflict, file_version, replace_file, save_grader
 from markscheme.spec.files import codec_name, reading, shown_path
 from markscheme.spec.includes import with_files
 from markscheme.spec.yaml_file import Document, read_yaml
 
 Include = dict[str, str]
+# Where other settings include the same file: change the file for `all`, or give this grader its `own` text.
+Sharing = Literal["all", "own"]
 _SAVING = threading.Lock()
+
+
+class SharedFile(Conflict):
+    """Saving would change other settings too, and the user has not said whether it should."""
 
 
 def written_grader(document: Document, name: str) -> Any:
@@ -46,15 +53,29 @@ def require_unchanged(path: Path, version: str, name: str) -> None:
             raise _conflict(path.parent / include["file"])
 
 
-def save_with_files(path: Path, version: str, name: str, changes: Mapping[str, Any]) -> None:
+def save_with_files(
+    path: Path, version: str, name: str, changes: Mapping[str, Any], sharing: Sharing | None = None
+) -> None:
     """As `save_grader`, at a `graders_version`. If one file cannot be written, the others are put back."""
     with _SAVING:
         require_unchanged(path, version, name)
-        written, inline, contents = written_grader(read_yaml(path), name), {}, {}
+        document = read_yaml(path)
+        written = written_grader(document, name)
+        inline = {}
+        contents = {}
         for key, value in changes.items():
             if _is_include(written.get(key)) and isinstance(value, str):
                 file = path.parent / written[key]["file"]
-                contents[file] = _encoded(file, value, written[key].get("encoding", "utf-8"), key)
+                others = _others_including(document, path.parent, file, ("graders", name, key))
+                if others and sharing is None:
+                    raise SharedFile(
+                        f"`{key}` is kept in {shown_path(file)}, which is also used by {listed(others)}. "
+                        "Nothing was saved. Change it for all of them, or for this judge only?"
+                    )
+                if others and sharing == "own":
+                    inline[key] = value
+                else:
+                    contents[file] = _encoded(file, value, written[key].get("encoding", "utf-8"), key)
             else:
                 inline[key] = value if value is None else _with_includes(value, written.get(key), path.parent, key)
         originals = {}
@@ -69,6 +90,15 @@ def save_with_files(path: Path, version: str, name: str, changes: Mapping[str, A
             for file, original in originals.items():
                 _write(file, original)
             raise
+
+
+def _others_including(document: Document, root: Path, file: Path, setting: KeyPath) -> list[str]:
+    """The settings, apart from this one, whose text is kept in this file."""
+    return [
+        f"`{'.'.join(map(str, place))}`"
+        for place, include in _placed_includes(document.value, ())
+        if place != setting and (root / include["file"]).resolve() == file.resolve()
+    ]
 
 
 def _with_includes(value: Any, written: Any, root: Path, key: str) -> Any:
@@ -130,9 +160,16 @@ def _is_include(value: Any) -> bool:
     return _is_map(value) and isinstance(value.get("file"), str) and value.keys() <= {"file", "encoding"}
 
 
-def _includes(value: Any) -> Iterator[Include]:
+def _includes(value: Any) -> list[Include]:
+    return [include for _, include in _placed_includes(value, ())]
+
+
+def _placed_includes(value: Any, place: KeyPath) -> Iterator[tuple[KeyPath, Include]]:
     if _is_include(value):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _includes(item)
+        yield place, value
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from _placed_includes(item, (*place, str(key).strip()))
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _placed_includes(item, (*place, index))

@@ -20,9 +20,19 @@ def cached(
     encode: Callable[[T], bytes],
     decode: Callable[[bytes], T],
 ) -> T:
-    if body := db.scalar(sa.select(cache.c.body).where(cache.c.name == name, cache.c.stamp == stamp)):
+    body = load_cached(db, name, stamp)
+    if body:
         return decode(body)
     value = build()
-    with contextlib.suppress(StoreError), db.begin() as connection:  # a full or read-only store can still be read
-        connection.execute(db.insert(cache, replace=True), {"name": name, "stamp": stamp, "body": encode(value)})
+    save_cached(db, name, stamp, encode(value))
     return value
+
+
+def load_cached(db: Database, name: str, stamp: str) -> bytes | None:
+    body: bytes | None = db.scalar(sa.select(cache.c.body).where(cache.c.name == name, cache.c.stamp == stamp))
+    return body
+
+
+def save_cached(db: Database, name: str, stamp: str, body: bytes) -> None:
+    with contextlib.suppress(StoreError), db.begin() as connection:  # a full or read-only store can still be read
+        connection.execute(db.insert(cache, replace=True), {"name": name, "stamp": stamp, "body": body})
