@@ -109,7 +109,7 @@ def show_audit(screen: Screen, audit: Audit) -> None:
         if findings:
             _show_findings(screen, heading, findings)
     if not any(sections.values()):
-        _show_paragraph(screen, ["No fault was found."])
+        _show_paragraph(screen, ["No fault was found" + (" in what could be checked." if audit.cannot_tell else ".")])
     if audit.sensitivity:
         _show_section(screen, "What the suite can detect", _sensitivity(audit.sensitivity))
     if audit.cannot_tell:

@@ -7,6 +7,7 @@ import numpy as np
 from markscheme.stats import Floats, Ints
 
 LEVEL = 0.032  # below 5%, since the test is not exact for a stretch of several. Five steady losses reach it.
+_LEAST_ERRORS = 2.2  # standard errors, by how much each row varies over time
 _FLIPS = 4000
 _MOST_UNITS = 500  # further rows are added to these, which keeps the test valid and quick
 
@@ -48,6 +49,10 @@ def largest_slide(values: Floats, clusters: Ints | None = None) -> Drop | None:
     # Of equally clear stretches, the longest and then the latest.
     best = int(np.flatnonzero(statistics >= statistics.max() - 1e-9)[-1])
     start, stop = stretches[best]
+    # Where passes are rare, a last time with none gives many small differences of one sign. Their size shows that.
+    variance = np.nanvar(values[varying], axis=1).sum() * (1 + 1 / (stop - start))
+    if differences[:, best].sum() < _LEAST_ERRORS * np.sqrt(variance):
+        return None
     before = _means(values[:, start:stop])
     both = ~np.isnan(before - last)
     order = np.argsort(-differences[:, best], kind="stable")
