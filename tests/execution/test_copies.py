@@ -2,9 +2,11 @@
 
 import json
 import shutil
+import subprocess
 
 import pytest
 from calls.dialects import EQUALS
+from folders import Folder
 from repositories import AGENT, BROKEN, GOOD, Repository, against, notes, passes
 
 import markscheme
@@ -279,6 +281,33 @@ def test_the_old_side_does_not_get_todays_node_packages_when_the_lock_differs(re
     lock("2.0.0")
     result = against()
     assert (passes(result), "sdk 1.0.0 → 2.0.0" in notes(result)) == ({"v@main": 6, "v": 0}, True)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("npm"), reason="npm is not installed")
+def test_a_node_agent_gets_its_own_packages_from_setup_and_is_not_ok_without(repo, monkeypatch, tmp_path_factory):
+    def install(version, answer):
+        package = Folder(tmp_path_factory.mktemp("sdk"))
+        package.write("package.json", json.dumps({"name": "sdk", "version": version}))
+        package.write("index.js", f"module.exports = text => {answer}")
+        shutil.make_archive(repo.path / f"sdk-{version}", "gztar", package.path.parent, package.path.name)
+        subprocess.run(["npm", "install", f"./sdk-{version}.tar.gz"], check=True, capture_output=True)
+
+    for name, value in {"offline": "true", "audit": "false", "cache": tmp_path_factory.mktemp("npm")}.items():
+        monkeypatch.setenv(f"npm_config_{name}", str(value))
+    variants = {"v": {"command": ["node", "agent.js"]}}
+    repo.write(".gitignore", "node_modules\n")
+    repo.write("package.json", "{}")
+    repo.write("agent.js", "console.log(require('sdk')(require('fs').readFileSync(0, 'utf8').trim()))")
+    repo.eval(2, variants=variants, graders=EQUALS, gate={"confirm": False})
+    install("1.0.0", "text")
+    repo.commit()
+    assert passes(against()) == {"v@main": 2, "v": 2}
+    install("2.0.0", "'no'")
+    assert "setup: npm ci" in against().stopped
+    repo.eval(variants=variants, graders=EQUALS, gate={"confirm": False}, setup="npm ci")
+    assert passes(against()) == {"v@main": 2, "v": 0}
+    assert "'no'" in (repo.path / "node_modules/sdk/index.js").read_text()
 
 
 def test_many_commits_need_one_copy_if_each_is_closed(repo):

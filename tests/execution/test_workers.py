@@ -7,7 +7,7 @@ import time
 import psutil
 import pytest
 from calls.dialects import EQUALS
-from repositories import AGENT, against
+from repositories import AGENT
 
 import markscheme
 
@@ -110,6 +110,6 @@ def answer(text):
     pids = [pid for link in seen.iterdir() for pid in link.name.split("-")]
     assert eventually(lambda: not any(map(is_running, pids)))
     repo.write("agent.py", "def answer(text): return text")
-    repo.commit()
-    assert against().verdict == "ok"
-    assert [(link / "left.txt").exists() for link in seen.iterdir()] == [False, False]
+    assert markscheme.run().verdict == "ok"
+    if len(signals) == 1:  # after Ctrl-C it may have closed its copies, which are then kept for the next comparison
+        assert [link.exists() for link in seen.iterdir()] == [False, False]

@@ -106,14 +106,24 @@ def report(
         typer.Option(metavar="md|summary|html|junit", help="The default follows --out's suffix, else md."),
     ] = None,
     out: Out = None,
-    eval: Eval = None,
+    evals: Annotated[
+        list[Path] | None,
+        typer.Option("--eval", metavar="FILE", help="The eval file, or a folder of them. Repeatable."),
+    ] = None,
     db: Db = None,
 ) -> None:
     """Write a report of one run and the baseline that it had, or of two runs."""
     suffix = out.suffix.lower() if out else ""
     format = format or ("html" if suffix in (".html", ".htm") else "junit" if suffix == ".xml" else "md")
-    project = markscheme.Project(eval, db)
-    out = checked(out, project)
+    from markscheme.api.several_evals import projects_in, report_several
+
+    projects = projects_in(evals or [], db)
+    for project in projects:
+        out = checked(out, project)
+    if len(projects) > 1:
+        if run:
+            raise markscheme.MarkschemeError("A run belongs to one eval. Name only that eval.")
+        return write([report_several(projects, format)], out)
     try:
         write([markscheme.report(run, candidate, format=format, project=project)], out)
     except markscheme.NotFound as error:

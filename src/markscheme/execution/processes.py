@@ -30,7 +30,6 @@ def watch(pid: int) -> None:
                 start_new_session=True,  # Ctrl-C and a closed terminal must not reach it
                 creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
             )
-            atexit.register(_guard.communicate)
     _tell_guard(f"+{pid}\n")
 
 
@@ -55,6 +54,25 @@ def _tell_guard(line: str) -> None:
     if _guard and _guard.stdin:
         with contextlib.suppress(OSError, ValueError):
             _guard.stdin.write(line.encode())
+
+
+@atexit.register
+def _end_guard() -> None:
+    if _guard:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            _guard.communicate(timeout=2)
+
+
+def _forget_guard() -> None:
+    """A forked child that kept the guard's input open would hide this process's end."""
+    global _guard
+    if _guard and _guard.stdin:
+        _guard.stdin.close()
+    _guard = None
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_guard)
 
 
 def _guard_main() -> None:

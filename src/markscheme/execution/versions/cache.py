@@ -54,16 +54,21 @@ class CacheEntry:
             yield self.folder
 
 
+def cache_path() -> Path:
+    """It may not exist."""
+    top = os.environ.get("MARKSCHEME_CACHE_DIR") or user_cache_path("markscheme", appauthor=False)
+    return Path(top, "markscheme-versions")
+
+
 def cache_folder() -> Path:
-    chosen = os.environ.get("MARKSCHEME_CACHE_DIR")
-    folder = Path(chosen or user_cache_path("markscheme", appauthor=False), "markscheme-versions")
+    folder = cache_path()
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not (folder / ".gitignore").exists():  # CI may want it inside the repository
             (folder / ".gitignore").write_text("*\n")
     except OSError as error:
-        if chosen:
-            raise MarkschemeError(f"MARKSCHEME_CACHE_DIR names {chosen}, which cannot be made: {error}.") from None
+        if os.environ.get("MARKSCHEME_CACHE_DIR"):
+            raise MarkschemeError(f"The folder that MARKSCHEME_CACHE_DIR names cannot be used: {error}.") from None
         return _temporary_folder()  # a container's user may have no home
     return folder.resolve()
 

@@ -19,7 +19,14 @@ from typing import NamedTuple
 
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.jsontext import digest
-from markscheme.execution.versions.cache import CacheEntry, is_link, remove, remove_entry, remove_old_entries
+from markscheme.execution.versions.cache import (
+    CacheEntry,
+    cache_path,
+    is_link,
+    remove,
+    remove_entry,
+    remove_old_entries,
+)
 from markscheme.execution.versions.git import SUBMODULE_MODE, Repository, is_lfs_pointer
 
 NEVER_COPIED = frozenset({".git", ".markscheme", "__pycache__", "node_modules"})
@@ -248,7 +255,6 @@ class Copy:
         self._manifest = self._entry.folder / ".files.json"
         self._in_use = self._entry.folder / ".in-use"
         self._written: dict[str, list[str]] = {}  # each path's id, and its status when it was written
-        _remove_abandoned(self._entry)
         self._entry.mark_used()
         self._in_use.touch()
         with contextlib.suppress(OSError, ValueError):
@@ -359,12 +365,10 @@ class Copy:
         unfinished.replace(listing)
 
 
-def _remove_abandoned(ours: CacheEntry) -> None:
-    """The copies of commands that were killed."""
-    for marker in ours.folder.parent.glob("*/.in-use"):
-        if marker.parent == ours.folder:
-            remove(ours.folder)
-        else:
+def remove_abandoned_copies() -> None:
+    """Those of commands that were killed."""
+    with contextlib.suppress(OSError):
+        for marker in list(cache_path().glob("copies/*/.in-use")):
             remove_entry(CacheEntry("copies", marker.parent.name))
 
 

@@ -509,6 +509,7 @@ class Versions:
         self.here = self.in_folder(self.root, copied=False)
 
     def __enter__(self) -> Self:
+        copies.remove_abandoned_copies()
         self._exits.enter_context(self.here.running())
         return self
 
