@@ -548,7 +548,8 @@ def test_a_dry_run_estimates_from_the_last_run(project, server):
     assert ms.dry_run().cost_usd is None
     ms.run()
     project.eval(10, variants={"agent": {"python": "agent:answer"}}, graders=EXACT, prices=PRICES)
-    estimate, calls = paid(server, ms.dry_run)
+    project.commit()
+    estimate, calls = paid(server, lambda: ms.dry_run(baseline="git:HEAD"))
     assert (estimate.calls, estimate.cost_usd, calls) == (20, pytest.approx(0.2), [])
 
 

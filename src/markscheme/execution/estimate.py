@@ -243,13 +243,11 @@ async def estimate(
         for given in list(answered.values())[: suite.config.samples.n]:
             await _count_pairs(case, given, judged or [], counter, stored_baseline)
     if suite.config.gate.confirm and len(answerers) > 1:
-        notes["Confirming a drop may add up to 20 samples of each changed case, on both sides."] = None
+        notes["Resamples are not counted. A noisy system takes 2 to 4 attempts for each case whose requests differ."] = None
     models = counter.models()
     for item in variant_runs:
-        is_old_revision = "ref" in item.run.plan.variant and any(
-            other.run.baseline == item.run.id for other in variant_runs
-        )
-        if isinstance(item.variant, OwnSystem) and not is_old_revision:
+        # The old side of a git baseline sends what an earlier run sent, so its replies are reused.
+        if isinstance(item.variant, OwnSystem) and (item.variant.ref or "ref" not in item.run.plan.variant):
             models += _from_last_run(db, item, len(selected) * n, notes)
     attempts = len(selected) * n * len(answerers)
     return Estimate(attempts=attempts, models=models, other_calls=counter.other_calls, notes=list(notes))
