@@ -243,7 +243,7 @@ async def estimate(
         for given in list(answered.values())[: suite.config.samples.n]:
             await _count_pairs(case, given, judged or [], counter, stored_baseline)
     if suite.config.gate.confirm and len(answerers) > 1:
-        notes["Resamples are not counted. A noisy system takes 2 to 4 attempts for each case whose requests differ."] = None
+        notes["Resamples are not counted. A noisy case whose requests differ takes 2 to 4 attempts."] = None
     models = counter.models()
     for item in variant_runs:
         # The old side of a git baseline sends what an earlier run sent, so its replies are reused.
