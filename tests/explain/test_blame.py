@@ -1,5 +1,6 @@
 """`blame` over edits and over commits."""
 
+import itertools
 import json
 import random
 import shlex
@@ -197,6 +198,7 @@ def test_an_agents_commits_and_uncommitted_edits_are_traced_to_the_line_or_to_th
     assert "The cause is in the code. It fails also with the earlier prompts" in report
 
 
+@pytest.mark.slow
 def test_a_harmful_line_is_found_beside_one_that_the_new_code_needs(repo, server):
     server.reply = lambda request: failing_by(request) + "!" * ("Shout." in request.messages[0]["content"])
     repo.eval(3, **SETTINGS)
@@ -233,6 +235,28 @@ def test_two_functions_are_told_apart_by_their_requests(folder, server):
     write_agent(folder, server, f"{RULE} Be kind. Be brief.")
     folder.eval(3, **SETTINGS | {"variants": {"old": {"python": "first:answer"}, "new": {"python": "agent:answer"}}})
     assert causes(ms.blame("old", "new")) == {f'system: added "{RULE}"': ["c1"]}
+
+
+@pytest.mark.slow
+def test_a_simulated_users_prompt_and_words_are_no_part_of_the_agents(repo, server):
+    openings = (f"Opening {number}" for number in itertools.count())
+
+    def reply(request):
+        if request.model == "user":
+            return json.dumps({"message": next(openings), "done": False})
+        return "wrong" if RULE in request.messages[0]["content"] else "right"
+
+    server.reply = reply
+    cases = [{"id": f"c{n}", "input": f"Goal {n}", "expected": "right"} for n in range(2)]
+    repo.eval(cases, **SETTINGS, conversation={"user": server.model("user"), "goal_from": "input", "max_turns": 1})
+    for system in ("Be kind.", f"Be kind. {RULE}"):
+        write_agent(repo, server, system)
+        agent = (repo.path / "agent.py").read_text()
+        repo.write("agent.py", agent.replace("(text):", "(messages):\n    text = messages[-1]['content']"))
+        if RULE not in system:
+            repo.commit()
+            assert [item.text for item in ms.audit_prompt().instructions] == ["Be kind."]
+    assert causes(ms.blame(baseline="git:main")) == {f'system: added "{RULE}"': ["c0", "c1"]}
 
 
 COUNTING_AGENT = """\

@@ -2,9 +2,8 @@
 
 import math
 import re
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import combinations
 from statistics import fmean
 from typing import Any, Literal, NoReturn
@@ -16,34 +15,26 @@ from markscheme.core.errors import Pending
 from markscheme.core.jsontext import as_text, digest
 from markscheme.core.media import input_messages, media_in, without_media
 from markscheme.core.messages import is_chat
-from markscheme.core.plan import Plan, Run
 from markscheme.core.results import Value
 from markscheme.core.similarity import near_duplicates, tokens
 from markscheme.core.text import counted, listed, shorten
-from markscheme.core.values import WHOLE_ANSWER, Attempt, Case, Graded, Judgment, Record
+from markscheme.core.values import Attempt, Case
 from markscheme.execution.calls import CallScope, within
 from markscheme.execution.engine import Engine, Options, RunContext
 from markscheme.explain import suspects
 from markscheme.explain.instructions import instructions_in, shared_instructions
 from markscheme.explain.request_edits import prompt_of
-from markscheme.gate.outcomes import attempt_values, is_empty
+from markscheme.explain.run_evidence import Repeat, RunEvidence
 from markscheme.graders import Subject
-from markscheme.graders.base import ANY_FIELD
-from markscheme.spec.field_use import fields_read
 from markscheme.spec.suite import Suite
 from markscheme.store.calls import requests_under
 from markscheme.store.database import Database
-from markscheme.store.records import read_records
-from markscheme.store.runs import list_runs
 from markscheme.usercode import FunctionCall, FunctionResult
 
-_RUNS_OF_A_VARIANT = 20
-_MOST_RECORDS = 200_000  # past this many, only each variant's latest run is read
 _FEWEST_JUDGMENTS = 10  # to call a grader idle
 _FEWEST_FAILURES = 3  # to say that two graders agree
 _FLAKY_SPREAD = 0.25  # of a score's range
 _NEARLY_THE_SAME = 0.7
-_CASES_FOR_PROMPTS = 30
 _MOST_FUNCTION_CALLS = 200  # of Python checks on an empty answer, since they may be slow
 _Z_TO_SHOW = 1.645 + 0.842  # a one-sided test at 5% shows a drop of this many standard errors four times in five
 
@@ -117,10 +108,9 @@ class Audit(Value):
 
 async def audit_suite(db: Database | None, suite: Suite) -> Audit:
     cases = {case.id: case for case in suite.cases()}
-    evidence = _Evidence(suite, cases)
-    for run in _runs_to_read(db, suite.config.name) if db else ():
-        assert db
-        evidence.read(db, run)
+    evidence = RunEvidence(suite, cases)
+    if db:
+        evidence.read_runs(db)
     prompts = _prompts(db, suite, evidence)
     async with Engine(None, suite.config.root, Options(), []) as engine:
         passing_empty = await _passing_empty_answers(suite, evidence, _NoCalls(engine, "audit"))
@@ -138,170 +128,10 @@ async def audit_suite(db: Database | None, suite: Suite) -> Audit:
     )
 
 
-# Reading the runs
-
-
-def _runs_to_read(db: Database, eval: str) -> Iterator[Run]:
-    """Newest first. A run that was graded again is read once, from its newest copy."""
-    taken: Counter[str] = Counter()
-    records = 0
-    sources = set()
-    for run in list_runs(db, eval, limit=2000):
-        is_replaced = run.id in sources or (run.rejudged_from is not None and run.rejudged_from in sources)
-        if run.status == "running":
-            continue
-        sources.add(run.rejudged_from)
-        if not is_replaced and taken[run.variant] < (_RUNS_OF_A_VARIANT if records < _MOST_RECORDS else 1):
-            taken[run.variant] += 1
-            records += run.total
-            yield run
-
-
-@dataclass(frozen=True, slots=True)
-class _Repeat:
-    answer: str  # a digest of all that graders may see
-    value: float  # as a share of the range
-    judge_wavered: bool
-
-
-@dataclass
-class _Evidence:
-    """What the runs show. A judgment counts only while its case and its grader are as they were."""
-
-    suite: Suite
-    cases: dict[str, Case]
-    runs: int = 0
-    outdated: set[str] = field(default_factory=set)  # variants with a run whose graders have been edited since
-    votes: dict[str, dict[str, Counter[str]]] = field(default_factory=dict)  # by case, then variant
-    wordings: dict[tuple[str, str, str], str] = field(default_factory=dict)  # by case, variant and key of an answer
-    repeats: dict[str, dict[str, list[_Repeat]]] = field(default_factory=dict)  # by case, then version of a variant
-    resamples: Counter[str] = field(default_factory=Counter)
-    resample_costs: dict[str, float] | None = field(default_factory=dict)  # None if any is unknown
-    judged: Counter[str] = field(default_factory=Counter)
-    failed: Counter[str] = field(default_factory=Counter)
-    together: Counter[tuple[str, str, bool, bool]] = field(default_factory=Counter)  # two graders, and if each passed
-    passed_empty: dict[str, str] = field(default_factory=dict)  # by grader, a case where it did
-    call_keys: dict[str, dict[str, list[str]]] = field(default_factory=dict)  # by variant, then case
-    metric: str | None = None
-    _seen: set[tuple[str, str, str]] = field(default_factory=set)
-    _answers: set[tuple[str, str]] = field(default_factory=set)
-
-    def __post_init__(self) -> None:
-        self.labels = suspects.labels_of(list(self.cases.values()))
-        graders = self.suite.config.graders.values()
-        reading = [grader for grader in graders if fields_read(grader) & {"expected", ANY_FIELD}]
-        self._read_expected = {name for grader in reading for name in grader.measures}
-        self._shared = {name for grader in graders for name in grader.measures}
-
-    def read(self, db: Database, run: Run) -> None:
-        self.runs += 1
-        plan = run.plan
-        current: set[str] = set()
-        for name, grader in self.suite.config.graders.items():
-            if plan.graders.get(name) == grader.revision and plan.judges.get(name) == self.suite.judges.get(name):
-                current.update(grader.measures)
-            elif name in plan.graders:
-                self.outdated.add(run.variant)
-        stale = plan.measures.keys() - current
-        # One variant at two commits is one witness of what the right answer is, but not one system.
-        witness = run.variant.partition("@")[0] if "ref" in plan.variant else run.variant
-        system = digest([plan.variant, plan.version.id if plan.version else plan.system and plan.system.code])
-        keys = self.call_keys.setdefault(run.variant, {}) if run.variant not in self.call_keys else None
-
-        for is_resample in (False, True):
-            for record in read_records(db, run, resamples=is_resample):
-                case = self.cases.get(record.case.id)
-                if not case or not record.attempts or case.revision != record.revision:
-                    continue
-                if keys is not None and len(keys) < _CASES_FOR_PROMPTS:
-                    keys.setdefault(case.id, [call["key"] for call in record.attempts[0].attempt.calls or ()])
-                for graded in (item for item in record.attempts if not item.attempt.problem):
-                    judgments = {name: item for name, item in graded.counting().items() if name not in stale}
-                    if graded.attempt.sample > plan.samples.n + plan.spares:
-                        self._add_resample(case, graded.attempt)
-                    self._add_vote(case, witness, graded, judgments)
-                    self._add_repeat(record, system, graded, plan)
-                    self._add_judgments(case, graded.attempt, judgments)
-
-    def _add_resample(self, case: Case, attempt: Attempt) -> None:
-        self.resamples[case.id] += 1
-        if attempt.cost is None:
-            self.resample_costs = None
-        elif self.resample_costs is not None:
-            self.resample_costs[case.id] = self.resample_costs.get(case.id, 0) + attempt.cost
-
-    def _add_vote(self, case: Case, variant: str, graded: Graded, judgments: Mapping[str, Judgment]) -> None:
-        """Only graders that know the expected answer can be wrong about it."""
-        attempt = graded.attempt
-        about = self._read_expected if case.expected is not None else set()
-        deciding = [item for name, item in judgments.items() if name in about or name not in self._shared]
-        outcomes = {item.outcome for item in deciding if item.grader != WHOLE_ANSWER}
-        if "fail" not in outcomes:
-            key = suspects.PASSED if "pass" in outcomes and "pending" not in outcomes else None
-        elif attempt.error or attempt.refused or attempt.completeness == "partial" or not attempt.answer.strip():
-            key = None
-        elif any(item.source == "human" and item.outcome == "fail" for item in deciding):
-            key = None  # a person has looked, and agrees that the answer is wrong
-        else:
-            key = suspects.answer_key(case, graded, self.labels)
-            self.wordings.setdefault((case.id, variant, key), shorten(attempt.answer, 200))
-        if key is not None:
-            self.votes.setdefault(case.id, {}).setdefault(variant, Counter())[key] += 1
-
-    def _add_repeat(self, record: Record, system: str, graded: Graded, plan: Plan) -> None:
-        attempt = graded.attempt
-        values = attempt_values(record.case, graded, plan, people=False)
-        scored = [name for name in plan.core if values.get(name) is not None and plan.metrics[name].span]
-        self.metric = self.metric or next(iter(scored), None)
-        if self.metric not in scored:
-            return
-        assert self.metric
-        # A reply that was reused, or a recorded answer that was read again, is not a new draw.
-        can_vary = plan.system is None or plan.system.can_resample
-        draw = (attempt.requests or attempt.call) if can_vary else f"{attempt.sample} {digest(attempt.answer)}"
-        served = sorted({call["served"] or "" for call in attempt.calls or ()})
-        system = digest([system, served, plan.graders, plan.judges])
-        if draw and (record.case.id, system, draw) in self._seen:
-            return
-        self._seen.add((record.case.id, system, draw or ""))
-
-        measure = plan.metrics[self.metric]
-        share = ((values[self.metric] or 0) - measure.low) / (measure.span or 1)
-        opinions = [item.detail.get("opinions", ()) for item in graded.history]
-        wavered = any(len({opinion["verdict"] for opinion in given}) > 1 for given in opinions)
-        own = self.repeats.setdefault(record.case.id, {}).setdefault(system, [])
-        own.append(_Repeat(_what_was_graded(attempt), share, wavered))
-
-    def _add_judgments(self, case: Case, attempt: Attempt, judgments: Mapping[str, Judgment]) -> None:
-        """Each different answer counts once."""
-        answer = (case.id, digest([_what_was_graded(attempt), sorted(judgments)]))
-        if attempt.error or answer in self._answers:
-            return
-        self._answers.add(answer)
-        passed = {}
-        for name in sorted(self._shared & judgments.keys()):
-            judgment = judgments[name]
-            measure = self.suite.config.measures[name]
-            if judgment.outcome in ("pass", "fail"):
-                passed[name] = judgment.outcome == "pass"
-            elif judgment.outcome is None and judgment.score is not None and measure.span:
-                passed[name] = judgment.score == (measure.low if measure.direction == "lower" else measure.high)
-        for name, did_pass in passed.items():
-            self.judged[name] += 1
-            self.failed[name] += not did_pass
-            if did_pass and is_empty(attempt):
-                self.passed_empty.setdefault(name, case.id)
-        self.together.update((a, b, passed[a], passed[b]) for a, b in combinations(passed, 2))
-
-
-def _what_was_graded(attempt: Attempt) -> str:
-    return digest([attempt.answer.strip(), attempt.trace, attempt.final_state, attempt.evidence, attempt.error])
-
-
 # Suspect cases
 
 
-def _suspects(evidence: _Evidence) -> Iterator[Suspect]:
+def _suspects(evidence: RunEvidence) -> Iterator[Suspect]:
     votes = {case: suspects.with_near_copies_joined(own) for case, own in evidence.votes.items()}
     for found in suspects.suspicions(votes):
         case = evidence.cases[found.case]
@@ -328,7 +158,7 @@ def _suspects(evidence: _Evidence) -> Iterator[Suspect]:
 # Flaky cases
 
 
-def _noise(systems: Mapping[str, list[_Repeat]], steady: int = 0) -> float | None:
+def _noise(systems: Mapping[str, list[Repeat]], steady: int = 0) -> float | None:
     """The variance between repeats, with `steady` equal ones added. None if no version answered the case twice."""
     repeated = [[item.value for item in own] for own in systems.values() if len(own) > 1]
     if not repeated:
@@ -341,7 +171,7 @@ def _spread(values: Sequence[float]) -> float:
     return max(values) - min(values)
 
 
-def _what_varies(systems: Mapping[str, list[_Repeat]]) -> Literal["answer", "judge", "both"] | None:
+def _what_varies(systems: Mapping[str, list[Repeat]]) -> Literal["answer", "judge", "both"] | None:
     by_judge = False
     by_answer = False
     for own in systems.values():
@@ -366,7 +196,7 @@ _FLAKY = {
 }
 
 
-def _flaky(evidence: _Evidence) -> list[Flaky]:
+def _flaky(evidence: RunEvidence) -> list[Flaky]:
     # One failure in two repeats is weaker evidence than three in seven.
     noise = {case: _noise(systems, steady=3) or 0.0 for case, systems in evidence.repeats.items()}
     all_noise = sum(noise.values())
@@ -461,7 +291,7 @@ def _duplicate(cases: list[Case], exact: bool) -> Duplicates:
     return Duplicates(cases=ids, exact=exact, disagree=len(expected) > 1, reason=reason, advice=advice)
 
 
-def _prompts(db: Database | None, suite: Suite, evidence: _Evidence) -> dict[str, str]:
+def _prompts(db: Database | None, suite: Suite, evidence: RunEvidence) -> dict[str, str]:
     """Of each variant, the text that it sends with every case."""
     prompts = {}
     for name, variant in suite.config.variants.items():
@@ -520,7 +350,7 @@ def _answers_in_prompts(cases: list[Case], prompts: Mapping[str, str], labels: s
 # Idle graders
 
 
-def _idle_in_runs(evidence: _Evidence) -> Iterator[IdleGrader]:
+def _idle_in_runs(evidence: RunEvidence) -> Iterator[IdleGrader]:
     for name, count in evidence.judged.items():
         if count >= _FEWEST_JUDGMENTS and not evidence.failed[name]:
             yield IdleGrader(
@@ -570,7 +400,7 @@ class _NoCalls(RunContext):
             return await super().invoke(call)
 
 
-async def _passing_empty_answers(suite: Suite, evidence: _Evidence, services: _NoCalls) -> list[IdleGrader]:
+async def _passing_empty_answers(suite: Suite, evidence: RunEvidence, services: _NoCalls) -> list[IdleGrader]:
     """Checks are tried on an empty answer. Of a judge, only the stored runs can show it."""
     empty = Attempt("", trace=[{"role": "assistant", "content": ""}], evidence=[])
     passing: dict[str, list[str]] = {}
@@ -606,7 +436,7 @@ async def _passing_empty_answers(suite: Suite, evidence: _Evidence, services: _N
 # What can be told
 
 
-def _sensitivity(suite: Suite, evidence: _Evidence) -> Sensitivity | None:
+def _sensitivity(suite: Suite, evidence: RunEvidence) -> Sensitivity | None:
     if not evidence.metric or not evidence.repeats:
         return None
     measured = [noise for noise in map(_noise, evidence.repeats.values()) if noise is not None]
@@ -637,7 +467,7 @@ def _sensitivity(suite: Suite, evidence: _Evidence) -> Sensitivity | None:
     )
 
 
-def _cannot_tell(evidence: _Evidence) -> Iterator[str]:
+def _cannot_tell(evidence: RunEvidence) -> Iterator[str]:
     if not evidence.runs:
         yield (
             "Nothing has been run, so it cannot tell suspect or flaky cases, graders that never fail, or what the "

@@ -238,7 +238,7 @@ class _Auditor:
             bodies = requests_under(self._db, [key for own in keys.values() for key in own])
             for case in page:
                 for body in (bodies[key] for key in keys[case] if prompt_of(bodies.get(key, {}))):
-                    sent[case][prompt_of(body)] = prices.at_address(body.get("(address)", ""), body["model"])
+                    sent[case][prompt_of(body)] = prices.at_address(body["(address)"], body["model"])
 
         shared = shared_instructions({case: prompts for case, prompts in sent.items() if prompts})
         for case, prompts in sent.items():

@@ -113,7 +113,7 @@ def _set_system_prompt(body: Body, url: str, prompt: str) -> None:
 
 def _prompt_texts(body: Body) -> list[_Text]:
     """The system prompt. Where there is none, the instructions are in the user's first message."""
-    if _is_for_embeddings(body):
+    if not _has_a_prompt(body):
         return []
     return _system_texts(body) or list(_message_texts(body, ["user"]))[:1]
 
@@ -123,8 +123,9 @@ def prompt_of(body: Body) -> str:
     return "\n\n".join(text.value for text in _prompt_texts(body))
 
 
-def _is_for_embeddings(body: Body) -> bool:
-    return bool(re.search(r"/embeddings|[eE]mbedContent", body.get("(address)", "")))
+def _has_a_prompt(body: Body) -> bool:
+    """Not a request for embeddings, nor a simulated user's, which is stored with no address."""
+    return "(address)" in body and not re.search(r"/embeddings|[eE]mbedContent", body["(address)"])
 
 
 def _rewrite(change: Callable[[Body], None]) -> Rewrite:
@@ -258,9 +259,10 @@ class _Prompt:
 def _prompts(calls: Sequence[SentCall]) -> list[_Prompt]:
     found: dict[tuple[str, ...], _Prompt] = {}
     words: set[str] = set()
-    for call in (item for item in calls if not _is_for_embeddings(item.body)):
-        prompt = _Prompt(call.body, frozenset(words))
-        found.setdefault(prompt.key, prompt)
+    for call in calls:
+        if _has_a_prompt(call.body):
+            prompt = _Prompt(call.body, frozenset(words))
+            found.setdefault(prompt.key, prompt)
         words.update(tokens(call.reply))
     return list(found.values())
 
@@ -425,7 +427,7 @@ class RequestEdits:
         return _rewrite(partial(self._take_back, edits))
 
     def _take_back(self, kept: Collection[str], body: Body) -> None:
-        if _is_for_embeddings(body) or not self._prompts:
+        if not _has_a_prompt(body) or not self._prompts:
             return
         sent = _Prompt(body)
         edits = self._prompts.get(sent.key)
