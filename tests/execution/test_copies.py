@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from calls.dialects import EQUALS
+from dialects import EQUALS
 from folders import Folder
 from repositories import AGENT, BROKEN, GOOD, Repository, against, notes, passes
 

@@ -3,7 +3,7 @@ import tempfile
 from importlib.util import spec_from_file_location
 
 import pytest
-from calls.dialects import EQUALS
+from dialects import EQUALS
 from repositories import AGENT, BROKEN, GOOD, against, notes, passes
 
 import markscheme

@@ -6,7 +6,7 @@ import time
 
 import psutil
 import pytest
-from calls.dialects import EQUALS
+from dialects import EQUALS
 from repositories import AGENT
 
 import markscheme

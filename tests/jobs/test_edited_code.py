@@ -1,7 +1,7 @@
 """An edit to the user's code, or to a file that it reads, is never hidden by something stored."""
 
 import pytest
-from calls.dialects import EQUALS
+from dialects import EQUALS
 
 import markscheme
 

@@ -8,7 +8,7 @@ import time
 
 import anthropic
 import pytest
-from calls.dialects import EQUALS, claude, everything_written
+from dialects import EQUALS, claude, everything_written
 from model_server import Http, completion
 
 import markscheme

@@ -1,7 +1,7 @@
 """Turns that a provider pauses, cuts off or refuses, and tools that it runs itself."""
 
 import pytest
-from calls.dialects import EQUALS, claude, error, in_turn
+from dialects import EQUALS, claude, error, in_turn
 from model_server import Http, Turn, completion
 
 import markscheme

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from calls.dialects import EQUALS, claude
+from dialects import EQUALS, claude
 from model_server import Http, Turn, completion
 
 import markscheme

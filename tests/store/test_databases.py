@@ -7,9 +7,9 @@ from alembic.autogenerate import compare_metadata
 from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from calls.dialects import CRITERION, EQUALS, echo_and_approve, error, in_turn, judged_answer
-from faults.processes import ended, started
+from dialects import CRITERION, EQUALS, echo_and_approve, error, in_turn, judged_answer
 from model_server import verdict
+from processes import ended, started
 
 import markscheme
 from markscheme.store import schema

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 import sqlalchemy as sa
-from calls.dialects import CRITERION, EQUALS, echo_and_approve
+from dialects import CRITERION, EQUALS, echo_and_approve
 from folders import REPO
 
 import markscheme as ms
