@@ -14,12 +14,13 @@ from markscheme.core import limits
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.label import Label
 from markscheme.core.plan import Gate, Run
+from markscheme.core.results import Estimate
 from markscheme.core.settings import DataFile
 from markscheme.core.values import Case, Judgment
 from markscheme.execution.engine import Options
 from markscheme.execution.progress import OnProgress
 from markscheme.labels.agreement import NO_JUDGE, Agreement, kappa_gate
-from markscheme.labels.align import align_grader, rule_to_align
+from markscheme.labels.align import align_grader, estimate_alignment, rule_to_align, save_alignment
 from markscheme.labels.blind_sample import draw_cases, latest_draw, queue_of_draw
 from markscheme.labels.calibration import Calibration, check_labels
 from markscheme.labels.discover import Discovery, apply_modes, discover_modes, reasons_for
@@ -37,7 +38,7 @@ from markscheme.labels.review import (
     queue_of,
     read_sheet,
 )
-from markscheme.spec.edit import file_version, require_yaml, save_grader
+from markscheme.spec.edit import file_version, require_yaml
 from markscheme.spec.row import LABELS
 from markscheme.spec.rows import JSONL, read_rows
 from markscheme.spec.suite import load_suite
@@ -234,10 +235,14 @@ async def align_async(
     result = await align_grader(workspace.labels, config, rule, model, again, options)
     if not apply or not result.recommended:
         return result
-    after = result.after or {}
-    changes = {key: after.get(key) for key in (*result.before, *after) if after.get(key) != result.before.get(key)}
-    save_grader(workspace.path, version, rule.named.scope.name, changes)
-    return result.model_copy(update={"applied": True})
+    return save_alignment(workspace.path, version, rule, result)
+
+
+async def align_dry_run_async(grader: str, *, project: ProjectLike = None) -> Estimate:
+    """About what `align` would ask of the grader's judge. Nothing is called."""
+    workspace = open_project(project)
+    config = workspace.config()
+    return await estimate_alignment(workspace.labels, config, rule_to_align(config, grader))
 
 
 align = blocking(align_async)

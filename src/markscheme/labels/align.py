@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from markscheme.core.errors import MarkschemeError, NotFound, Pending, not_found
@@ -44,6 +45,7 @@ from markscheme.models.model import Model
 from markscheme.models.services import Services
 from markscheme.models.types import Reply, Request
 from markscheme.spec.config import Config
+from markscheme.spec.edit import save_grader
 from markscheme.spec.includes import with_files
 from markscheme.spec.suite import load_suite
 from markscheme.store.align_tries import AlignTry, list_tries, save_try
@@ -260,6 +262,14 @@ async def estimate_alignment(labels: EvalLabels, config: Config, rule: Rewordabl
         *(partial(reworded.grade, answer.subject) for answer in held_out),
     ]
     return await estimate_asking(load_suite(config), labels.db, steps)
+
+
+def save_alignment(path: Path, version: str, rule: RewordableRule, result: Alignment) -> Alignment:
+    """Writes the proposal into the eval file, if that is still at `version`."""
+    after = result.after or {}
+    changes = {key: after.get(key) for key in (*result.before, *after) if after.get(key) != result.before.get(key)}
+    save_grader(path, version, rule.named.scope.name, changes)
+    return result.model_copy(update={"applied": True})
 
 
 def rule_to_align(config: Config, name: str) -> RewordableRule:

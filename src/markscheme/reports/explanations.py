@@ -31,14 +31,14 @@ _WHY = {
 
 
 def show_blame(screen: Screen, blame: Blame) -> None:
-    screen.line(text(blame.eval, "bold"), "  ", _blame_heading(blame))
+    screen.line(text(blame.eval, "bold"), "  ", blame_heading(blame))
     for cause in blame.causes:
         name, *details = _cause_lines(blame, cause, most_cases=8)
         screen.line()
         screen.line(text(name, "bold red"))
         for line in details:
             screen.line(line, indent=2)
-    _show_paragraph(screen, list(_blame_closing(blame)))
+    _show_paragraph(screen, list(blame_closing(blame)))
     screen.line()
     screen.line(text(usage_line([blame.usage]), "dim"))
     if blame.report:
@@ -46,18 +46,18 @@ def show_blame(screen: Screen, blame: Blame) -> None:
 
 
 def blame_markdown(blame: Blame) -> str:
-    parts = [f"### {escape(blame.eval)}: what broke each case", escape(_blame_heading(blame))]
+    parts = [f"### {escape(blame.eval)}: what broke each case", escape(blame_heading(blame))]
     for cause in blame.causes:
         name, *details = map(escape, _cause_lines(blame, cause, most_cases=200))
         parts += [f"**{name}**", *details]
-    return "\n\n".join([*parts, *map(escape, _blame_closing(blame)), escape(usage_line([blame.usage]))]) + "\n"
+    return "\n\n".join([*parts, *map(escape, blame_closing(blame)), escape(usage_line([blame.usage]))]) + "\n"
 
 
 def _noun(blame: Blame) -> str:
     return "commit" if blame.baseline.startswith("git:") else "edit"
 
 
-def _blame_heading(blame: Blame) -> str:
+def blame_heading(blame: Blame) -> str:
     searched = counted(blame.searched, _noun(blame)) if blame.searched else "no commit in between"
     return f"{blame.baseline} → {listed(blame.candidates)}, {searched}"
 
@@ -75,7 +75,7 @@ def _cause_lines(blame: Blame, cause: Cause, most_cases: int) -> list[str]:
     return [*lines, f"It broke {counted(len(cases), 'case')}: {listed(cases, most_cases)}"]
 
 
-def _blame_closing(blame: Blame) -> Iterator[str]:
+def blame_closing(blame: Blame) -> Iterator[str]:
     groups: dict[str, list[str]] = {}
     for item in blame.unexplained:
         commits = [commit if commit == WORKING_TREE else commit[:7] for commit in item.commits]
@@ -96,22 +96,27 @@ def _show_paragraph(screen: Screen, sentences: Sequence[str]) -> None:
 # audit
 
 
-def show_audit(screen: Screen, audit: Audit) -> None:
-    screen.line(text(audit.eval, "bold"), f"  {counted(audit.cases, 'case')}, {counted(audit.runs, 'stored run')}")
-    sections: dict[str, list[tuple[str, AuditFinding]]] = {
+def audit_sections(audit: Audit) -> dict[str, list[tuple[str, AuditFinding]]]:
+    """By heading, each finding after the name of what it is about."""
+    return {
         "The expected answer may be wrong": [(item.case, item) for item in audit.suspect],
         "Flaky cases": [(item.case, item) for item in audit.flaky],
         "Duplicates": [(listed(item.cases), item) for item in audit.duplicates],
         "The answer is in the prompt": [(item.case, item) for item in audit.answer_in_prompt],
         "Idle graders": [(item.grader, item) for item in audit.idle_graders],
     }
+
+
+def show_audit(screen: Screen, audit: Audit) -> None:
+    screen.line(text(audit.eval, "bold"), f"  {counted(audit.cases, 'case')}, {counted(audit.runs, 'stored run')}")
+    sections = audit_sections(audit)
     for heading, findings in sections.items():
         if findings:
             _show_findings(screen, heading, findings)
     if not any(sections.values()):
         _show_paragraph(screen, ["No fault was found" + (" in what could be checked." if audit.cannot_tell else ".")])
     if audit.sensitivity:
-        _show_section(screen, "What the suite can detect", _sensitivity(audit.sensitivity))
+        _show_section(screen, "What the suite can detect", sensitivity_lines(audit.sensitivity))
     if audit.cannot_tell:
         _show_section(screen, "What the runs cannot tell", audit.cannot_tell)
 
@@ -137,7 +142,7 @@ def _show_findings(screen: Screen, heading: str, findings: list[tuple[str, Audit
         screen.line(text(f"{len(findings) - _MOST_FINDINGS:,} more are in `--json`.", "dim"), indent=2)
 
 
-def _sensitivity(found: Sensitivity) -> list[str]:
+def sensitivity_lines(found: Sensitivity) -> list[str]:
     size = f"{found.drop * 100:.0f} points" if found.drop >= 0.1 else f"{found.drop * 100:.1f} points"
     size = size if found.metric == "pass_rate" else f"{found.drop:.0%} of the range"
     shows = f"One run on each side shows a drop in {found.metric} of {size}, four times in five."
@@ -221,7 +226,7 @@ def show_history(screen: Screen, history: History) -> None:
     shown = history.points[-_MOST_ROWS:]
     columns: dict[str, list[str]] = {
         "time": [local_time(point.time) for point in shown],
-        "commit": [_commit(point) for point in shown],
+        "commit": [short_commit(point) for point in shown],
         "branch": [(not history.branch and point.branch) or "" for point in shown],
         "variant": [point.variant for point in shown],
         "run": [point.run for point in shown],
@@ -229,7 +234,7 @@ def show_history(screen: Screen, history: History) -> None:
         history.metric or "value": [_value(history, point) for point in shown],
         "95% interval": [interval(history.metric or "", point.metric.ci) if point.metric else "" for point in shown],
         "scored": [f"{point.metric.scored:,}/{point.metric.total:,}" if point.metric else "" for point in shown],
-        "changed": [_changed(history, point) for point in shown],
+        "changed": [changes_at(history, point) for point in shown],
     }
     columns = {heading: cells for heading, cells in columns.items() if any(cells)}
     rows = [
@@ -241,14 +246,16 @@ def show_history(screen: Screen, history: History) -> None:
     if len(shown) < len(history.points):
         notes.append(f"{counted(len(history.points) - len(shown), 'earlier run')} are in `--json`.")
     _show_paragraph(screen, notes)
-    for sentence, command in _history_findings(history):
+    for sentence, good in history_findings(history):
         screen.line()
         screen.line(text(sentence, "bold"))
-        if command:
+        if good and good.commit:
+            baseline = f"git:{good.commit[:12]}"
+            command = shlex.join(["markscheme", "blame", "--baseline", baseline, "--variant", good.variant])
             screen.line(f"To find the cause: {command}", indent=2, whole=True)
 
 
-def _commit(point: HistoryPoint) -> str:
+def short_commit(point: HistoryPoint) -> str:
     return (point.commit or "")[:7] + "*" * point.dirty
 
 
@@ -258,7 +265,7 @@ def _value(history: History, point: HistoryPoint) -> str:
     return "–" if point.value is None else figure(history.metric or "", point.value)
 
 
-def _changed(history: History, point: HistoryPoint) -> str:
+def changes_at(history: History, point: HistoryPoint) -> str:
     is_served_anew = any(change.point.run == point.run for change in history.model_changes)
     changes = {"graders": point.regraded, "case" if history.case else "cases": point.edited, "model": is_served_anew}
     return ", ".join(name for name, is_changed in changes.items() if is_changed)
@@ -270,16 +277,17 @@ def _place(point: HistoryPoint) -> str:
     return f"uncommitted changes to {point.commit[:7]}" if point.dirty else point.commit[:7]
 
 
-def _blame_command(good: HistoryPoint | None, bad: HistoryPoint) -> str | None:
+def _to_blame_from(good: HistoryPoint | None, bad: HistoryPoint) -> HistoryPoint | None:
     """None where the code is the same, so that no commit can be the cause."""
     if not good or not good.commit or good.dirty or (good.commit == bad.commit and not bad.dirty):
         return None
-    return shlex.join(["markscheme", "blame", "--baseline", f"git:{good.commit[:12]}", "--variant", good.variant])
+    return good
 
 
-def _history_findings(history: History) -> Iterator[tuple[str, str | None]]:
+def history_findings(history: History) -> Iterator[tuple[str, HistoryPoint | None]]:
+    """Each sentence, with the last good point if `blame` can search the commits since."""
     for failing in history.failing_since:
-        yield _failing_sentence(failing), _blame_command(failing.last_passing, failing.first_failing)
+        yield _failing_sentence(failing), _to_blame_from(failing.last_passing, failing.first_failing)
     metric = history.metric or ""
     for slide in history.slides:
         stretch = f"at {_place(slide.first)}"
@@ -289,7 +297,7 @@ def _history_findings(history: History) -> Iterator[tuple[str, str | None]]:
             f"`{slide.variant}` has got worse over time: {metric} is {figure(metric, slide.after)}, and was "
             f"{figure(metric, slide.before)} {stretch} ({p_value(slide.p)}, allowing for having chosen the best "
             f"earlier runs). Cases that fell: {listed(slide.cases)}.",
-            _blame_command(slide.last, slide.newest),
+            _to_blame_from(slide.last, slide.newest),
         )
     for change in history.model_changes:
         code = "The code is the same." if change.same_code else "The code changed too."

@@ -17,15 +17,27 @@ from markscheme.core.errors import MarkschemeError, NotComparable, NotFound
 from markscheme.core.settings import Invalid
 from markscheme.reports.html.environment import stylesheet
 from markscheme.spec.edit import Conflict
+from markscheme.spec.grader_files import SharedFile
 from markscheme.store.database import StoreError
-from markscheme.web import pages, routes
+from markscheme.web import (
+    background_jobs,
+    calibration_pages,
+    drafting_pages,
+    explain_pages,
+    judge_pages,
+    review_pages,
+    routes,
+)
 from markscheme.web.access import Access, AccessMiddleware
-from markscheme.web.background_run import BackgroundRunner
-from markscheme.web.responses import TEMPLATES, Json, render_page, wants_json
+from markscheme.web.pages import runs
+from markscheme.web.responses import TEMPLATES, Json, Problem, render_page, wants_json
 from markscheme.web.views.case_list import case_list
 from markscheme.web.views.project_view import ProjectView
 from markscheme.web.views.run_list import run_list
 
+# Each has a router for its `pages`, and one for its part of the JSON `api`.
+_SUBJECTS = (explain_pages, review_pages, drafting_pages, calibration_pages, judge_pages)
+_ERRORS = "400 bad input, 401 no token, 403 another site, 404 an unknown name, 409 a conflict, 415 not JSON."
 _STATUS = {NotFound: 404, Conflict: 409, NotComparable: 409, StoreError: 503}
 _HTTP = {404: "There is nothing at this address.", 405: "This address does not take that method."}
 
@@ -46,9 +58,13 @@ def create_app(view: ProjectView, access: Access) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         lifespan=lifespan,
     )
-    app.state.view, app.state.runner = view, BackgroundRunner(view)
-    app.include_router(routes.router)
-    app.include_router(pages.router)
+    app.state.view = view
+    app.state.runner = background_jobs.JobRunner(view)
+    errors: dict[int | str, dict[str, Any]] = {"4XX": {"model": Problem, "description": _ERRORS}}
+    for api in (routes.router, background_jobs.api, *(subject.api for subject in _SUBJECTS)):
+        app.include_router(api, prefix="/api", default_response_class=Json, responses=errors)
+    for pages in (runs.router, *(subject.pages for subject in _SUBJECTS)):
+        app.include_router(pages, include_in_schema=False)
     app.add_route("/static/style.css", lambda request: Response(stylesheet(), media_type="text/css"))
     app.mount("/static", StaticFiles(packages=[("markscheme.web", "static")]))
     for kind in (MarkschemeError, RequestValidationError, HTTPException, Exception):
@@ -77,6 +93,8 @@ def _error_response(request: Request, error: Exception) -> Response:
     if isinstance(error, MarkschemeError):
         status, message = next((code for kind, code in _STATUS.items() if isinstance(error, kind)), 400), str(error)
         field = str(error.path[0]) if isinstance(error, Invalid) and error.path else None
+        if isinstance(error, SharedFile):
+            field = "shared_files"
     elif isinstance(error, HTTPException):
         status, message, headers = error.status_code, _HTTP.get(error.status_code, error.detail), error.headers
     if wants_json(request):

@@ -2,13 +2,11 @@
 
 from contextlib import suppress
 from typing import Annotated, Any
-from urllib.parse import unquote
 
 from fastapi import Depends, Query, Request
 
 from markscheme.core.errors import MarkschemeError
 from markscheme.reports.html.cases import Kind
-from markscheme.web.background_run import BackgroundRunner
 from markscheme.web.views.project_view import ProjectView
 from markscheme.web.views.run_list import RunState
 
@@ -35,8 +33,8 @@ def _view(request: Request) -> ProjectView:
     return view
 
 
-def _runner(request: Request) -> BackgroundRunner:
-    return request.app.state.runner  # type: ignore[no-any-return]
+def _runner(request: Request) -> Any:
+    return request.app.state.runner
 
 
 def _case_filters(
@@ -54,15 +52,7 @@ def _back(back: str = "") -> str | None:
     return back if back.startswith("/") and back[1:2] not in ("/", "\\") and back.isprintable() else None
 
 
-def _reviewer(
-    request: Request, reviewer: Annotated[str | None, Query(description="Whose labels count as given.")] = None
-) -> str | None:
-    """Pages keep the name in a cookie."""
-    return (reviewer or unquote(request.cookies.get("reviewer", ""))).strip() or None
-
-
-Reviewer = Annotated[str | None, Depends(_reviewer)]
 View = Annotated[ProjectView, Depends(_view)]
-Runner = Annotated[BackgroundRunner, Depends(_runner)]
+Runner = Annotated[Any, Depends(_runner)]
 CaseFilters = Annotated[dict[str, Any], Depends(_case_filters)]
 Back = Annotated[str | None, Depends(_back)]

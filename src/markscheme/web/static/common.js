@@ -51,21 +51,33 @@ export function sendReview(form, label, reviewer) {
   return api("POST", path, { run, baseline, case: id, sample: Number(sample), grader, label, reviewer, reason });
 }
 
-// The name is given once in a browser. It is a cookie, since the server needs it to pick this person's next answer.
-const savedReviewer = () => decodeURIComponent(document.cookie.match(/(?:^|; )reviewer=([^;]*)/)?.[1] ?? "");
-function saveReviewer(name) {
-  document.cookie = `reviewer=${encodeURIComponent(name.trim())}; path=/; max-age=31536000; samesite=strict`;
-}
+// Each tab has its own reviewer, so two people can label in one browser.
 for (const input of all("input[name=reviewer]")) {
-  input.value = input.defaultValue = savedReviewer();
-  input.addEventListener("input", () => saveReviewer(input.value));
+  input.value = input.defaultValue = sessionStorage.getItem("reviewer") ?? "";
+  input.addEventListener("input", () => sessionStorage.setItem("reviewer", input.value.trim()));
 }
 
-const raw = one("#raw");
-if (raw) {
-  raw.checked = localStorage.getItem("raw") === "true";
-  raw.addEventListener("change", () => localStorage.setItem("raw", raw.checked));
+const formatted = one("#formatted");
+if (formatted) {
+  formatted.checked = localStorage.getItem("formatted") === "true";
+  formatted.addEventListener("change", () => localStorage.setItem("formatted", formatted.checked));
 }
+
+// What is typed into such a form outlives a reload, unless the server has another value for that field by then.
+for (const form of all("form[data-keep]")) {
+  for (const field of all("[name]:not(button, [type=hidden])", form)) {
+    const property = field.type === "checkbox" ? "checked" : "value";
+    const key = JSON.stringify([location.pathname, form.id, field.name, field.value, field.checked]);
+    field[property] = JSON.parse(sessionStorage.getItem(key)) ?? field[property];
+    field.addEventListener("input", () => sessionStorage.setItem(key, JSON.stringify(field[property])));
+  }
+}
+
+// A section's link leads back to what was last chosen there.
+if (one("form[data-remember]") && !new URLSearchParams(location.search).has("back")) {
+  sessionStorage.setItem(`query ${location.pathname}`, location.search);
+}
+for (const link of all(".top nav a")) link.search = sessionStorage.getItem(`query ${link.pathname}`) ?? "";
 
 // A browser may keep a whole page in memory for Back, and what that page shows may no longer be true.
 addEventListener("pageshow", (event) => event.persisted && location.reload());

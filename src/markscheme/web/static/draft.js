@@ -1,6 +1,6 @@
 // The judge's form, read as a draft. Testing and saving both send what `draft()` gives.
 
-import { all, api, commaList, one, showMessage } from "./common.js";
+import { all, api, commaList, element, one, showMessage } from "./common.js";
 
 export const form = one("#draft");
 export const isSaved = "saved" in form.dataset;
@@ -68,13 +68,35 @@ function show() {
     one(`[data-reset=${key}]`).disabled = !own[key];
   }
   one("#edited").hidden = !PROMPTS.some((key) => own[key]);
+  showUnsent();
+}
+
+// The settings that are written into the default prompt, as they were when the judge prompt was last edited.
+const IN_THE_PROMPT = { reference: ["reference", "keys"], spec: ["spec"], scale: ["scale", "levels"] };
+const valuesOf = (names) => JSON.stringify(names.map((name) => fields[name]?.value));
+const inThePrompt = () => Object.entries(IN_THE_PROMPT).map(([key, names]) => [key, valuesOf(names)]);
+let whenEdited = new Map(inThePrompt());
+
+function showUnsent() {
+  const notes = own.judge_prompt ? [...(defaults?.unsent ?? [])] : [];
+  for (const [key, values] of own.judge_prompt ? inThePrompt() : []) {
+    if (values !== whenEdited.get(key) && !notes.some((note) => note.includes(`\`${key}\``))) {
+      notes.push(`The edited judge prompt does not follow your change of \`${key}\`. Change it there too, or reset it.`);
+    }
+  }
+  const boxes = notes.map((note) => {
+    const box = element("p", "verdict warning");
+    showMessage(box, note, false);
+    return box;
+  });
+  one("#unsent").replaceChildren(...boxes);
 }
 
 export async function loadDefaults() {
   const mine = ++asked;
   let [loaded, failure] = [null, null];
   try {
-    loaded = await api("POST", "/judges/default-prompt", settings());
+    loaded = await api("POST", "/judges/default-prompt", { ...settings(), judge_prompt: own.judge_prompt ? fields.judge_prompt.value : null });
   } catch (error) {
     failure = `The defaults cannot be shown: ${error.message} A prompt that you leave alone stays the default.`;
   }
@@ -114,11 +136,11 @@ form.addEventListener("input", ({ target }) => {
   if (PROMPTS.includes(target.name)) {
     own[target.name] = target.value !== (defaults?.[target.name] ?? "");
     findRubric();
-  } else {
-    if (target.name === "rubric") copyRubric();
-    clearTimeout(waiting);
-    waiting = setTimeout(loadDefaults, 200);
   }
+  if (target.name === "judge_prompt") whenEdited = new Map(inThePrompt());
+  if (target.name === "rubric") copyRubric();
+  clearTimeout(waiting);
+  waiting = setTimeout(loadDefaults, 200);
   show();
 });
 

@@ -1,6 +1,6 @@
 // Testing a draft on an answer, and saving it.
 
-import { api, runAction, element, one, showMessage } from "./common.js";
+import { all, api, runAction, element, one, showMessage } from "./common.js";
 import { draft, form, isChanged, isSaved, loadDefaults, markField } from "./draft.js";
 import { answerToTest, showReferenceFields } from "./trial.js";
 
@@ -59,13 +59,18 @@ trial.addEventListener("submit", (event) => {
   });
 });
 
-async function save(version) {
-  one("#save-again").hidden = true;
+async function save(version, sharing) {
+  for (const button of all("#save-again, [data-shared]")) button.hidden = true;
   const saved = draft();
   try {
-    await api(isSaved ? "PUT" : "POST", "/judges", { ...saved, version });
+    await api(isSaved ? "PUT" : "POST", "/judges", { ...saved, version, shared_files: sharing });
   } catch (error) {
-    one("#save-again").hidden = error.status !== 409;
+    const isShared = error.field === "shared_files";
+    one("#save-again").hidden = error.status !== 409 || isShared;
+    for (const button of all("[data-shared]")) {
+      button.hidden = !isShared;
+      button.onclick = () => runAction(button, draftError, () => save(version, button.dataset.shared));
+    }
     return showDraftError(error);
   }
   leaving = true;

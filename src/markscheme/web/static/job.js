@@ -1,6 +1,6 @@
-// Starting, resuming and stopping a run, and its progress. The page is loaded again when the run starts and ends.
+// Starting, resuming and stopping a job, and its progress. The page is loaded again when the job starts and ends.
 
-import { all, api, one, runAction, showMessage } from "./common.js";
+import { all, api, commaList, one, runAction, showMessage } from "./common.js";
 
 const error = one("#error");
 
@@ -13,6 +13,35 @@ export async function start(request) {
   location.reload();
 }
 
+function showPage(address) {
+  history.replaceState(null, "", address);
+  location.reload();
+}
+
+// An empty field is left out. An option may name the key that its value is for.
+function requestOf(form) {
+  const request = "estimate" in form.dataset ? { estimate: true } : {};
+  for (const field of all("[name]", form)) {
+    const key = field.selectedOptions?.[0]?.dataset.name ?? field.name;
+    if (field.type === "checkbox") request[key] = field.checked;
+    else if (!field.value.trim()) continue;
+    else if (field.type === "number") request[key] = Number(field.value);
+    else request[key] = "list" in field.dataset ? commaList(field.value) : field.value;
+  }
+  return request;
+}
+
+for (const form of all("form[data-job]")) {
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    runAction(one("button", form), error, async () => showPage((await api("POST", form.dataset.job, requestOf(form))).page));
+  });
+}
+
+onClick("[data-start]", async ({ dataset }) => {
+  await api(dataset.method ?? "POST", dataset.start, JSON.parse(dataset.request));
+  location.reload();
+});
 onClick("[data-rejudge]", (button) => start({ rejudge: button.dataset.rejudge }));
 onClick("[data-resume]", (button) => start({ resume_run: button.dataset.resume }));
 onClick("#stop", () => api("DELETE", "/job"));
@@ -33,7 +62,7 @@ async function watch() {
   if (reused) counts.push(`${count(reused)} reused`);
   if (failures) counts.push(`${count(failures)} failed`);
   if (cost) counts.push(`$${cost.toFixed(cost < 0.1 ? 4 : 2)}`);
-  one("#stage").textContent = job.state === "stopping" ? "Stopping" : stage;
+  one("#stage").textContent = job.state === "stopping" ? "Stopping, after the calls in flight" : stage;
   one("#counts").textContent = total ? counts.join(" · ") : "";
   Object.assign(one("#job progress"), { max: total || 1, value: done });
   Object.assign(one("#waiting"), { textContent: waiting, hidden: !waiting });

@@ -1,17 +1,42 @@
-// Labelling one answer after another, by mouse or keyboard.
+// Labelling one answer after another, or deciding on one draft after another, by mouse or keyboard.
 
 import { all, api, one, runAction, sendReview, showMessage } from "./common.js";
+import "./job.js";
 
-const [error, reviewer, last] = [one("#error"), one("#reviewer"), one("#last")];
+const error = one("#error");
+const reviewer = one("#reviewer");
+const last = one("#last");
 let previous = null; // the item as it was before the last label or skip
 let busy = false;
 let typed = ""; // the keys of a label such as 10, so far
+let loads = 0;
 
+// The name never goes into the address, or a colleague who is sent that would label under it.
 async function load(address) {
-  const response = await fetch(address);
+  const mine = ++loads;
+  const personal = new URL(address);
+  if (reviewer) personal.searchParams.set("reviewer", reviewer.value.trim());
+  const response = await fetch(personal);
   const item = one("#item", new DOMParser().parseFromString(await response.text(), "text/html"));
-  if (!item) return location.assign(address); // that page says what is wrong
-  show(item, address);
+  if (mine !== loads) return null;
+  if (!item) location.assign(address); // that page says what is wrong
+  return item;
+}
+
+async function showNext(address) {
+  const item = await load(address);
+  if (item) show(item, address);
+}
+
+// In a blind sample and in pairs, each reviewer has their own queue.
+async function showOwnQueue() {
+  if (!one("#item[data-personal]")) return;
+  last.hidden = true;
+  const item = await load(location.href);
+  const [shown, wanted] = [document, item].map((within) => within && JSON.stringify(one("#question", within)?.dataset));
+  if (!item || (busy && !one("#item").hidden)) return;
+  if (shown && shown === wanted) one("#item .status").replaceWith(one(".status", item));
+  else show(item, location.href);
 }
 
 function show(item, address) {
@@ -25,12 +50,38 @@ function show(item, address) {
 async function moveOn(button, work) {
   if (busy) return;
   busy = true;
+  loads++;
   const before = { item: one("#item"), address: location.href };
   await runAction(button, error, async () => {
     one("span", last).textContent = await work();
-    [previous, last.hidden] = [before, false];
+    previous = before;
+    last.hidden = false;
   });
   busy = false;
+}
+
+async function decideDraft(button) {
+  const { form } = button;
+  const edited = all("textarea", form).filter((field) => field.value !== field.defaultValue);
+  const edits = Object.fromEntries(edited.map((field) => [field.name, field.value]));
+  await api("PUT", "/drafts", { id: form.dataset.draft, decision: button.dataset.label, ...edits });
+  await showNext(location.href);
+  return `${button.dataset.label === "accept" ? "Accepted" : "Dropped"} ${form.dataset.draft}.`;
+}
+
+// The label is sent by Enter in the reason's field.
+function askForReason(button) {
+  for (const other of all("[data-label]", button.form)) other.ariaPressed = String(other === button);
+  button.form.waitingLabel = button;
+  button.form.elements.reason.focus();
+}
+
+function choose(button) {
+  const { form } = button;
+  const lacksReason = "needsReason" in button.dataset && !form.elements.reason.value.trim();
+  if (form.dataset.draft) moveOn(button, () => decideDraft(button));
+  else if (lacksReason && reviewer.value.trim()) askForReason(button);
+  else moveOn(button, () => label(button));
 }
 
 async function label(button) {
@@ -47,26 +98,27 @@ async function label(button) {
   }
   // For "Go back": the label is shown, and its reason is not sent again with another label.
   form.reset();
+  form.waitingLabel = null;
   for (const other of all("[data-label]", form)) other.ariaPressed = String(other === button);
-  await load(location.href);
+  await showNext(location.href);
   return `Labelled ${button.dataset.label.replaceAll("_", " ")}.`;
 }
 
 async function skip() {
   const address = new URL(location.href);
   address.searchParams.set("skip", Number(address.searchParams.get("skip")) + 1);
-  await load(address);
+  await showNext(address);
   return "Skipped.";
 }
 
 document.addEventListener("click", (event) => {
   if (event.detail > 1) return; // the second click of a double click would land on the next answer
   const button = event.target.closest("button");
-  if (button?.matches("[data-label]")) moveOn(button, () => label(button));
+  if (button?.matches("[data-label]")) choose(button);
   if (button?.matches("#skip")) moveOn(button, skip);
 });
 
-one("button", last).addEventListener("click", () => {
+if (last) one("button", last)?.addEventListener("click", () => {
   if (busy) return;
   show(previous.item, previous.address);
   last.hidden = true;
@@ -88,7 +140,9 @@ function onKey(event) {
   if (event.target.matches("input:not([type=checkbox]), textarea, select")) {
     if (event.key !== "Enter" || !event.target.matches("#reviewer, #question input")) return;
     event.preventDefault();
-    return event.target.blur();
+    event.target.blur();
+    const waiting = event.target.form?.waitingLabel;
+    return waiting && choose(waiting);
   }
   if (event.repeat || busy) return;
   const confirms = event.key === "Enter" && typed !== "";
@@ -110,6 +164,14 @@ draw?.addEventListener("submit", (event) => {
   runAction(one("button", draw), error, async () => {
     const request = { size: Number(data.get("size")), runs: data.getAll("runs"), grader: data.get("grader") || null };
     await api("POST", "/sample", request);
-    location.reload();
+    location.replace("/review/blind");
   });
 });
+
+reviewer?.addEventListener("change", showOwnQueue);
+if (reviewer?.value && one("#item[data-personal]")) {
+  // The server did not know the name, so what it sent may be someone else's next answer.
+  const item = one("#item");
+  item.hidden = busy = true;
+  showOwnQueue().finally(() => (item.hidden = busy = false));
+}

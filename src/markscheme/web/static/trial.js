@@ -5,6 +5,7 @@ import { all, api, element, one, showMessage } from "./common.js";
 const trial = one("#trial");
 const fields = trial.elements;
 const asText = (value) => (value == null ? "" : typeof value === "string" ? value : JSON.stringify(value));
+const isStructured = (value) => value != null && typeof value !== "string";
 const textFields = () => [fields.input, fields.answer, ...all("[data-reference]")];
 let stored = null; // the case whose text the fields were filled with
 let loading = Promise.resolve();
@@ -39,6 +40,7 @@ async function loadCase() {
     const mapping = expected && typeof expected === "object" && !Array.isArray(expected);
     const reference = mapping ? expected : { reference_answer: expected };
     stored = { run, case: id, sample: detail.chosen ?? 1, input, answer, reference };
+    if (!isTyped(fields.input)) fields.is_json.checked = isStructured(input);
     for (const field of textFields()) fill(field);
     const address = new URL(location.href);
     for (const key of ["run", "case"]) address.searchParams.set(key, stored[key]);
@@ -54,14 +56,29 @@ function showChosenCase() {
   loadNext().catch((error) => showMessage(one("#trial-error"), error.message, false));
 }
 
+function parsed(text, what) {
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    throw new Error(`${what} is not valid JSON. ${error.message}`);
+  }
+}
+
 // A case id may have been typed and not yet loaded. If it cannot be loaded, this fails and nothing is judged.
 export async function answerToTest() {
   await loadNext();
-  const sent = (field) => !stored || isTyped(field);
-  const typed = [fields.input, fields.answer].filter(sent).map((field) => [field.name, field.value]);
-  const keys = all("[data-reference]").filter(sent).map((field) => [field.dataset.reference, field.value]);
-  const source = stored ? { run: stored.run, case: stored.case, sample: stored.sample } : {};
-  return { ...source, ...Object.fromEntries(typed), reference: Object.fromEntries(keys) };
+  const isSent = (field) => !stored || isTyped(field);
+  const answer = stored ? { run: stored.run, case: stored.case, sample: stored.sample, reference: {} } : { reference: {} };
+  if (isSent(fields.answer)) answer.answer = fields.answer.value;
+  if (isSent(fields.input) || fields.is_json.checked !== isStructured(stored.input)) {
+    answer.input = fields.is_json.checked ? parsed(fields.input.value, "The input") : fields.input.value;
+  }
+  for (const { dataset, value } of all("[data-reference]").filter(isSent)) {
+    const isJson = isStructured(stored?.reference[dataset.reference]) && value.trim();
+    answer.reference[dataset.reference] = isJson ? parsed(value, `The reference \`${dataset.reference}\``) : value;
+  }
+  if (fields.others.value.trim()) answer.others = parsed(fields.others.value, "Other values");
+  return answer;
 }
 
 export function showReferenceFields(keys) {
@@ -81,6 +98,7 @@ for (const field of [fields.run, fields.case]) field.addEventListener("change", 
 trial.addEventListener("input", showTyped);
 one("#typed button").addEventListener("click", () => {
   for (const field of textFields()) fill(field, false);
+  fields.is_json.checked = isStructured(stored.input);
   trial.dispatchEvent(new Event("input", { bubbles: true }));
 });
 showChosenCase();
