@@ -1,7 +1,7 @@
 """`align`: propose a clearer rule from people's labels, and measure it on labels that the proposal did not see."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -256,7 +256,7 @@ async def estimate_alignment(labels: EvalLabels, config: Config, rule: Rewordabl
     settings = {key: value for key, value in (rule.written | rule.changes(stand_in)).items() if value is not None}
     reworded = make_grader(with_files(settings, config.root), dataclasses.replace(rule.named.scope, prepared={}))
     shown = [(answer, answer.people) for answer in answers]
-    steps = [
+    steps: list[Callable[[Services], Awaitable[Any]]] = [
         *(partial(rule.named.grade, answer.subject) for answer in answers),
         partial(propose, model=rule.named.judge, rule=rule, shown=shown, draw=0),
         *(partial(reworded.grade, answer.subject) for answer in held_out),

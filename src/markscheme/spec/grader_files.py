@@ -61,7 +61,7 @@ def save_with_files(
         require_unchanged(path, version, name)
         document = read_yaml(path)
         written = written_grader(document, name)
-        inline = {}
+        inline: dict[str, Any] = {}
         contents = {}
         for key, value in changes.items():
             if _is_include(written.get(key)) and isinstance(value, str):

@@ -32,7 +32,6 @@ from markscheme.spec.grader_files import (
 )
 from markscheme.spec.includes import with_files
 from markscheme.spec.row import as_name
-from markscheme.spec.unsent_rubric import unsent_rubric
 from markscheme.store.records import record_of
 from markscheme.variants.base import make_attempt
 from markscheme.web.dependencies import Back, View
@@ -227,7 +226,6 @@ class DefaultPrompt(Value):
     judge_prompt: str
     system_prompt: str
     reference_keys: list[str]
-    unsent: list[str] = Field([], description="The settings that the draft's own `judge_prompt` keeps from the judge.")
 
 
 @api.get("/judges/default-prompt")
@@ -242,12 +240,14 @@ def get_default_prompt_of_draft(view: View, draft: JudgeDraft) -> DefaultPrompt:
     """What a draft's judge would be sent if neither prompt were edited. No model is asked, and nothing is changed."""
     config = view.workspace.config()
     settings = _written(config, draft.name, must_exist=False) | draft.settings(config)
-    defaults = _defaults(config, draft.name, settings)
-    try:
-        named = NamedGrader(config.scope(draft.name.strip() or "score"), Rubric.read(without_nulls(settings)))
-    except MarkschemeError:  # it is still being typed
-        return defaults
-    return defaults.model_copy(update={"unsent": [f"{message} {fix}" for message, fix in unsent_rubric(named)]})
+    return _defaults(config, draft.name, settings)
+
+
+@api.post("/judges/warnings")
+def get_warnings_of_draft(view: View, draft: JudgeDraft) -> list[str]:
+    """The settings that a draft's own `judge_prompt` keeps from the judge. Nothing is changed."""
+    named, _ = draft_grader(view.workspace.config(), draft, must_exist=False)
+    return prompt_of(named).notes
 
 
 def _defaults(config: Config, name: str, settings: dict[str, Any]) -> DefaultPrompt:

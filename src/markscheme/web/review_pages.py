@@ -269,10 +269,10 @@ def add_pair_label(view: View, given: PairLabel) -> PairLabel:
     """Say which answer of a pair is better."""
     run = view.run(given.run)
     attempts = paired_attempts(view.db, view.run(given.baseline), run, given.case, given.sample)
-    chosen = dict(zip("ab", _in_shown_order(attempts), strict=True)).get(given.label)
-    if chosen is None:
-        outcome = "tie"
-    else:
+    outcome = "tie"
+    if given.label != "tie":
+        a, b = _in_shown_order(attempts)
+        chosen = a if given.label == "a" else b
         outcome = "win" if chosen == attempts.answers[1] else "loss"
     label_pair(view.labels, run, attempts, given.grader, outcome, given.reviewer, given.reason)
     return given

@@ -40,6 +40,7 @@ const touched = (name) => fields[name].value !== initial.get(name);
 const hadOwn = (key) => "own" in one(`[data-prompt=${key}]`).dataset;
 const own = Object.fromEntries(PROMPTS.map((key) => [key, hadOwn(key)])); // false while a prompt follows its default
 let defaults = null;
+let warnings = [];
 let asked = 0;
 
 // Of a saved judge, only what was touched is sent, so the rest stays in the file as it is written.
@@ -78,7 +79,7 @@ const inThePrompt = () => Object.entries(IN_THE_PROMPT).map(([key, names]) => [k
 let whenEdited = new Map(inThePrompt());
 
 function showUnsent() {
-  const notes = own.judge_prompt ? [...(defaults?.unsent ?? [])] : [];
+  const notes = own.judge_prompt ? [...warnings] : [];
   for (const [key, values] of own.judge_prompt ? inThePrompt() : []) {
     if (values !== whenEdited.get(key) && !notes.some((note) => note.includes(`\`${key}\``))) {
       notes.push(`The edited judge prompt does not follow your change of \`${key}\`. Change it there too, or reset it.`);
@@ -92,15 +93,25 @@ function showUnsent() {
   one("#unsent").replaceChildren(...boxes);
 }
 
+async function loadWarnings() {
+  try {
+    return await api("POST", "/judges/warnings", { ...draft(), name: fields.name.value || "score" });
+  } catch {
+    return []; // it is still being typed. Test and Save say what is wrong.
+  }
+}
+
 export async function loadDefaults() {
   const mine = ++asked;
   let [loaded, failure] = [null, null];
   try {
-    loaded = await api("POST", "/judges/default-prompt", { ...settings(), judge_prompt: own.judge_prompt ? fields.judge_prompt.value : null });
+    loaded = await api("POST", "/judges/default-prompt", settings());
   } catch (error) {
     failure = `The defaults cannot be shown: ${error.message} A prompt that you leave alone stays the default.`;
   }
+  const found = own.judge_prompt ? await loadWarnings() : [];
   if (mine !== asked) return;
+  warnings = found;
   defaults = loaded;
   showMessage(one("#no-defaults"), failure, false);
   show();
