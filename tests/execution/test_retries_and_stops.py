@@ -26,8 +26,7 @@ import markscheme
 from markscheme.execution.engine import Engine, Options, RunContext
 from markscheme.models.failures import retry_after
 from markscheme.models.model import RequestLimits
-from markscheme.models.retry import back_off
-from markscheme.models.throttle import Throttle
+from markscheme.models.retry import Throttle, back_off
 from markscheme.models.types import Transient
 
 

@@ -18,7 +18,7 @@ from markscheme.models.model import Model, RequestLimits
 from markscheme.models.services import Call, Program, ProgramResult, Usable
 from markscheme.models.types import Request
 from markscheme.spec.suite import Suite, load_suite
-from markscheme.spec.unsent_rubric import unsent_rubric
+from markscheme.spec.warnings import unsent_rubric
 from markscheme.store import runs
 from markscheme.store.records import records_of
 from markscheme.usercode import FunctionCall, FunctionResult

@@ -15,7 +15,7 @@ from markscheme.spec.python_eval import Eval, document_of
 from markscheme.spec.python_file import read_eval, stop_if_reading
 from markscheme.spec.yaml_file import Document, read_yaml
 from markscheme.store.database import Database, parse_url
-from markscheme.usercode.environment import use_dotenv
+from markscheme.usercode.dotenv import use_dotenv
 from markscheme.usercode.functions import current_imports
 
 _NO_FILE = "<Eval>"  # stands for the eval file of an `Eval` that has none, in the current folder

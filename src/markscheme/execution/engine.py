@@ -29,7 +29,7 @@ from markscheme.models.types import Request
 from markscheme.store.call_locks import in_use
 from markscheme.store.database import Database, StoreError
 from markscheme.usercode import FunctionCall, FunctionResult, FunctionRunner
-from markscheme.usercode.results import timed_out
+from markscheme.usercode.function_call import timed_out
 
 T = TypeVar("T")
 

@@ -22,7 +22,7 @@ from markscheme.core.errors import MarkschemeError
 from markscheme.execution.user_calls import Outcome, Running, UserCalls
 from markscheme.execution.workers.interception import HttpReply, HttpRequest, Watch, body_bytes, body_text
 from markscheme.models import network
-from markscheme.usercode.results import Note
+from markscheme.usercode.function_call import Note
 
 # The variables that name each provider's server, the usual one first, and its own address.
 _PROVIDERS = {

@@ -11,7 +11,7 @@ from markscheme.core.errors import nearest, suggest
 from markscheme.core.settings import Invalid, unknown_key
 from markscheme.graders.base import Grader, NamedGrader
 from markscheme.graders.checks.base import Check
-from markscheme.usercode.plugins import Registry
+from markscheme.usercode.registry import Registry
 
 GRADERS = Registry("markscheme.graders", Grader)
 # A rubric may have no text of its own.

@@ -22,11 +22,11 @@ from markscheme.execution.versions.version import Origin
 from markscheme.gate.stricter import stricter
 from markscheme.graders import NamedGrader, Subject, make_grader
 from markscheme.models.services import Services
-from markscheme.spec.case_rows import case_rows
 from markscheme.spec.cases import CaseReader
 from markscheme.spec.config import Config
 from markscheme.spec.includes import with_files
 from markscheme.spec.row import Row, as_name
+from markscheme.spec.rows import case_rows
 from markscheme.spec.suite import check_own_fields, check_variants
 from markscheme.spec.yaml_file import Document
 from markscheme.usercode import inspected

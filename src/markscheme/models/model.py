@@ -15,7 +15,7 @@ from markscheme.core.settings import Settings
 from markscheme.models.network import is_loopback
 from markscheme.models.provider import PROVIDERS, Provider
 from markscheme.usercode import source_of
-from markscheme.usercode.environment import variable
+from markscheme.usercode.dotenv import variable
 
 
 def web_address(url: str) -> str:

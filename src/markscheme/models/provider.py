@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from markscheme.models.types import Reply, Request
 from markscheme.usercode import FunctionRunner
-from markscheme.usercode.plugins import Registry
+from markscheme.usercode.registry import Registry
 
 if TYPE_CHECKING:
     from markscheme.models.model import Model

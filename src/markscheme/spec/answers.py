@@ -12,8 +12,7 @@ from markscheme.core.settings import DataFile, Invalid
 from markscheme.core.text import counted, listed
 from markscheme.core.values import Attempt, Case
 from markscheme.models.services import Services
-from markscheme.spec.columns import how_to_map
-from markscheme.spec.row import ANSWERS, ShortRows, as_name
+from markscheme.spec.row import ANSWERS, ShortRows, as_name, how_to_map
 from markscheme.spec.rows import read_rows
 from markscheme.variants.answer_records import AnswerRecord
 

@@ -12,10 +12,9 @@ from markscheme.core.jsontext import loads
 from markscheme.core.settings import DataFile, Invalid
 from markscheme.core.values import Case
 from markscheme.spec.cases import CaseReader
-from markscheme.spec.columns import column_names, renamed
 from markscheme.spec.config import Config
 from markscheme.spec.files import codec_name
-from markscheme.spec.row import CASES, Row
+from markscheme.spec.row import CASES, Row, column_names, renamed
 from markscheme.spec.rows import JSONL
 from markscheme.spec.suite import check_own_fields, check_variants
 from markscheme.spec.writing import FileChanges

@@ -1,15 +1,19 @@
-"""From a row to a case, with its own graders."""
+"""From a row to a case, with its own graders and the images and PDFs that it names by path."""
 
+import base64
 import dataclasses
 import json
 import re
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
+from markscheme.core import limits
 from markscheme.core.cells import with_cell_texts
-from markscheme.core.errors import nearest
+from markscheme.core.errors import MarkschemeError, nearest
 from markscheme.core.jsontext import dumps
+from markscheme.core.media import Part, map_media
 from markscheme.core.plan import BUILT_IN
 from markscheme.core.settings import Invalid
 from markscheme.core.templates import TemplateError
@@ -17,7 +21,6 @@ from markscheme.core.text import listed
 from markscheme.core.values import Case
 from markscheme.graders import NamedGrader, make_grader
 from markscheme.graders.base import ANSWER_NAMES, ATTEMPT_NAMES, CASE_NAMES
-from markscheme.spec.columns import how_to_map
 from markscheme.spec.config import Config
 from markscheme.spec.field_use import (
     PROMPTFOO_FIELD,
@@ -26,11 +29,15 @@ from markscheme.spec.field_use import (
     refuse_list_in_text,
     refuse_unread_assertions,
 )
+from markscheme.spec.files import reading
 from markscheme.spec.includes import with_files
-from markscheme.spec.media_files import with_media_files
-from markscheme.spec.row import CASES, Row, ShortRows, as_name
+from markscheme.spec.row import CASES, Row, ShortRows, as_name, how_to_map
 from markscheme.spec.tables.criteria_cell import has_named_rules, with_criteria
 from markscheme.spec.tables.headings import CASE_HEADINGS, is_criteria, without_note
+
+_IMAGES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp"}
+_URL = re.compile(r"(?!file:)[a-z][a-z\d+.-]+:", re.IGNORECASE)
+
 
 _CRITERIA = {"must": "R", "must_not": "X", "states": "F"}
 _OTHER_NAMES = {
@@ -45,6 +52,36 @@ _CRITERIA_NAMES = {
     **dict.fromkeys(("red_lines", "禁止", "红线", "must_not"), "must_not"),
 }
 _BULLET = re.compile(r"^(?:[-*•·]\s+|\d{1,2}[.)]\s+|\d{1,2}、)")
+
+
+def with_media_files(value: Any, root: Path) -> Any:
+    """Each path becomes a `data:` URL, so that an edit to the file is an edit to the case."""
+    return map_media(value, lambda part: _loaded(part, root))
+
+
+def _loaded(part: Part, root: Path) -> Part:
+    kind = part["type"]
+    key = "url" if kind == "image_url" else "file_data"
+    settings = part[kind] if isinstance(part[kind], dict) else {key: part[kind]}
+    name = settings.get(key)
+    if not isinstance(name, str) or _URL.match(name) or "." not in name:  # base64 has no dot
+        return part
+    path = root / name.removeprefix("file://")
+    suffix = path.suffix.lower()
+    if suffix != ".pdf" and suffix not in _IMAGES:
+        raise Invalid(("input",), f"{name} cannot be sent to a model. Use one of: {', '.join(_IMAGES)}, .pdf.")
+    try:
+        with reading(path), path.open("rb") as file:
+            data = file.read(limits.MEDIA_BYTES + 1)
+    except MarkschemeError as error:
+        raise Invalid(("input",), str(error)) from None
+    if len(data) > limits.MEDIA_BYTES:
+        raise Invalid(("input",), f"{name} is over the limit of {limits.MEDIA_BYTES:,} bytes.")
+    encoded, rest = base64.b64encode(data).decode(), {name: item for name, item in settings.items() if name != key}
+    if suffix == ".pdf":
+        pdf = {"filename": path.name, **rest, "file_data": f"data:application/pdf;base64,{encoded}"}
+        return {"type": "file", "file": pdf}
+    return {"type": "image_url", "image_url": {**rest, "url": f"data:image/{_IMAGES[suffix]};base64,{encoded}"}}
 
 
 def _applies(named: NamedGrader, case: Case) -> bool:

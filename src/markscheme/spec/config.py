@@ -13,10 +13,10 @@ from markscheme.core.plan import BUILT_IN, CASE_SCORE, Gate, MetricSpec, Samples
 from markscheme.core.settings import DataFile, Invalid, Prose, Settings
 from markscheme.graders import NamedGrader, Scope, make_grader
 from markscheme.models.model import Judge, Model, Price
-from markscheme.spec.case_rows import case_rows
 from markscheme.spec.includes import with_files
 from markscheme.spec.matrix import SEPARATOR, expand
 from markscheme.spec.row import Row, as_name
+from markscheme.spec.rows import case_rows
 from markscheme.spec.yaml_file import Document
 from markscheme.variants import Variant, read_variant
 from markscheme.variants.base import ReuseHours

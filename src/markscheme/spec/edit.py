@@ -17,10 +17,9 @@ from markscheme.core.jsontext import loads
 from markscheme.core.settings import DataFile
 from markscheme.spec.append import json_line
 from markscheme.spec.cases import CaseReader
-from markscheme.spec.columns import column_names
 from markscheme.spec.config import Config, load_config
 from markscheme.spec.files import codec_name, reading, shown_path
-from markscheme.spec.row import CASES
+from markscheme.spec.row import CASES, column_names
 from markscheme.spec.rows import JSONL
 from markscheme.spec.suite import load_suite
 from markscheme.spec.writing import FileChanges, changing_files

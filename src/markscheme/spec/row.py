@@ -1,11 +1,13 @@
-"""One row of a data file, whatever the file's format."""
+"""One row of a data file, whatever the file's format, and `columns`: a file's own names for our keys."""
 
+import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from markscheme.core.errors import MarkschemeError
-from markscheme.core.settings import Invalid, KeyPath
+from markscheme.core.errors import MarkschemeError, suggest
+from markscheme.core.jsontext import dumps
+from markscheme.core.settings import DataFile, Invalid, KeyPath
 from markscheme.core.text import listed
 from markscheme.variants.answer_records import OPTIONAL_FIELDS
 
@@ -83,3 +85,25 @@ class ShortRows:
             return None
         rows = "1 row has" if len(self._places) == 1 else f"{len(self._places):,} rows have"
         return f"{rows} fewer cells than the header: {listed(list(self._places))}."
+
+
+def column_names(source: DataFile, shape: Shape) -> dict[str, str]:
+    """From our keys to the file's names. `columns` may be written either way round."""
+    names = {}
+    for ours, theirs in source.columns.items():
+        if ours not in shape.keys and theirs in shape.keys:
+            ours, theirs = theirs, ours
+        if ours not in shape.keys and shape.noun != "case":  # a case's other fields may be renamed at will
+            raise MarkschemeError(f"`columns` of {source.file}: `{ours}` is not a key. {suggest(ours, shape.keys)}")
+        names[ours] = theirs
+    return names
+
+
+def renamed(data: dict[str, Any], names: dict[str, str]) -> dict[str, Any]:
+    kept = {key: value for key, value in data.items() if key not in names.values()}
+    return kept | {ours: data[theirs] for ours, theirs in names.items() if theirs in data}
+
+
+def how_to_map(file: str, key: str, theirs: str = "YOUR_NAME") -> str:
+    name = dumps(theirs) if re.search(r"[][{},:#]", theirs) else theirs
+    return f"{{file: {file}, columns: {{{key}: {name}}}}}"

@@ -1,10 +1,15 @@
 """Opens a store, brings its schema up to date, and explains what the database refuses."""
 
+import os
+import secrets
+import shutil
+import sqlite3
 import tempfile
 import threading
+import time
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
@@ -14,11 +19,13 @@ import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from markscheme.core.errors import MarkschemeError
-from markscheme.store import sqlite_file
 from markscheme.store.schema import HEAD, metadata
 from markscheme.store.triggers import create_triggers
 
 _MIGRATING = threading.Lock()  # Alembic keeps its context in globals
+
+
+BUSY_SECONDS = 60
 
 
 class StoreError(MarkschemeError):
@@ -52,8 +59,8 @@ class Database:
         try:
             if self.sqlite:
                 file = url.set(database=str(self._file_to_open(Path(self.name))))
-                self._engine = sa.create_engine(file, connect_args={"timeout": sqlite_file.BUSY_SECONDS})
-                sa.event.listen(self._engine, "connect", sqlite_file.prepare_connection)
+                self._engine = sa.create_engine(file, connect_args={"timeout": BUSY_SECONDS})
+                sa.event.listen(self._engine, "connect", prepare_connection)
             else:
                 # A run can outlast a connection, which proxies drop while it waits for a slow model.
                 settings = {"connect_timeout": 10, "client_encoding": "utf8"}
@@ -68,19 +75,19 @@ class Database:
         self._migrate()
         if self._copy:  # or what is written would be lost with the copy
             self._engine.dispose()
-            sa.event.listen(self._engine, "connect", sqlite_file.refuse_writes)
+            sa.event.listen(self._engine, "connect", refuse_writes)
 
     def _file_to_open(self, path: Path) -> Path:
         if not path.exists():
-            sqlite_file.make_file(path)
+            make_file(path)
         elif path.is_file() and not path.stat().st_size:
             raise StoreError(
                 f"The store {self.name} is empty (0 bytes), so any runs and pinned baseline that it held are gone. "
                 "Restore it from a copy, or delete the file to start a new store."
             )
-        elif not sqlite_file.is_writable(path):
+        elif not is_writable(path):
             self._copy = tempfile.TemporaryDirectory(prefix="markscheme-")
-            return sqlite_file.copy_file(path, Path(self._copy.name))
+            return copy_file(path, Path(self._copy.name))
         return path
 
     @contextmanager
@@ -192,3 +199,52 @@ def _insert(sqlite: bool, table: sa.Table, replace: bool) -> sa.Insert:
         return statement.on_conflict_do_nothing()
     others = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
     return statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=others)
+
+
+def make_file(path: Path) -> None:
+    """The file appears with its header, so that a file of 0 bytes is never one that another process is making."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{secrets.token_hex(8)}.part")
+    draft.touch()
+    try:
+        with suppress(OSError, sqlite3.Error):  # it is there by now, or else SQLite makes it or says why it cannot
+            with closing(sqlite3.connect(draft)) as connection:
+                connection.execute("PRAGMA journal_mode = WAL")
+            os.link(draft, path)
+    finally:
+        draft.unlink()
+
+
+def is_writable(path: Path) -> bool:
+    """SQLite writes files beside the store even to read it."""
+    return os.access(path, os.W_OK) and os.access(path.resolve().parent, os.W_OK)
+
+
+def copy_file(path: Path, folder: Path) -> Path:
+    """With the log that holds its newest commits."""
+    shutil.copyfile(path, copy := folder / "store.db")
+    with suppress(FileNotFoundError):
+        shutil.copyfile(f"{path.resolve()}-wal", f"{copy}-wal")
+    return copy
+
+
+def prepare_connection(connection: sqlite3.Connection, record: Any) -> None:
+    deadline = time.monotonic() + BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            break
+        except sqlite3.OperationalError as error:
+            # Changing the mode of a file is the one step for which SQLite does not wait by itself.
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.02)
+    # NORMAL survives any crash of the process; a power cut can lose the last commits, never the file.
+    connection.execute("PRAGMA synchronous = NORMAL")
+    connection.execute("PRAGMA wal_autocheckpoint = 8000")  # each checkpoint waits for the disk
+    connection.execute("PRAGMA cache_size = -20000")
+    connection.execute("PRAGMA foreign_keys = ON")
+
+
+def refuse_writes(connection: sqlite3.Connection, record: Any) -> None:
+    connection.execute("PRAGMA query_only = ON")

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from markscheme.store import requests
 from markscheme.store.database import Database
-from markscheme.store.media import media_named_in
+from markscheme.store.media_rows import media_named_in
 from markscheme.store.revisions import pages
 from markscheme.store.schema import (
     attempts,

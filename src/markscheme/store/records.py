@@ -16,7 +16,7 @@ from markscheme.core.text import scrub
 from markscheme.core.values import Attempt, CallRecord, Graded, Judgment, Record
 from markscheme.store.database import Database
 from markscheme.store.labels import RunLabels
-from markscheme.store.media import load_with_media, move_media
+from markscheme.store.media_rows import load_with_media, move_media
 from markscheme.store.revisions import at_positions, cases_at, pages, positions_of
 from markscheme.store.runs import positions_in
 from markscheme.store.schema import attempts, judgments, suite_cases

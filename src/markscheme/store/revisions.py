@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from markscheme.core.jsontext import digest, dumps
 from markscheme.core.values import Case
 from markscheme.store.database import Database
-from markscheme.store.media import load_with_media, move_media
+from markscheme.store.media_rows import load_with_media, move_media
 from markscheme.store.schema import revisions, suite_cases
 
 T = TypeVar("T")

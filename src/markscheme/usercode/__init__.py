@@ -4,8 +4,8 @@ A function is named by a string: `module:function`, or `Eval:PATH` for a callabl
 import this package, so it imports no library.
 """
 
+from markscheme.usercode.function_call import Arguments, FunctionCall, FunctionResult, FunctionRunner, Memory
 from markscheme.usercode.functions import FunctionName, load_function
-from markscheme.usercode.results import Arguments, FunctionCall, FunctionResult, FunctionRunner, Memory
 from markscheme.usercode.running import inspected, require_function, running_version, source_of
 
 __all__ = [

@@ -5,8 +5,8 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Protocol, TypeVar
 
+from markscheme.usercode.function_call import FunctionCall, FunctionResult
 from markscheme.usercode.functions import load_function
-from markscheme.usercode.results import FunctionCall, FunctionResult
 from markscheme.usercode.source import source_digest
 
 T = TypeVar("T")

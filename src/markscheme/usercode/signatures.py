@@ -8,8 +8,8 @@ from typing import Any
 
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.text import shorten
+from markscheme.usercode.function_call import Arguments, Memory
 from markscheme.usercode.functions import load_function
-from markscheme.usercode.results import Arguments, Memory
 
 _OURS = ("state", "session")
 

@@ -5,7 +5,7 @@ from typing import Any
 from markscheme.core.errors import nearest
 from markscheme.core.plan import Plan
 from markscheme.core.settings import Invalid, unknown_key
-from markscheme.usercode.plugins import Registry
+from markscheme.usercode.registry import Registry
 from markscheme.variants.base import Variant
 
 __all__ = ["VARIANTS", "Variant", "fields_read", "read_variant"]

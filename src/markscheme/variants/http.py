@@ -24,7 +24,7 @@ from markscheme.models.failures import is_transient, retry_after
 from markscheme.models.model import RequestLimits, web_address
 from markscheme.models.services import Services
 from markscheme.models.types import Transient
-from markscheme.usercode.environment import Variables
+from markscheme.usercode.dotenv import Variables
 from markscheme.variants.answer_records import AnswerRecord
 from markscheme.variants.base import OwnSystem, Session, failed
 from markscheme.variants.http_reply import PLACES, StreamError, streamed_reply, whole_reply

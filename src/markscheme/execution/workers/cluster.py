@@ -24,7 +24,7 @@ from markscheme.core.text import shorten
 from markscheme.execution.workers.threads import ThreadRunner
 from markscheme.usercode import FunctionCall, FunctionResult
 from markscheme.usercode.callables import EVAL_MODULE, Given, given, use_callables
-from markscheme.usercode.results import Channel, Note, start_again
+from markscheme.usercode.function_call import Channel, Note, start_again
 
 _NOT_SENT = [".markscheme", ".env", ".env.*", ".venv", ".git"]
 _RETRIES = 5  # times that Ray starts a call again after losing its worker

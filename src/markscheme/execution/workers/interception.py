@@ -24,7 +24,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-from markscheme.usercode.results import Channel, Note
+from markscheme.usercode.function_call import Channel, Note
 
 # The command decides from the body whether a request to such a path is a model call.
 MODEL_PATH = re.compile(

@@ -27,7 +27,15 @@ from markscheme.execution.calls import current_scope
 from markscheme.execution.processes import end_tree, watch
 from markscheme.execution.workers.redirect import Redirect
 from markscheme.execution.workers.worker_main import MARK
-from markscheme.usercode.results import Channel, FunctionCall, FunctionResult, Memory, Note, start_again, timed_out
+from markscheme.usercode.function_call import (
+    Channel,
+    FunctionCall,
+    FunctionResult,
+    Memory,
+    Note,
+    start_again,
+    timed_out,
+)
 
 _GRACE_SECONDS = 3  # past a time limit, after which the process itself counts as stuck
 _LINE_CHARS = 100_000

@@ -21,8 +21,8 @@ from markscheme.execution.workers.http_hooks import lasting_loops, wrap_http_lib
 from markscheme.execution.workers.interception import UNWATCHED, Watch, belonging_to, running
 from markscheme.execution.workers.result_objects import UnreadableAnswer, answer_in
 from markscheme.execution.workers.written_files import note_written_files
+from markscheme.usercode.function_call import FunctionCall, FunctionResult, raised, start_again, timed_out
 from markscheme.usercode.functions import load_function
-from markscheme.usercode.results import FunctionCall, FunctionResult, raised, start_again, timed_out
 from markscheme.usercode.signatures import Function
 
 

@@ -27,7 +27,7 @@ from markscheme.core.text import shorten
 from markscheme.execution.workers.threads import ThreadRunner
 from markscheme.execution.workers.written_files import note_written_files
 from markscheme.usercode import FunctionCall, FunctionResult, Memory, load_function
-from markscheme.usercode.results import Note
+from markscheme.usercode.function_call import Note
 
 MARK = b"markscheme:"  # begins each reply, since Python's own start-up may print
 _ORPHAN_SECONDS = 2

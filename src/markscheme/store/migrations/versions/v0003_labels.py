@@ -11,7 +11,7 @@ from markscheme.core.label import WITHDRAWN, Label
 from markscheme.core.values import Attempt, Case, Judgment
 from markscheme.store.database import now
 from markscheme.store.labels import GraderVersion, label_from, label_row
-from markscheme.store.media import load_with_media
+from markscheme.store.media_rows import load_with_media
 from markscheme.store.triggers import without_triggers
 
 revision = "0003"

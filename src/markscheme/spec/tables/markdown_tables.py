@@ -8,9 +8,8 @@ from pathlib import Path
 from markscheme.core import limits
 from markscheme.core.errors import MarkschemeError, nearest
 from markscheme.core.settings import DataFile, Invalid
-from markscheme.spec.columns import column_names
 from markscheme.spec.files import read_text, shown_path
-from markscheme.spec.row import CASES, Row, Shape
+from markscheme.spec.row import CASES, Row, Shape, column_names
 from markscheme.spec.tables.criteria_cell import NAMED_RULE, with_criteria
 from markscheme.spec.tables.grid import Grid, Line
 from markscheme.spec.tables.headings import CASE_HEADINGS, heading, is_criteria, without_note
