@@ -29,7 +29,8 @@ def _loop_is_running() -> bool:
 
 def _beside_the_loop(work: Coroutine[Any, Any, T]) -> T:
     loop = asyncio.new_event_loop()
-    task, ended = loop.create_task(work), threading.Event()
+    task = loop.create_task(work)
+    ended = threading.Event()
 
     def serve() -> None:
         try:

@@ -60,7 +60,8 @@ async def judge_prompt_async(
         error = not_found("grader", grader, graders)
         raise error if found else NotFound(f"{error} For a case's own grader, add --case.")
     if found is None:
-        if (judge := graders[grader].judge) and judge.entailment_only:
+        judge = graders[grader].judge
+        if judge and judge.entailment_only:
             raise MarkschemeError(f"`{judge.model}` takes no prompt. To see the text that it is given, add --case ID.")
         return prompt_of(graders[grader])
     attempt = stored_attempt(workspace, found.id, run) if answer is None else make_attempt(answer, 1)
@@ -105,7 +106,8 @@ def prompt_of(named: NamedGrader) -> JudgePrompt:
 
 async def try_judge(workspace: Workspace, named: NamedGrader, subject: Subject, send: bool) -> JudgePrompt:
     """Goes through the grader itself, so these are exactly the requests that a run sends."""
-    prompt, recorder = prompt_of(named), _RequestRecorder()
+    prompt = prompt_of(named)
+    recorder = _RequestRecorder()
     judgments = [item for item in await named.grade(subject, recorder) if item.problem != _NOT_SENT]
     notes = list(prompt.notes)
     if send and recorder.requests and named.judge:

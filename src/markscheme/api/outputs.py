@@ -13,7 +13,8 @@ _NOT_WRITTEN = (".xlsx", ".xls", ".pdf", ".docx")
 
 
 def output_path(out: str | os.PathLike[str], project: ProjectLike) -> Path:
-    workspace, path = open_project(project), Path(out).absolute()
+    workspace = open_project(project)
+    path = Path(out).absolute()
     if path.suffix.lower() in _NOT_WRITTEN:
         raise MarkschemeError(
             f"markscheme writes no {path.suffix} files. Excel opens a .csv export; print an .html report."

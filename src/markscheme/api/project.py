@@ -47,7 +47,9 @@ class Workspace:
     """A project, opened. Functions take a `Project` and work through this."""
 
     def __init__(self, project: Project) -> None:
-        self.path, self.db_url, self._named = project.path, project.db, project._named
+        self.path = project.path
+        self.db_url = project.db
+        self._named = project._named
         self.root = self.path.parent
         self.folder = self.root / ".markscheme"
         self._store: Database | None = None
@@ -89,7 +91,8 @@ class Workspace:
 
     def _dotenv(self) -> dict[str, str]:
         """The file beside the eval wins over that of the current folder, which is not read if it is another eval's."""
-        here, values = Path.cwd(), dict[str, str]()
+        here = Path.cwd()
+        values = dict[str, str]()
         is_shared = self.root.is_relative_to(here) or not any((here / name).exists() for name in FILE_NAMES)
         for file in dict.fromkeys([*[here / ".env"] * is_shared, self.root / ".env"]):
             if file.is_file():

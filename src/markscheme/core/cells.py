@@ -17,7 +17,8 @@ class Cell(int):
     @classmethod
     def of(cls, value: int, text: str) -> "Cell":
         cell = cls(value)
-        cell.value, cell.text = value, text
+        cell.value = value
+        cell.text = text
         return cell
 
     def __str__(self) -> str:
@@ -40,6 +41,7 @@ class TableCase(Case):
 
 def with_cell_texts(case: Case, texts: Mapping[str, str]) -> Case:
     values = case.to_json() if texts else {}
-    if not (texts := {key: text for key, text in texts.items() if isinstance(values.get(key), int)}):
+    texts = {key: text for key, text in texts.items() if isinstance(values.get(key), int)}
+    if not texts:
         return case
     return TableCase(**{item.name: getattr(case, item.name) for item in dataclasses.fields(Case)}, cell_texts=texts)

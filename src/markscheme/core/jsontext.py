@@ -25,7 +25,8 @@ def _finite(text: str) -> float:
 
 
 def _each_key_once(members: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(value := dict(members)) < len(members):
+    value = dict(members)
+    if len(value) < len(members):
         raise ValueError(f"the key `{Counter(key for key, _ in members).most_common(1)[0][0]}` is given twice")
     return value
 

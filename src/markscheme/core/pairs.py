@@ -95,6 +95,7 @@ def peoples_labels(history: Sequence[PairJudgment]) -> dict[str, Winner]:
 
 def peoples_winner(history: Sequence[PairJudgment]) -> Winner | None:
     """By majority. Reviewers who are evenly split make it a tie."""
-    if not (ranked := Counter(peoples_labels(history).values()).most_common(2)):
+    ranked = Counter(peoples_labels(history).values()).most_common(2)
+    if not ranked:
         return None
     return ranked[0][0] if len(ranked) == 1 or ranked[0][1] > ranked[1][1] else "tie"

@@ -25,7 +25,8 @@ _NO_CONTENT = re.compile(r"[\s.…,、/]*+(?:and|or|[和与或及])\s*+|\s*+[.�
 
 def split_reasoning(text: str) -> tuple[str, str | None]:
     """The answer and the reasoning. Text with no reasoning comes back unchanged, with None."""
-    if not (spans := reasoning_spans(text)):
+    spans = reasoning_spans(text)
+    if not spans:
         return text, None
     edges = [0, *(edge for span in spans for edge in span), len(text)]
     answer = "".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
@@ -48,7 +49,9 @@ def names_the_tag(text: str) -> bool:
 
 
 def _spans(text: str) -> Iterator[tuple[int, int]]:
-    position, in_fence, is_first = 0, False, True
+    position = 0
+    in_fence = False
+    is_first = True
     last_fence = text.rfind("```")
     while found := _TAG_OR_CODE.search(text, position):
         position = found.end()
@@ -71,8 +74,10 @@ def _before(tag: re.Match[str]) -> str:
 
 
 def _opens_reasoning(tag: re.Match[str]) -> bool:
-    text, before = tag.string, _before(tag)
-    starts_a_sentence, talk_after = _SENTENCE_END.search(before), _TALK_AFTER.match(text, tag.end())
+    text = tag.string
+    before = _before(tag)
+    starts_a_sentence = _SENTENCE_END.search(before)
+    talk_after = _TALK_AFTER.match(text, tag.end())
     following = _ANY_TAG.search(text, tag.end())
     if following and following["closing"]:
         if _NO_CONTENT.fullmatch(text, tag.end(), following.start()):
@@ -101,7 +106,8 @@ def _end_of_block(opening: re.Match[str]) -> int:
 
 
 def _is_mentioned(closing: re.Match[str]) -> bool:
-    text, before = closing.string, _before(closing)
+    text = closing.string
+    before = _before(closing)
     if _SENTENCE_END.search(before) or text.startswith("\n\n", closing.end()):
         return False
     return bool(_TALK_AFTER.match(text, closing.end()) or _TALK_BEFORE.search(before))

@@ -20,7 +20,8 @@ from markscheme.core.settings import KeyPath
 
 _TOO_LONG = f"its output is over the limit of {limits.TEMPLATE_CHARS:,} characters"
 # Context keys that no template can spell.
-_ESCAPE, _STEPS = "<escape>", "<steps>"
+_ESCAPE = "<escape>"
+_STEPS = "<steps>"
 _COUNTING = ("length", "count", "wordcount")
 
 
@@ -204,7 +205,8 @@ def names_in_expression(source: str) -> frozenset[str]:
 
 def render(source: str, values: Mapping[str, Any], escape: Callable[[str], str] | None = None) -> str:
     """Fill a template once. Values are never read as templates; `escape` is applied to each."""
-    pieces, size = [], 0
+    pieces = []
+    size = 0
     with _GUARD:
         for piece in _template(source).generate({**values, _ESCAPE: escape, _STEPS: [0]}):
             size += len(piece)

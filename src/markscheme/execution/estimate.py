@@ -34,7 +34,8 @@ from markscheme.variants.conversation import Conversation
 T = TypeVar("T")
 
 # Guesses at a reply's length, used until the store has seen the model.
-_ANSWER_TOKENS, _JUDGMENT_TOKENS = 300, 100
+_ANSWER_TOKENS = 300
+_JUDGMENT_TOKENS = 100
 _CASES_READ = 500  # of the last run
 _NOT_CALLED = "dry_run"
 _ESTIMATED = ("answer", "trace", "transcript")  # what the placeholder for an answer has

@@ -29,7 +29,8 @@ class ReplyLookup:
 
     def __init__(self, db: Database | None, only_runs: Collection[str] | None, reporter: Reporter) -> None:
         """With `only_runs`, no other run's calls are reused or waited for. With no store, nothing is."""
-        self._only_runs, self._reporter = only_runs, reporter
+        self._only_runs = only_runs
+        self._reporter = reporter
         self._loop = asyncio.get_running_loop()
         self._locks = None if db is None else call_locks(db) if only_runs is None else CallLocks(db)
         self._searches: list[_Search] = []
@@ -69,7 +70,10 @@ class ReplyLookup:
     def _look_up(self) -> None:
         assert self._locks
         searches = [search for search in self._searches if not search.found.cancelled()]
-        released, self._released, self._searches, self._timer = self._released, [], [], None
+        released = self._released
+        self._released = []
+        self._searches = []
+        self._timer = None
         keys = [search.key for search in searches]
         try:
             # Locked first: a reply that is missing after that cannot be on its way from another command.

@@ -17,7 +17,8 @@ async def grade_by_majority(grader: NamedGrader, subject: Subject, services: Ser
     first = await grader.grade(subject, services)
     opinions = {item.grader: [item] for item in first if item.red_line}
     for number in (1, 2):
-        if not (undecided := [name for name, given in opinions.items() if sum(item.red_line for item in given) < 2]):
+        undecided = [name for name, given in opinions.items() if sum(item.red_line for item in given) < 2]
+        if not undecided:
             break
         for item in await grader.grade(subject, cast(Services, _AskAgain(services, number))):
             if item.grader in undecided:
@@ -27,7 +28,8 @@ async def grade_by_majority(grader: NamedGrader, subject: Subject, services: Ser
 
 def _majority(opinions: list[Judgment]) -> Judgment:
     """An opinion that could not be had clears nothing: it takes two that find no fault."""
-    first, against = opinions[0], [item for item in opinions if not item.red_line and item.outcome != "pending"]
+    first = opinions[0]
+    against = [item for item in opinions if not item.red_line and item.outcome != "pending"]
     chosen = min(against, key=lambda item: item.score or 0) if len(against) >= 2 else first
     given = [{"verdict": item.verdict, "reason": item.reason, "call": item.detail.get("call")} for item in opinions]
     return dataclasses.replace(chosen, detail={**first.detail, "opinions": given})
@@ -37,7 +39,8 @@ class _AskAgain:
     """Makes each request a new one. At temperature 0 the judge would only repeat itself."""
 
     def __init__(self, services: Services, number: int) -> None:
-        self._services, self._number = services, number
+        self._services = services
+        self._number = number
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._services, name)

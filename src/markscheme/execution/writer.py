@@ -10,7 +10,8 @@ from markscheme.store.database import Database, StoreError
 from markscheme.store.requests import RequestWriter
 
 # Rows that cost nothing to make again may wait this long, or until there are this many.
-_LAZY_SECONDS, _LAZY_ROWS = 0.25, 2000
+_LAZY_SECONDS = 0.25
+_LAZY_ROWS = 2000
 
 
 class RunWriter:
@@ -66,8 +67,10 @@ class RunWriter:
             rows.clear()
 
     def _flush_or_fail(self, everything: bool = False) -> None:
-        waiting, self._committed = self._committed, []
-        everything, self._all_due = everything or self._all_due, False
+        waiting = self._committed
+        self._committed = []
+        everything = everything or self._all_due
+        self._all_due = False
         try:
             self.flush(calls_only=not everything)
         except Exception as error:  # raised in a callback it would be lost, and the waiters would hang

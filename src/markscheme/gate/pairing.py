@@ -92,7 +92,8 @@ class Paired:
 
     def part(self, rows: Ints) -> "Paired | None":
         """Over those of its cases that are among these rows of the candidate."""
-        if not len(at := _indexes(self.rows, rows)):
+        at = _indexes(self.rows, rows)
+        if not len(at):
             return None
         applicable = self.applicable[_indexes(self.applicable, rows)]
         before = self.before[at]
@@ -103,7 +104,8 @@ class Paired:
 
     def without_changes_in(self, rows: Ints) -> Self:
         """As if the candidate had the baseline's results in these rows."""
-        if not len(at := _indexes(self.rows, rows)):
+        at = _indexes(self.rows, rows)
+        if not len(at):
             return self
         after = self.after.copy()
         after[at] = self.before[at]
@@ -147,7 +149,8 @@ class PairedClasses(Paired):
         return at_least_as_wide(drawn, self.delta, super()._interval(), float(self.differences.mean()), low=-1.0)
 
     def without_changes_in(self, rows: Ints) -> Self:
-        if not len(at := _indexes(self.rows, rows)):
+        at = _indexes(self.rows, rows)
+        if not len(at):
             return self
         given = self.new.given.copy()
         given[at] = self.old.given[at]
@@ -215,7 +218,8 @@ class Pairing:
             return None
         partners = self.partners[self.rows]
         applicable = self.rows[old.applies[partners] & new.applies[self.rows]]
-        if not len(rows := self.rows[old.scored[partners] & new.scored[self.rows]]):
+        rows = self.rows[old.scored[partners] & new.scored[self.rows]]
+        if not len(rows):
             return None
         clusters, replies = self.dependence
         before = old.values[self.partners[rows]]

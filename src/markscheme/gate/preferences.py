@@ -68,7 +68,8 @@ class PreferenceTally:
                 self._lengths += [len(answer) for answer in pair.attempts.answers]
             elif pair.needs_judge:
                 self.unjudged += 1
-            if (judgment := pair.judgment) and judgment.winner and not peoples_winner(pair.history):
+            judgment = pair.judgment
+            if judgment and judgment.winner and not peoples_winner(pair.history):
                 self._positions[judgment.position] += 1
         self.rows = comparer.pairing.rows[~np.isin(comparer.pairing.rows, list(left_out))]  # those that it applies to
 

@@ -52,7 +52,8 @@ def summarise(gating: Gating) -> RunResult:
 
 def measure(table: ScoreTable, plan: Plan, rows: Ints, core_only: bool = False) -> dict[str, Metric]:
     """The metrics of these rows. One that nothing was scored on is absent."""
-    metrics, core = {}, plan.core
+    metrics = {}
+    core = plan.core
     for name, meaning in plan.metrics.items():
         column = table.columns.get(name)
         if column is None or (core_only and name not in core) or not len(scored := rows[column.scored[rows]]):

@@ -107,14 +107,16 @@ def _after_thinking(reply: str) -> int:
 def _objects(reply: str, position: int) -> Iterator[tuple[list[Member], tuple[int, int]]]:
     """Each outermost JSON object, as its members, and where it begins and ends."""
     for _ in range(_MOST_OBJECTS):
-        if not (opened := _OBJECT.search(reply, position)):
+        opened = _OBJECT.search(reply, position)
+        if not opened:
             return
         try:
             _, position = load_at(reply, opened.start(), LENIENT)
         except ValueError:
             position = opened.end()
             continue
-        members, cursor = [], opened.end() - 1
+        members = []
+        cursor = opened.end() - 1
         while reply[cursor] != "}":
             key, cursor = load_at(reply, cursor, LENIENT)
             begins = _skip(reply, cursor)
@@ -153,13 +155,15 @@ def _label(value: Any, allowed: Sequence[Label], key: str) -> Label:
 
 
 def _recover(reply: str, start: int, choices: Choices) -> Reading:
-    labels, offsets = {}, {}
+    labels = {}
+    offsets = {}
     for key, allowed in choices.items():
         found = list(islice(_labelled(reply, start, key, choices), _MOST_OBJECTS))
         values = {_label(match[1], allowed, key) for match in found}
         if len(values) != 1 or len(found) == _MOST_OBJECTS:
             raise Unreadable(f"it gives {'more than one' if values else 'no'} `{key}`")
-        labels[key], offsets[key] = values.pop(), found[-1].start(1)
+        labels[key] = values.pop()
+        offsets[key] = found[-1].start(1)
     return Reading(labels, {"reason": reply[start:].strip()}, offsets, recovered=True)
 
 

@@ -140,12 +140,15 @@ def _draft(scheduler: Scheduler, old: Run, match: _Match, fresh: bool) -> Run:
 
 
 def _copy(scheduler: Scheduler, old: Run, match: _Match, run: Run) -> VariantRun:
-    db, plan = scheduler.db, run.plan
+    db = scheduler.db
+    plan = run.plan
     with db.begin() as connection:
         runs.insert_run(connection, run, sorted(match.positions))
     scheduler.engine.progress.runs.append(run.id)
     for page in pages(sorted(match.positions), _PAGE):
-        today, attempts, judgments = cases_at(db, run.suite, page), [], []
+        today = cases_at(db, run.suite, page)
+        attempts = []
+        judgments = []
         stored = records.with_spares(db, old, [match.positions[at] for at in page])
         for position, record in zip(page, stored, strict=True):
             case = today[position][1]
@@ -166,7 +169,9 @@ def _copy(scheduler: Scheduler, old: Run, match: _Match, run: Run) -> VariantRun
 
 def _match(scheduler: Scheduler, old: Run) -> _Match:
     """An answer stands only for the question that it was given to."""
-    db, suite, match = scheduler.db, scheduler.suite, _Match()
+    db = scheduler.db
+    suite = scheduler.suite
+    match = _Match()
     place = {id: position for position, id in enumerate(suite.ids)}
     asked = fields_read(old.plan)
     for page in pages(runs.positions_in(db, old)):
@@ -175,7 +180,8 @@ def _match(scheduler: Scheduler, old: Run) -> _Match:
         shared = {at: place[case.id] for at, case in before.items() if case.id in place}
         today = cases_at(db, suite.revision, list(shared.values())) if shared else {}
         for at, position in shared.items():
-            was, now = before[at].variables(), today[position][1].variables()
+            was = before[at].variables()
+            now = today[position][1].variables()
             if all(was.get(name) == now.get(name) for name in asked or {*was, *now} - {"tags", "group"}):
                 match.positions[position] = at
             else:

@@ -165,7 +165,9 @@ class Endpoints:
     """One endpoint for each model's settings, one retrier for each model, and one throttle for each server."""
 
     def __init__(self, root: Path, functions: FunctionRunner, concurrency: int) -> None:
-        self._root, self._functions, self._concurrency = root, functions, concurrency
+        self._root = root
+        self._functions = functions
+        self._concurrency = concurrency
         self._throttles: dict[str | None, Throttle] = {}
         self._retriers: dict[tuple[str | None, str], Retrier] = {}
         self._known: dict[int, tuple[Model, Endpoint]] = {}

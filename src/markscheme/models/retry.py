@@ -66,7 +66,8 @@ class Throttle:
     def leave(self) -> None:
         self._active -= 1
         while self._queue:
-            if not (freed := self._queue.popleft()).done():
+            freed = self._queue.popleft()
+            if not freed.done():
                 freed.set_result(None)
 
     def succeeded(self) -> None:
@@ -106,7 +107,8 @@ class Retrier:
     async def with_retries(
         self, send: Callable[[], Awaitable[T]], request_limits: RequestLimits, on_failure: OnFailure, tokens: int = 0
     ) -> T:
-        successes, tries = self._successes, 0
+        successes = self._successes
+        tries = 0
         while True:
             tries += 1
             try:
@@ -123,7 +125,8 @@ class Retrier:
                 on_failure(failure, wait)
                 await asyncio.sleep(wait)
             else:
-                self._successes, self._down = self._successes + 1, False
+                self._successes = self._successes + 1
+                self._down = False
                 return result
 
     async def _try(self, send: Callable[[], Awaitable[T]], timeout: float, tokens: int) -> T:

@@ -51,7 +51,8 @@ class RecordedAnswers:
         self._warnings.setdefault(warning, f"{where}: {warning}")
 
     async def answer(self, case: Case, sample: int, services: Services) -> Attempt:
-        if (offset := self._offsets.get((case.id, sample))) is None:
+        offset = self._offsets.get((case.id, sample))
+        if offset is None:
             which = f"sample {sample} of " if sample > 1 else ""
             raise Pending("no_recorded_answer", f"{self._name} has no answer for {which}`{case.id}`.")
         self._spool.seek(offset)

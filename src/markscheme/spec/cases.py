@@ -77,7 +77,8 @@ def _loaded(part: Part, root: Path) -> Part:
         raise Invalid(("input",), str(error)) from None
     if len(data) > limits.MEDIA_BYTES:
         raise Invalid(("input",), f"{name} is over the limit of {limits.MEDIA_BYTES:,} bytes.")
-    encoded, rest = base64.b64encode(data).decode(), {name: item for name, item in settings.items() if name != key}
+    encoded = base64.b64encode(data).decode()
+    rest = {name: item for name, item in settings.items() if name != key}
     if suffix == ".pdf":
         pdf = {"filename": path.name, **rest, "file_data": f"data:application/pdf;base64,{encoded}"}
         return {"type": "file", "file": pdf}
@@ -158,10 +159,12 @@ class CaseReader:
         return fields_read(grader), list(list_fields([grader]))
 
     def _refuse_misreading(self, case: Case, row: Row) -> None:
-        read, lists = self.names_read, self._lists
+        read = self.names_read
+        lists = self._lists
         for name, grader in case.graders.items():
             own_read, own_lists = self._own_use(name, dumps(grader))
-            read, lists = read | own_read, lists + own_lists
+            read = read | own_read
+            lists = lists + own_lists
         refuse_unread_assertions(case.fields, read)
         for key, grader in lists:
             if grader in self._config.graders and not _applies(self._config.graders[grader], case):
@@ -173,7 +176,8 @@ class CaseReader:
     def _case(self, data: dict[str, Any], row: Row) -> Case:
         fields = {key: value for key, value in data.items() if key not in CASES.keys}
         for key in fields:
-            if (meant := self._typo_for(key)) and meant not in data:
+            meant = self._typo_for(key)
+            if meant and meant not in data:
                 raise Invalid((key,), self._about_typo(key, meant))
         for key in CASES.required:
             if data.get(key) is None:
@@ -199,7 +203,8 @@ class CaseReader:
         return [named for named in (*self._config.graders.values(), *self.own_graders(case)) if _applies(named, case)]
 
     def _about_typo(self, key: str, meant: str) -> str:
-        source, how = self._config.cases, ""
+        source = self._config.cases
+        how = ""
         if without_note(key) in _CRITERIA_NAMES and not isinstance(source, list):
             how = f" Then write cases: {how_to_map(source.file, meant, key)}."
         return f"unknown key `{key}`. Did you mean `{meant}`?{how} If it is a field of your own, rename it."

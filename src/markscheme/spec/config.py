@@ -131,7 +131,8 @@ def _config(path: Path, document: Document) -> Config:
     if not isinstance(cases, list):
         cases = DataFile.read({"file": cases} if isinstance(cases, str) else cases, "cases")
 
-    variants, graders = {}, {}
+    variants = {}
+    graders = {}
     for name, data in file.variants.items():
         try:
             for full_name, settings in expand(as_name(name, name), data):
@@ -178,7 +179,8 @@ def _check_metrics(config: Config) -> None:
     for name, rule in config.gate.metrics.items():
         if name not in metrics:
             raise Invalid(("gate", "metrics", name), f"there is no such metric. {suggest(name, metrics)}")
-        low, high = metrics[name].low, metrics[name].high
+        low = metrics[name].low
+        high = metrics[name].high
         for key, bound in (("min", rule.min), ("max", rule.max)):
             if bound is not None and high is not None and not low <= bound <= high:
                 raise Invalid(

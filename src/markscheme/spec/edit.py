@@ -138,7 +138,8 @@ def _with_grader(text: str, path: Path, name: str, changes: Mapping[str, Any]) -
                 edited = text
                 for keys, value in edits:
                     edited = splice(edited, keys, value, plain)
-                if (after := _parse(edited, file)).value == meant:
+                after = _parse(edited, file)
+                if after.value == meant:
                     return edited, after
     raise MarkschemeError(
         f"{before.where(('graders', name))}: `{name}` cannot be saved without changing something else in the file. "
@@ -171,7 +172,8 @@ def _version(data: bytes) -> str:
 
 
 def _unchanged(path: Path, version: str) -> bytes:
-    if _version(data := _bytes(path)) != version:
+    data = _bytes(path)
+    if _version(data) != version:
         raise Conflict(f"{shown_path(path)} has changed since it was read, so nothing was saved.")
     return data
 

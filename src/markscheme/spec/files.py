@@ -81,7 +81,8 @@ def read_text(path: Path, most: int, encoding: str = "utf-8") -> str:
     require_size(path, most)
     with open_text(path, encoding) as file:
         text = file.read()
-    if (at := text.find("\x00")) >= 0:
+    at = text.find("\x00")
+    if at >= 0:
         raise _not_text(path, text.count("\n", 0, at) + 1)
     return text.removeprefix("\ufeff")
 

@@ -20,7 +20,8 @@ def expand(name: str, data: Any) -> Iterator[tuple[str, Any]]:
     if not isinstance(data, dict) or "matrix" not in data:
         yield name, data
         return
-    matrix, common = data["matrix"], {key: value for key, value in data.items() if key != "matrix"}
+    matrix = data["matrix"]
+    common = {key: value for key, value in data.items() if key != "matrix"}
     _check(matrix)
     choices = [
         [(str(key), value, label) for value, label in zip(values, _labels(str(key), values), strict=True)]
@@ -39,7 +40,8 @@ def _check(matrix: Any) -> None:
     for key, values in matrix.items():
         if not isinstance(values, list) or not values:
             raise Invalid(("matrix", key), "it should be a list with at least one value.")
-    if (count := math.prod(map(len, matrix.values()))) > limits.MATRIX:
+    count = math.prod(map(len, matrix.values()))
+    if count > limits.MATRIX:
         raise Invalid(("matrix",), f"it stands for {count:,} variants; the limit is {limits.MATRIX:,}.")
     for key, values in matrix.items():
         for index, value in enumerate(values):

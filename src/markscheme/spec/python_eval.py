@@ -72,10 +72,12 @@ class Converter:
     def _reference(self, function: Callable[..., Any], path: KeyPath, place: KeyPath) -> Any:
         """The settings that name `function` at this place in an eval file."""
         base = PREFIX + ".".join(re.sub(r"\W", "_", str(key)) for key in place)
-        name, number = base, 1
+        name = base
+        number = 1
         while self.callables.setdefault(name, function) is not function:
             name = f"{base}_{(number := number + 1)}"
-        parent, key = path[-2] if len(path) > 1 else None, last_key(path)
+        parent = path[-2] if len(path) > 1 else None
+        key = last_key(path)
         if parent in ("variants", "tools"):
             return {"python": name}
         if parent == "graders" or key == "by":
@@ -106,7 +108,8 @@ def _by_import_name(value: Any, path: KeyPath) -> Any:
     """A variant with `ref` or `root` runs another version of its function, which only an import can find."""
     if not callable(value):
         return value
-    module, name = getattr(value, "__module__", None) or "__", getattr(value, "__qualname__", "<")
+    module = getattr(value, "__module__", None) or "__"
+    name = getattr(value, "__qualname__", "<")
     if module.startswith("__") or "<" in name or hasattr(value, "__self__"):
         raise Invalid(path, "with `ref` or `root`, it should be a function at the top level of a module of its own.")
     return f"python:{module}:{name}" if path[-1] == "model" else f"{module}:{name}"

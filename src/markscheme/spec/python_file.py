@@ -54,13 +54,15 @@ def settings_of_eval(file: Path, name: str) -> Any:
 def _evals_in(path: Path) -> list[Eval]:
     with reading_file(path):
         source = path.read_bytes()
-    module, made = ModuleType(EVAL_MODULE), list[Eval]()
+    module = ModuleType(EVAL_MODULE)
+    made = list[Eval]()
     module.__file__ = str(path)
     packages = itertools.takewhile(lambda folder: (folder / "__init__.py").exists(), path.parents)
     module.__package__ = ".".join(reversed([folder.name for folder in packages]))  # a test module may be in one
 
     def execute() -> None:
-        sys.modules[EVAL_MODULE], reading.evals = module, made
+        sys.modules[EVAL_MODULE] = module
+        reading.evals = made
         try:
             with contextlib.suppress(_EndOfDefinitions):
                 exec(compile(source, path, "exec", dont_inherit=True), vars(module))

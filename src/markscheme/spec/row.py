@@ -54,9 +54,8 @@ def as_name(value: Any, key: str) -> str:
         value = int(value)
     if isinstance(value, bool) or not isinstance(value, str | int | float) or not str(value).strip():
         raise Invalid((key,), "it should be text or a number, and not empty.")
-    if not (name := str(value).strip()).isprintable() and not all(
-        c.isprintable() or c in "\xa0\u3000\u200d" for c in name
-    ):
+    name = str(value).strip()
+    if not name.isprintable() and not all(c.isprintable() or c in "\xa0\u3000\u200d" for c in name):
         raise Invalid((key,), f"{name!r} holds a line break or another invisible character.")
     return name
 

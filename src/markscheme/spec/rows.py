@@ -43,18 +43,22 @@ def jsonl_rows(path: Path, source: DataFile, shape: Shape) -> Iterator[Row]:
 
 
 def json_rows(path: Path, source: DataFile, shape: Shape) -> Iterator[Row]:
-    name, text = shown_path(path), read_text(path, limits.DOCUMENT_BYTES, source.encoding)
+    name = shown_path(path)
+    text = read_text(path, limits.DOCUMENT_BYTES, source.encoding)
     position = len(text) - len(text.lstrip())
     if position == len(text):
         return
     if not text.startswith("[", position):
         hint = _hint(text, position) or " If it has one object a line, name it .jsonl."
         raise MarkschemeError(f"{name}:1: it should be a JSON list of {shape.noun}s.{hint}")
-    position, counted, line = position + 1, 0, 1
+    position = position + 1
+    counted = 0
+    line = 1
     while True:
         gap = _GAP.match(text, position)
         position = gap.end() if gap else position
-        line, counted = line + text.count("\n", counted, position), position
+        line = line + text.count("\n", counted, position)
+        counted = position
         if text.startswith("]", position):
             if text[position + 1 :].strip():
                 raise MarkschemeError(f"{name}:{line}: there is more text after the end of the list.")
@@ -134,7 +138,8 @@ READERS: dict[str, Reader] = {
 
 def read_rows(root: Path, source: DataFile, shape: Shape) -> Iterator[Row]:
     path = root / source.file
-    if not (reader := READERS.get(path.suffix.lower())):
+    reader = READERS.get(path.suffix.lower())
+    if not reader:
         raise MarkschemeError(
             f"{shown_path(path)}: this kind of file is not read. Save the {shape.noun}s as one of: "
             f"{', '.join(READERS)}."

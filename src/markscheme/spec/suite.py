@@ -92,7 +92,8 @@ class Suite:
 
     def system(self, variant: Variant, root: Path) -> System:
         """In a conversation, a variant is also shown the fields that the user's messages are made from."""
-        system, conversation = variant.describe(root), self.config.conversation
+        system = variant.describe(root)
+        conversation = self.config.conversation
         if not conversation or system.reads is None:
             return system
         return system.model_copy(update={"reads": sorted({*system.reads, *conversation.fields_read()})})
@@ -134,7 +135,8 @@ def load_suite(
         if has_tag and (ids is None or case.id in ids) and len(suite.selected) != limit:
             suite.selected.append(position)
             check_variants(config, variants or {}, case, row)
-    suite.ids, suite.cases_digest = list(places), hasher.hexdigest()
+    suite.ids = list(places)
+    suite.cases_digest = hasher.hexdigest()
 
     if not places:
         raise config.document.error(Invalid(("cases",), "there are no cases."))

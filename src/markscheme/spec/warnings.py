@@ -94,7 +94,8 @@ def eval_warnings(config: Config) -> Iterator[EvalWarning]:
             yield EvalWarning(("graders", name, "judge_prompt"), message, fix)
         written = named.grader.written()
         for key in ("must", "must_not", "states", "value"):
-            text, path = written.get(key), ("graders", name, key)
+            text = written.get(key)
+            path = ("graders", name, key)
             slot = _SLOT.search(text) if isinstance(text, str) else None
             if key == "value" and (slot or text == "expected"):
                 message = f"The `value` of `{name}` is taken letter for letter."

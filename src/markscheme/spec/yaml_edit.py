@@ -80,7 +80,8 @@ def _read(event: Any, rest: Iterator[Any], text: str) -> _Node:
     if not isinstance(event, events.CollectionStartEvent):
         node.end = node.start + len(text[node.start : node.end].rstrip(" \r\n"))
         return node
-    node.flow, node.mapping = bool(event.flow_style), isinstance(event, events.MappingStartEvent)
+    node.flow = bool(event.flow_style)
+    node.mapping = isinstance(event, events.MappingStartEvent)
     while not isinstance(event := next(rest), events.CollectionEndEvent):
         child = _read(event, rest, text)
         if child.start == child.end and node.mapping and len(node.children) % 2:  # nothing after the colon
@@ -114,7 +115,8 @@ class _Writer:
         if self.parent.flow:
             at = entries[-1][1].end if entries else self.parent.end - 1
             return self._put(at, at, ", " * bool(entries) + self._lines(key, value, 0)[0])
-        column, at = self._column(entries[0][0].start), self._line_end(self.parent.end)
+        column = self._column(entries[0][0].start)
+        at = self._line_end(self.parent.end)
         first, *more = self._lines(key, value, column)
         while (
             blank := re.match(rf"{self.newline} *(?={self.newline})", self.text[at:]) if self._keeps_blanks() else None
@@ -157,7 +159,8 @@ class _Writer:
 
     def _kept_comments(self, key: _Node, old: _Node) -> str:
         """The comments inside a value that is replaced or removed, each as a line to put above its key."""
-        comments, at = [], key.end
+        comments = []
+        at = key.end
         for start, end in (*self._scalars(old), (old.end, old.end)):
             comments += re.findall(r"#[^\r\n]*", self.text[at:start])
             at = end

@@ -33,7 +33,8 @@ class Document:
 
     def where(self, path: KeyPath) -> str:
         """`file:line` of the deepest part of `path` that is in the file."""
-        node, line = self.node, 0
+        node = self.node
+        line = 0
         for key in path:
             if isinstance(node, MappingNode):
                 entry = next((entry for entry in node.value if entry[0].value == str(key)), None)
@@ -43,7 +44,8 @@ class Document:
                 entry = None
             if entry is None:
                 break
-            line, node = entry[0].start_mark.line, entry[1]
+            line = entry[0].start_mark.line
+            node = entry[1]
         return f"{self.name}:{line + 1}"
 
     def error(self, invalid: Invalid) -> MarkschemeError:
@@ -72,7 +74,8 @@ def parse_yaml(text: str, name: str) -> Document:
 def _explain(error: YAMLError, text: str, name: str) -> MarkschemeError:
     if not isinstance(error, MarkedYAMLError) or not error.problem_mark:
         return MarkschemeError(f"{name}: this is not valid YAML: {str(error).splitlines()[0]}")
-    lines, problem = text.split("\n"), str(error.problem)
+    lines = text.split("\n")
+    problem = str(error.problem)
     number = min(error.problem_mark.line, len(lines) - 1)
     if "depth" in problem:
         return MarkschemeError(f"{name}:{number + 1}: {_TOO_DEEP}")
@@ -121,7 +124,8 @@ class _Reader:
         for key, item in node.value:
             if not isinstance(key, ScalarNode):
                 raise self._refuse(key, 'text that begins with `{{` must be in quotes, as in "{{ input }}".')
-            if (name := _text(key)) in own:
+            name = _text(key)
+            if name in own:
                 raise self._refuse(key, f"the key `{key.value}` is given twice.")
             if key.value != "<<" or key.style:
                 own[name] = self.value(item, (*path, name))
@@ -144,9 +148,11 @@ def _scalar(node: Node, path: KeyPath) -> Any:
     text = _text(node)
     if getattr(node, "style", None) or (str(node.tag).endswith(":str") and not _NUMBER.fullmatch(text)):
         return text
-    if (word := text.lower()) in _WORDS and (_WORDS[word] is None or not _names_a_row(path)):
+    word = text.lower()
+    if word in _WORDS and (_WORDS[word] is None or not _names_a_row(path)):
         return _WORDS[word]
-    if not (number := _NUMBER.fullmatch(text)) or _names_a_row(path):
+    number = _NUMBER.fullmatch(text)
+    if not number or _names_a_row(path):
         return text
     return float(text) if any(number.groups()) else int(text)
 

@@ -101,7 +101,8 @@ class _FileLocks(CallLocks):
                 file.locked.remove(_number(key))
                 _set_lock(file.descriptor, _number(key), False)
             for key in lock:
-                if (number := _number(key)) in file.locked or not _set_lock(file.descriptor, number, True):
+                number = _number(key)
+                if number in file.locked or not _set_lock(file.descriptor, number, True):
                     busy.add(key)
                 else:
                     self._held.add(key)

@@ -53,7 +53,8 @@ def parse_url(url: str) -> sa.URL:
 
 class Database:
     def __init__(self, url: sa.URL) -> None:
-        self.url, self.sqlite = url, url.drivername == "sqlite"
+        self.url = url
+        self.sqlite = url.drivername == "sqlite"
         self.name = str(url.database) if self.sqlite else f"{url.host or 'localhost'}/{url.database}"
         self._copy: tempfile.TemporaryDirectory[str] | None = None
         try:
@@ -155,7 +156,8 @@ class Database:
                 return
         # One transaction under a lock: two processes may start at once, and either may be killed.
         with _MIGRATING, self.exclusively() as connection:
-            if (version := self._version(connection)) is None:
+            version = self._version(connection)
+            if version is None:
                 _create_schema(connection)
             elif version != HEAD:
                 upgrade(connection)

@@ -54,7 +54,8 @@ def _keys_used(connection: sa.Connection, ids: Iterable[str]) -> Iterator[str]:
 def delete_runs(db: Database, ids: Collection[str]) -> int:
     """All or nothing. Returns the number of calls deleted with them."""
     with db.exclusively() as connection, without_triggers(connection):
-        unused, media = unused_calls(connection, ids), set(_media_used(connection))
+        unused = unused_calls(connection, ids)
+        media = set(_media_used(connection))
         suites = set(connection.scalars(sa.select(runs.c.suite)))
         _delete(connection, calls.c.id, unused)
         _delete_request_parts(connection)

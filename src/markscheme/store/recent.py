@@ -12,7 +12,8 @@ class Recent(Generic[T]):
     """The values that were last asked for. Each is built again when its state changes."""
 
     def __init__(self, size: int) -> None:
-        self._size, self._lock = size, threading.Lock()
+        self._size = size
+        self._lock = threading.Lock()
         self._held: OrderedDict[Hashable, tuple[object, T]] = OrderedDict()
 
     def get(self, key: Hashable, state: object, build: Callable[[], T]) -> T:

@@ -36,8 +36,10 @@ def attempt_row(run: str, position: int, attempt: Attempt) -> dict[str, Any]:
     for name in ("evidence", "trace"):
         row[name] = None if row[name] is None else dumps(row[name])
     details = {name: value for name in _DETAILS if (value := getattr(attempt, name)) is not None}
-    if (storable := scrub(attempt.answer)) != attempt.answer:
-        row["answer"], details["answer"] = storable, attempt.answer
+    storable = scrub(attempt.answer)
+    if storable != attempt.answer:
+        row["answer"] = storable
+        details["answer"] = attempt.answer
     error = attempt.error and scrub(attempt.error)
     return row | {"run": run, "position": position, "error": error, "details": dumps(details) if details else None}
 
@@ -90,7 +92,8 @@ def read_records(
 
 def with_spares(db: Database, run: Run, positions: Sequence[int]) -> Iterator[Record]:
     """Each record's attempts are followed by the spare samples that the run was made with."""
-    own, last = read_records(db, run, positions), run.plan.samples.n + run.plan.spares
+    own = read_records(db, run, positions)
+    last = run.plan.samples.n + run.plan.spares
     if not run.plan.spares:
         return own
     return (
@@ -140,7 +143,8 @@ def count_attempts(db: Database, run: Run) -> int:
 def latency_percentile(db: Database, run: Run, percent: int) -> float | None:
     """The latency that this share of the run's own attempts kept to. None if none was timed."""
     timed = attempts.c.run == run.id, attempts.c.sample <= run.plan.samples.n, attempts.c.latency_ms.is_not(None)
-    if not (count := db.scalar(sa.select(sa.func.count()).where(*timed))):
+    count = db.scalar(sa.select(sa.func.count()).where(*timed))
+    if not count:
         return None
     ordered = sa.select(attempts.c.latency_ms).where(*timed).order_by(attempts.c.latency_ms)
     return float(db.scalar(ordered.offset(math.ceil(count * percent / 100) - 1).limit(1)))
@@ -150,7 +154,8 @@ def records_of(
     db: Database, run: Run, cases: Sequence[str], *, resamples: bool = False, brief: bool = True
 ) -> Iterator[Record]:
     """Those of these cases that are in the run, in this order."""
-    found, inside = positions_of(db, run.suite, cases), positions_in(db, run)
+    found = positions_of(db, run.suite, cases)
+    inside = positions_in(db, run)
     inside = inside if isinstance(inside, range) else frozenset(inside)  # type: ignore[assignment]
     positions = [found[case] for case in cases if found.get(case, -1) in inside]
     return read_records(db, run, positions, resamples=resamples, brief=brief)

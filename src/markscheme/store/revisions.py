@@ -76,7 +76,8 @@ def positions_of(db: Database, suite: str, ids: Iterable[str]) -> dict[str, int]
 
 
 def at_positions(column: sa.ColumnElement[int], positions: Sequence[int]) -> sa.ColumnElement[bool]:
-    low, high = min(positions), max(positions)
+    low = min(positions)
+    high = max(positions)
     return column.between(low, high) if high - low + 1 == len(positions) else column.in_(positions)
 
 

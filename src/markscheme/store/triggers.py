@@ -13,7 +13,8 @@ def _triggers(connection: sa.Connection) -> Iterator[tuple[str, str]]:
     for table in _IMMUTABLE:
         if connection.dialect.name == "sqlite":
             for action in ("UPDATE", "DELETE"):
-                name, body = f"{table}_no_{action.lower()}", f"SELECT RAISE(ABORT, '{table} is immutable')"
+                name = f"{table}_no_{action.lower()}"
+                body = f"SELECT RAISE(ABORT, '{table} is immutable')"
                 yield f"CREATE TRIGGER {name} BEFORE {action} ON {table} BEGIN {body}; END", f"DROP TRIGGER {name}"
         else:
             yield (

@@ -48,7 +48,8 @@ def _is_ours(name: str) -> bool:
 
 def variable(name: str) -> str | None:
     """As the project that this task is running has it."""
-    own, value = _of_task.get(None), os.environ.get(name)
+    own = _of_task.get(None)
+    value = os.environ.get(name)
     return own.get(name) if own is not None and (value is None or _is_ours(name)) else value
 
 
@@ -56,6 +57,7 @@ class Variables(dict[str, str]):
     """For `string.Template`."""
 
     def __missing__(self, name: str) -> str:
-        if (value := variable(name)) is None:
+        value = variable(name)
+        if value is None:
             raise KeyError(name)
         return value

@@ -22,7 +22,8 @@ from markscheme.core.errors import MarkschemeError, suggest
 from markscheme.usercode.callables import given
 from markscheme.usercode.paths import is_library, project_folder
 
-_MOST_FILES, _HASHED_BYTES = 1000, 10_000_000
+_MOST_FILES = 1000
+_HASHED_BYTES = 10_000_000
 _recording: list["FilesRead"] = []
 _inside = threading.local()
 
@@ -34,7 +35,8 @@ class FilesRead:
     """Leaves out hidden files such as `.env`, and files that are also written, such as logs and caches."""
 
     def __init__(self, root: Path) -> None:
-        self._root, self._project = root, project_folder(root)
+        self._root = root
+        self._project = project_folder(root)
         self._seen: dict[Path, str | None] = {}
 
     @property
@@ -70,7 +72,8 @@ def version_of(path: Path) -> str | None:
     """None unless it is a file that can be read."""
     with contextlib.suppress(OSError):
         if path.is_file():
-            if (stat := path.stat()).st_size > _HASHED_BYTES:
+            stat = path.stat()
+            if stat.st_size > _HASHED_BYTES:
                 return f"{stat.st_size}-{stat.st_mtime_ns}"
             return hashlib.sha256(path.read_bytes()).hexdigest()[:24]
     return None

@@ -15,7 +15,8 @@ class Registry(Generic[T]):
     """The kinds under one entry-point group. Each is imported at its first use, so a broken one stops no other."""
 
     def __init__(self, group: str, base: type[T]) -> None:
-        self._group, self._base = group, base
+        self._group = group
+        self._base = base
         self._loaded: dict[str, type[T]] = {}
 
     @cached_property

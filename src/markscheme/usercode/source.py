@@ -98,7 +98,8 @@ class _Fingerprints:
             return [value.pattern, value.flags]
         if isinstance(value, PurePath):
             return [value.name]
-        if (wrapped := inspect.getattr_static(value, "__wrapped__", None)) is not None:
+        wrapped = inspect.getattr_static(value, "__wrapped__", None)
+        if wrapped is not None:
             return [value.__wrapped__ if isinstance(value, staticmethod | classmethod) else wrapped]
         kind = type(value)
         if kind.__module__.partition(".")[0] in ("numpy", "pandas"):

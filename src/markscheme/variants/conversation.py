@@ -64,7 +64,8 @@ class Conversation(Settings):
         return Session(case, 1, input_messages(case.input))
 
     def _goal(self, case: Case) -> Any:
-        if (goal := evaluate(self.goal_from, case.variables())) in (None, ""):
+        goal = evaluate(self.goal_from, case.variables())
+        if goal in (None, ""):
             raise ValueError(f"its goal, `{self.goal_from}`, is empty")
         return without_media(goal)
 

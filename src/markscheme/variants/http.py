@@ -156,7 +156,8 @@ class HttpVariant(OwnSystem):
         headers = {"content-type": "application/json"} | {key.lower(): value for key, value in self._headers().items()}
         # Marked as encoded, so that a value such as ".." is not tidied into another path.
         address = URL(quote(url, safe="%/:?#[]@!$&'()*+,;="), encoded=True)
-        started, content = time.perf_counter(), bytearray()
+        started = time.perf_counter()
+        content = bytearray()
         try:
             async with session.request(
                 self.http.method, address, data=body, headers=headers, allow_redirects=False

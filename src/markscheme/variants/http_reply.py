@@ -46,7 +46,8 @@ def streamed_reply(places: Mapping[str, str], status: int, text: str) -> dict[st
             continue
         by_form = (key, place) == ("answer", "body")
         values = [_text_of(*event) for event in events] if by_form else [_in_event(place, body) for body in bodies]
-        if not (values := [value for value in values if value is not None]):
+        values = [value for value in values if value is not None]
+        if not values:
             raise StreamError(f"no event has the {key}. Say where it is in one event, as in `{key}: body.delta`")
         found[key] = "".join(map(as_text, values)) if key == "answer" else values[-1]
     return found
@@ -87,7 +88,8 @@ def _text_of(name: str, data: Any) -> str | None:
         return data if isinstance(data, str) and name not in ("done", "end") else None
     if _NOT_THE_ANSWER.search(f"{data.get('type') or data.get('event') or ''}"):
         return None
-    if isinstance(choices := data.get("choices"), list):
+    choices = data.get("choices")
+    if isinstance(choices, list):
         return _text_of("", choices[0]) if choices else None
     pieces = (_text_of("", data[key]) for key in _TEXT_KEYS if key in data)
     return next((piece for piece in pieces if piece is not None), None)

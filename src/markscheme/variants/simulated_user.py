@@ -85,7 +85,8 @@ def _turn_in(text: str) -> tuple[str, bool] | None:
             value, _ = load_at(text, brace.start(), LENIENT)
         except ValueError:
             continue
-        message, done = value.get("message") or "", value.get("done", False)
+        message = value.get("message") or ""
+        done = value.get("done", False)
         if value.keys() & {"message", "done"} and isinstance(message, str) and isinstance(done, bool):
             return message.strip(), done
     return None

@@ -76,7 +76,8 @@ class Toolbox:
         return await gather([self._result(call, None, services) for call in calls])
 
     async def _result(self, call: ToolCall, memory: Memory | None, services: Services) -> Message:
-        arguments, tool = {} if call.arguments in (None, "") else call.arguments, self._settings.get(call.name)
+        arguments = {} if call.arguments in (None, "") else call.arguments
+        tool = self._settings.get(call.name)
         if tool is None:
             return _error(call, f"There is no tool `{call.name}`. {suggest(call.name, self._settings)}")
         if problem := _problem_with(arguments, tool.parameters):

@@ -62,7 +62,8 @@ def write_baseline(db: Database, run: Run, path: Path) -> None:
     with writing(path) as file:
         file.write(dumps(heading) + "\n")
         for block in revisions.pages(range(revisions.count_members(db, run.suite)), _BLOCK):
-            lines, latencies = [], []
+            lines = []
+            latencies = []
             for page in revisions.pages(block, _PAGE):
                 cases = revisions.cases_at(db, run.suite, page)
                 found = {
@@ -94,7 +95,8 @@ def _set_fields(value: Attempt | Judgment) -> dict[str, Any]:
 def read_baseline(db: Database, path: Path) -> Run:
     """Take the file's run into the store. Reading it again adds only what the store lacks, such as new labels."""
     heading = _heading(path)
-    hasher, positions = hashlib.sha256(), []
+    hasher = hashlib.sha256()
+    positions = []
     for position, (case, attempts) in enumerate(_lines(path)):
         hasher.update(case.revision.encode())
         positions += [] if attempts is None else [position]
@@ -104,7 +106,8 @@ def read_baseline(db: Database, path: Path) -> Run:
         raise _damaged(path, "it has been edited, merged or cut short")
 
     revisions.save_suite(db, heading.suite, heading.graders, ((case, {}) for case, _ in _lines(path)))
-    if not (stored := runs.get_run(db, run.id)):
+    stored = runs.get_run(db, run.id)
+    if not stored:
         with db.begin() as connection:
             runs.insert_run(connection, stored := run.model_copy(update={"status": "running"}), positions)
     answered = ((at, attempts) for at, (_, attempts) in enumerate(_lines(path)) if attempts is not None)

@@ -23,7 +23,8 @@ def baseline(
 ) -> RunResult | None:
     """Pin a run as the baseline, or with no `run` get the pinned one. `out` also writes it to one file."""
     workspace = open_project(project)
-    db, path = workspace.store, None if out is None else output_path(out, project)
+    db = workspace.store
+    path = None if out is None else output_path(out, project)
     chosen = named_baseline(workspace, run) if run else runs.pinned(db, workspace.name or "")
     if path:
         if chosen is None:

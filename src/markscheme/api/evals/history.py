@@ -60,7 +60,8 @@ def history_in(
     for suite, run, created_at in [*steps, *([(today, None, None)] if today else [])]:
         if suite not in definitions:
             definitions[suite] = _graders(db, suite, case).get(grader)
-        if (definition := definitions[suite]) and (not found or found[-1].definition != definition):
+        definition = definitions[suite]
+        if definition and (not found or found[-1].definition != definition):
             found.append(
                 Revision(revision=digest(definition), definition=definition, first_run=run, created_at=created_at)
             )
@@ -90,7 +91,8 @@ def diff(before: str, after: str | None = None, *, project: ProjectLike = None) 
 
 def _edits(case: str | None, old: Mapping[str, Any], new: Mapping[str, Any], under: str = "") -> Iterator[Edit]:
     for key in {**old, **new}:
-        before, after = old.get(key), new.get(key)
+        before = old.get(key)
+        after = new.get(key)
         if (isinstance(before, dict) and isinstance(after, dict)) or (key == "graders" and not under):
             yield from _edits(case, before or {}, after or {}, f"{under}{key}.")
         elif digest(before) != digest(after):

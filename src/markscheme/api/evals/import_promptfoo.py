@@ -24,7 +24,8 @@ class PromptfooImport:
 
 def import_promptfoo(file: str | os.PathLike[str], out: str | os.PathLike[str]) -> PromptfooImport:
     """Write an eval into the folder `out`, from a promptfoo config. No file is ever overwritten."""
-    path, folder = Path(file).absolute(), Path(out).absolute()
+    path = Path(file).absolute()
+    folder = Path(out).absolute()
     if path.is_dir():
         path = next((path / name for name in _CONFIG_NAMES if (path / name).exists()), path / _CONFIG_NAMES[0])
     made = convert(path, folder)

@@ -16,7 +16,8 @@ def check(gating: Gating) -> Iterator[Reason]:
     if spent := [key for key in gating.settings.accept if key not in gating.accepted]:
         said = f"The baseline had these entries of `gate.accept` too, so they excuse nothing now: {listed(spent)}."
         yield noted("note", f"{said} Delete them, or give a new reason to accept a further loss.")
-    if not (since := gating.plan.since):
+    since = gating.plan.since
+    if not since:
         return
     if since.unpaired and not gating.comparer:
         said = f"`{gating.run.variant}` is new since {since.ref}, and may be a new name for {listed(since.unpaired)}."

@@ -22,7 +22,8 @@ _FEWEST_TO_SHARE = 8
 
 
 def check(gating: Gating) -> Iterator[Reason]:
-    if not (comparer := gating.comparer):
+    comparer = gating.comparer
+    if not comparer:
         return
     pairs = _gated_pairs(gating, comparer)
     tests = _distinct(pairs)

@@ -47,10 +47,12 @@ def _tally(gating: Gating) -> str:
 
 def _cost_and_latency(comparer: RunComparer) -> Iterator[Reason]:
     said = []
-    if (cost := comparer.pairs.get("avg_cost_usd")) and any(cost.values):
+    cost = comparer.pairs.get("avg_cost_usd")
+    if cost and any(cost.values):
         thousand = [f"${1000 * value:,.{2 if 1000 * value >= 0.01 else 4}f}" for value in cost.values]
         said.append(_moved("Cost", cost, thousand, " a thousand attempts"))
-    if (latency := comparer.pairs.get("avg_latency_ms")) and max(latency.values) >= 1:
+    latency = comparer.pairs.get("avg_latency_ms")
+    if latency and max(latency.values) >= 1:
         said.append(_moved("Latency", latency, [figure(latency.name, value) for value in latency.values], " ms"))
     if said:
         yield noted("note", " ".join(said))

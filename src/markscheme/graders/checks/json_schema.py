@@ -188,7 +188,8 @@ class StrictJson(JsonSchema):
         fault = "holds no JSON object" if self.embedded else "is not bare JSON"
         result = CheckResult(False, f"The answer {fault}: {shown(text)}")
         for document in _objects_in(text) if self.embedded else _whole(text):
-            if (result := super().compare(json.dumps(document) if self.of == "answer" else document, wanted)).result:
+            result = super().compare(json.dumps(document) if self.of == "answer" else document, wanted)
+            if result.result:
                 break
         return result
 

@@ -204,7 +204,8 @@ def _existing(files: _EvalFiles) -> Existing:
 
 def _graded(case: dict[str, Any]) -> dict[str, Any]:
     """Only some cases may have an expected answer, so each brings its own check. OpenAI Evals lists alternatives."""
-    if (expected := case.get("expected")) is None:
+    expected = case.get("expected")
+    if expected is None:
         return case
     texts = expected if isinstance(expected, list) else [expected]
     is_text = all(isinstance(text, str) and text.strip() for text in texts)

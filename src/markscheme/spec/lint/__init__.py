@@ -76,7 +76,8 @@ def lint_suite(suite: Suite) -> list[Finding]:
         if len(outcomes) < 2:
             expects = case.expected is not None or case.graders
             outcomes.add(digest([case.expected, case.graders]) if expects else None)
-    if (short := suite.reader.short_rows).first and short.message:
+    short = suite.reader.short_rows
+    if short.first and short.message:
         findings.append(Finding(short.first.where, None, None, "short-row", short.message, ShortRows.FIX))
     # With no `variants` at all, its criteria are still being written.
     if not config.variants and "variants" in config.document.value:
@@ -96,7 +97,8 @@ def _advice(
 ) -> Iterator[tuple[str, Advice]]:
     """`seen` holds the rules that already apply to the same answers, and gains these."""
     for named in graders:
-        name, grader = named.scope.name, named.grader
+        name = named.scope.name
+        grader = named.grader
         if about_a_list := forbids_only_all(named, case):
             yield name, about_a_list
         if not isinstance(grader, Criterion) or grader.by not in ("judge", "human"):

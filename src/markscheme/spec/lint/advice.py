@@ -71,7 +71,8 @@ def _other_criterion(rule: Rule, others: Collection[str]) -> Advice | None:
 
 
 def _preamble(rule: Rule) -> Advice | None:
-    if not (found := phrases.PREAMBLE.match(rule.prose)):
+    found = phrases.PREAMBLE.match(rule.prose)
+    if not found:
         return None
     return Advice(
         "question-preamble",

@@ -18,7 +18,8 @@ _SEPARATORS = ",;\t|"
 def delimited_rows(path: Path, source: DataFile, shape: Shape) -> Iterator[Row]:
     # The csv module has one limit for the whole process, and its default is less than one long document.
     csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_CHARS))
-    name, lines = shown_path(path), read_lines(path, source.encoding, allow_nul=shape is ANSWERS)
+    name = shown_path(path)
+    lines = read_lines(path, source.encoding, allow_nul=shape is ANSWERS)
     grid = Grid(name, source, shape)
     head = list(itertools.islice(lines, 2 * HEADER_WITHIN))
     separator, header = _header(head, grid)

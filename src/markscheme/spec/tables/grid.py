@@ -86,7 +86,9 @@ class Grid:
     """Reads the tables of one file."""
 
     def __init__(self, name: str, source: DataFile, shape: Shape) -> None:
-        self._name, self._source, self._shape = name, source, shape
+        self._name = name
+        self._source = source
+        self._shape = shape
         self._mapped = column_names(source, shape)
         self._headings = {key: heading(self._mapped.get(key, key)) for key in (*shape.keys, *self._mapped)}
 
@@ -100,7 +102,8 @@ class Grid:
         Beside `id` and `input`, a column such as `category` stays a field of the user's own, unless `any_key`.
         Criteria are found later, by what their cells hold.
         """
-        titles, names = list(cells), [heading(cell) for cell in cells]
+        titles = list(cells)
+        names = [heading(cell) for cell in cells]
         others = CASE_HEADINGS if self._shape is CASES else {}
         any_key = any_key or not self.has_own_headings(cells)
         bare = [None if name in self._headings.values() else without_note(name) for name in names]

@@ -24,7 +24,8 @@ _NOTHING = ("-", "–", "—", "——")
 
 def markdown_rows(path: Path, source: DataFile, shape: Shape) -> Iterator[Row]:
     name = shown_path(path)
-    grid, mapped = Grid(name, source, shape), column_names(source, shape)
+    grid = Grid(name, source, shape)
+    mapped = column_names(source, shape)
     tables = list(_tables(read_text(path, limits.DOCUMENT_BYTES, source.encoding), name))
     if not tables:
         raise MarkschemeError(f"{name} has no table. A table is a header row, a row like |---|---|, then the rows.")

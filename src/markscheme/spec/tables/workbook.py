@@ -43,7 +43,8 @@ def check_workbook(archive: zipfile.ZipFile, name: str) -> dict[str, list[Fault]
     """Each sheet's faults. Refuses a workbook that is too big to load."""
     if any(part.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for part in archive.infolist()):
         raise zipfile.BadZipFile("a workbook is compressed in no other way")
-    if (size := sum(part.file_size for part in archive.infolist())) > limits.DOCUMENT_BYTES:
+    size = sum(part.file_size for part in archive.infolist())
+    if size > limits.DOCUMENT_BYTES:
         raise MarkschemeError(
             f"{name} unzips to {size:,} bytes, and the limit is {limits.DOCUMENT_BYTES:,}. "
             "Save the sheet as CSV UTF-8, which can be of any size."
@@ -65,9 +66,11 @@ def _parts(archive: zipfile.ZipFile) -> dict[str, str]:
 
 def _faults(xml: bytes, where: str) -> list[Fault]:
     faults = []
-    height, letters = 0, set()
+    height = 0
+    letters = set()
     for cell in _CELL.finditer(xml):
-        row, attributes = int(cell[3]), cell[1] + cell[4]
+        row = int(cell[3])
+        attributes = cell[1] + cell[4]
         height = max(height, row)
         letters.add(cell[2])
         is_error = b't="e"' in attributes
