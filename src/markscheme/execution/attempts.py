@@ -14,7 +14,7 @@ from markscheme.core.values import Attempt, CallRecord, Case
 from markscheme.execution.calls import CallScope, Reuse, within
 from markscheme.execution.engine import RunContext
 from markscheme.execution.user_calls import StateExpired
-from markscheme.execution.variant_run import Answerer, VariantRun
+from markscheme.execution.variant_run import VariantRun
 from markscheme.execution.workspaces import remove_folder
 from markscheme.spec.suite import Suite
 from markscheme.store.calls import reported_cost_row
@@ -51,10 +51,13 @@ class _CostSeen:
 class Attempts:
     """Makes the attempts of one run."""
 
-    def __init__(self, variant_run: VariantRun, answer: Answerer, context: RunContext, suite: Suite) -> None:
-        assert variant_run.variant
+    def __init__(self, variant_run: VariantRun, context: RunContext, suite: Suite) -> None:
+        answer = variant_run.answerer(suite.config.conversation)
+        assert variant_run.variant and answer
+        self.reuse_beside_baseline = reuse_from(variant_run.variant, suite.config.reuse_hours, beside_baseline=True)
+        self.reuse_alone = reuse_from(variant_run.variant, suite.config.reuse_hours, beside_baseline=False)
         self._variant = variant_run.variant
-        self._variant_run = variant_run
+        self.variant_run = variant_run
         self._answer = answer
         self._suite = suite
         self._context = context
@@ -64,7 +67,7 @@ class Attempts:
     async def make(self, case: Case, sample: int, reuse: Reuse) -> Attempt:
         """What could not be had is an attempt with a `problem`."""
         if self._variant.calls is False:
-            reuse = dataclasses.replace(reuse, only_for=f"{self._variant_run.run.id} {case.id}")
+            reuse = dataclasses.replace(reuse, only_for=f"{self.variant_run.run.id} {case.id}")
         try:
             try:
                 return await self._make(case, sample, reuse)
@@ -75,9 +78,9 @@ class Attempts:
 
     async def _make(self, case: Case, sample: int, reuse: Reuse) -> Attempt:
         price = self._variant.attempt_price
-        scope = CallScope(self._context, sample, True, reuse, self._variant_run.rewrite, is_prepaid=price is not None)
+        scope = CallScope(self._context, sample, True, reuse, self.variant_run.rewrite, is_prepaid=price is not None)
         budget = self._calls.budget if self._variant.may_spend_unseen else None
-        async with budget.attempt(self._variant_run.run.id, price) if budget else contextlib.nullcontext():
+        async with budget.attempt(self.variant_run.run.id, price) if budget else contextlib.nullcontext():
             attempt = await self._answer_in_workspace(case, sample, scope)
             records = [call.record for call in scope.used]
             reported = price if attempt.cost is None else attempt.cost
@@ -105,7 +108,7 @@ class Attempts:
         source = self._variant.workspace_for(case)
         workspace = None
         if source:
-            origin = self._variant_run.origin
+            origin = self.variant_run.origin
             root = origin.root if origin and source.is_of_version else self._suite.config.root
             graders = self._suite.graders_for(case)
             hidden = {folder for item in graders for folder in item.grader.hidden_folders(item.scope)}
@@ -151,7 +154,7 @@ class Attempts:
         if records:  # the code prices a reused reply as it does a new one
             beyond *= len(paid) / len(records)
         if budget:
-            budget.charge(self._variant_run.run.id, beyond)
+            budget.charge(self.variant_run.run.id, beyond)
         if reported is None:
             return
 
@@ -176,12 +179,12 @@ class Attempts:
             self._calls.reporter.spent(None)
             if budget:
                 raise MarkschemeError(
-                    f"A budget cannot be kept: the model calls of `{self._variant_run.run.variant}` cannot be seen, "
+                    f"A budget cannot be kept: the model calls of `{self.variant_run.run.variant}` cannot be seen, "
                     "and it returns no `cost_usd`. Give the variant the cost of one attempt in dollars, or 0 if it "
                     "is free: price: {attempt: 0.01}"
                 )
         elif budget and not cost.reached_out:
-            budget.charge(self._variant_run.run.id, 0.0)
+            budget.charge(self.variant_run.run.id, 0.0)
 
 
 def _total(values: list[float | None]) -> float | None:

@@ -56,6 +56,9 @@ class Reuse:
         return stored.at >= self.expired_before or stored.run in own_runs
 
 
+ANY_AGE = Reuse()
+
+
 @dataclass(frozen=True)
 class UsedCall:
     record: CallRecord
@@ -70,7 +73,7 @@ class CallScope:
     caller: Caller
     draw: Any = None  # JSON that tells repeats apart, such as the sample's number
     is_attempt: bool = False
-    reuse: Reuse = Reuse()
+    reuse: Reuse = ANY_AGE
     rewrite: Rewrite | None = None
     purpose: str | None = None
     is_prepaid: bool = False  # the attempt's own price is reserved in the budget, and covers its calls

@@ -9,11 +9,11 @@ from typing import Any
 from markscheme.core.jsontext import digest
 from markscheme.execution.budget import BudgetUsedUp, WaitsFor, unknown_price
 from markscheme.execution.calls import (
+    ANY_AGE,
     Caller,
     Calls,
     CallScope,
     Payment,
-    Reuse,
     Slots,
     UsedCall,
     current_scope,
@@ -22,12 +22,10 @@ from markscheme.execution.calls import (
 )
 from markscheme.models.endpoint import Endpoint, Endpoints
 from markscheme.models.model import Model
-from markscheme.models.prices import estimate_tokens
+from markscheme.models.prices import Rate, estimate_tokens
 from markscheme.models.services import Call, Usable
 from markscheme.models.types import SIMULATOR, Interrupted, Request, TimedOut
 from markscheme.store.calls import FUNCTION, StoredReply
-
-_ANY_AGE = Reuse()
 
 
 class ModelCalls:
@@ -35,6 +33,7 @@ class ModelCalls:
         self._calls = calls
         self._endpoints = endpoints
         self._slots = slots
+        self._rates: dict[Endpoint, Rate] = {}
         self._command = secrets.token_hex(8)
         self._seen_inside: set[str] = set()  # the functions in which a model call has been seen
 
@@ -42,19 +41,20 @@ class ModelCalls:
         scope = current_scope.get()
         # The replies of a system under test are part of its attempt, and expire. A judge's do not.
         attempt = scope if scope and scope.is_attempt and request.purpose != SIMULATOR else None
-        reuse = attempt.reuse if attempt else _ANY_AGE
+        reuse = attempt.reuse if attempt else ANY_AGE
         endpoint = self._endpoints.of(model)
         key = endpoint.key(request, sample)
         identity = None
         inside = None
-        if model.provider_class.runs_code or reuse.only_for:
+        runs_code = endpoint.model.provider_class.runs_code
+        if runs_code or reuse.only_for:
             identity = key
             key = digest([key, reuse.only_for])
-        if model.provider_class.runs_code:
+        if runs_code:
             # A function may read any file, so it runs again. Within one command, equal answers get one judgment.
             key = digest([key, secrets.token_hex(8) if attempt else self._command])
             inside = _inside(attempt or CallScope(caller, [sample, request.draw], purpose=request.purpose))
-        payment = Payment(caller, key, model.model, self._calls.prices.of(model), request.purpose)
+        payment = Payment(caller, key, model.model, self._rate_of(endpoint), request.purpose)
 
         def fits(stored: StoredReply) -> bool:
             return self._calls.allows(reuse, key, stored) and (usable is None or usable(stored.reply))
@@ -73,6 +73,11 @@ class ModelCalls:
             attempt.used.append(UsedCall(record, stored.reply))
             attempt.has_unseen_part |= inside is not None
         return Call(key, stored.reply)
+
+    def _rate_of(self, endpoint: Endpoint) -> Rate:
+        if endpoint not in self._rates:
+            self._rates[endpoint] = self._calls.prices.of(endpoint.model)
+        return self._rates[endpoint]
 
     async def _pay(
         self, payment: Payment, endpoint: Endpoint, request: Request, usable: Usable, inside: CallScope | None

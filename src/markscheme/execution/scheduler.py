@@ -10,8 +10,8 @@ from typing import TypeVar
 from markscheme.core.errors import Pending, Stop
 from markscheme.core.tasks import gather
 from markscheme.core.values import Attempt, Case, Graded, Judgment, Record
-from markscheme.execution.attempts import Attempts, reuse_from, stale_sides
-from markscheme.execution.calls import Reuse
+from markscheme.execution.attempts import Attempts, stale_sides
+from markscheme.execution.calls import ANY_AGE, Reuse
 from markscheme.execution.engine import Engine, RunContext
 from markscheme.execution.redaction import holds_a_key, marking_leaks
 from markscheme.execution.second_opinions import grade_by_majority
@@ -41,7 +41,7 @@ class _Side:
     graded: Graded | None
     needs_answer: bool
     attempts: Attempts | None  # None where nothing is called
-    reuse: Reuse = field(default_factory=Reuse)
+    reuse: Reuse = ANY_AGE
     held_back: Rows = field(default_factory=list)
 
 
@@ -120,9 +120,8 @@ class Scheduler:
         compared = {job.variant_run.run.baseline for job in jobs} & {job.variant_run.run.id for job in jobs}
         called = [side for side in sides if side.needs_answer and side.attempts]
         for side in called:
-            variant = side.job.variant_run.variant
-            assert variant
-            side.reuse = reuse_from(variant, self.suite.config.reuse_hours, beside_baseline=bool(compared))
+            assert side.attempts
+            side.reuse = side.attempts.reuse_beside_baseline if compared else side.attempts.reuse_alone
 
         for side in sides:
             if side.needs_answer and not side.attempts:
@@ -147,13 +146,20 @@ class Scheduler:
 
     def _side(self, job: Job) -> _Side:
         variant_run = job.variant_run
-        run = variant_run.run.id
-        answer = variant_run.answerer(self.suite.config.conversation)
-        if answer and not variant_run.recorded and run not in self._attempts:
-            self._attempts[run] = Attempts(variant_run, answer, self.context(variant_run), self.suite)
+        attempts = self._attempts_of(variant_run)
         graded = next((item for item in job.record.attempts if item.attempt.sample == job.sample), None)
-        needs_answer = answer is not None and (graded is None or bool(graded.attempt.problem))
-        return _Side(job, self.suite.reader.as_typed(job.record.case), graded, needs_answer, self._attempts.get(run))
+        can_answer = bool(attempts or variant_run.recorded)
+        needs_answer = can_answer and (graded is None or bool(graded.attempt.problem))
+        return _Side(job, self.suite.reader.as_typed(job.record.case), graded, needs_answer, attempts)
+
+    def _attempts_of(self, variant_run: VariantRun) -> Attempts | None:
+        if variant_run.recorded or not variant_run.variant:
+            return None
+        attempts = self._attempts.get(variant_run.run.id)
+        if attempts is None or attempts.variant_run is not variant_run:
+            attempts = Attempts(variant_run, self.context(variant_run), self.suite)
+            self._attempts[variant_run.run.id] = attempts
+        return attempts
 
     async def _read_recorded(self, side: _Side) -> None:
         variant_run = side.job.variant_run

@@ -16,7 +16,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
 from markscheme.core.errors import MarkschemeError
@@ -28,6 +27,8 @@ _IN_USE_SECONDS = 24 * 3600
 
 class CacheEntry:
     def __init__(self, kind: str, name: str) -> None:
+        from filelock import FileLock
+
         self.folder = cache_folder() / kind / name
         self.folder.parent.mkdir(exist_ok=True)
         self._lock = FileLock(self.folder.with_name(f"{name}.lock"), thread_local=False)
@@ -35,7 +36,7 @@ class CacheEntry:
     def try_lock(self) -> bool:
         try:
             self._lock.acquire(blocking=False)
-        except Timeout:
+        except TimeoutError:
             return False
         return True
 

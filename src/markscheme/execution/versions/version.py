@@ -15,7 +15,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from markscheme.core.errors import MarkschemeError, Stop
 from markscheme.core.jsontext import digest
@@ -25,7 +25,6 @@ from markscheme.execution.processes import end_tree, watch
 from markscheme.execution.versions import copies
 from markscheme.execution.versions.copies import Copy, Files
 from markscheme.execution.versions.git import Repository
-from markscheme.execution.versions.packages import Packages, Side, node_difference, python_difference
 from markscheme.execution.workers.pool import Workers, WorkerSettings
 from markscheme.execution.workers.redirect import Redirect
 from markscheme.execution.workers.written_files import written_files
@@ -36,6 +35,9 @@ from markscheme.usercode.callables import PREFIX
 from markscheme.usercode.functions import import_path
 from markscheme.usercode.paths import project_folder
 from markscheme.usercode.running import RUNNING
+
+if TYPE_CHECKING:  # it is slow to import, and only a copy needs it
+    from markscheme.execution.versions.packages import Packages, Side
 
 T = TypeVar("T")
 Command = str | list[str]
@@ -232,6 +234,8 @@ class Origin:
                     self._shared.append(path.relative_to(self.version.source).as_posix())
 
     def _choose_packages(self) -> None:
+        from markscheme.execution.versions.packages import Side, python_difference
+
         version = self.version
         today = Side(version.today, self._versions.root)
         try:
@@ -251,7 +255,9 @@ class Origin:
                 "where the earlier packages are installed, with `run --save-baseline FILE`."
             )
 
-    def _choose_earlier_packages(self, then: Side, today: Side) -> None:
+    def _choose_earlier_packages(self, then: "Side", today: "Side") -> None:
+        from markscheme.execution.versions.packages import node_difference, python_difference
+
         of_node = node_difference(then, today)
         if of_node:
             self.notes.append(f"Node's packages differ from those of {self.shown}: {of_node}.")
