@@ -13,17 +13,17 @@ from rich.padding import Padding
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from markscheme.core.results import Comparison, Excerpt, RequestChanges, Result, RunResult
-from markscheme.core.text import counted, listed, shorten
-from markscheme.reports import tables
-from markscheme.reports.breakdowns import breakdown_tables
-from markscheme.reports.tables import Table, Tone
+from markscheme.core.results import Excerpt, Result
+from markscheme.core.text import counted, shorten
+from markscheme.reports.case_view import about, detail_lines, text_lines
+from markscheme.reports.tables import TONES, Table, Tone
+from markscheme.reports.view import BRIEF, TO_BLAME, GateView, usage_line, view_of
 from markscheme.spec.files import shown_path
 
 STYLES: dict[Tone, str] = {"plain": "", "good": "green", "bad": "red", "doubt": "yellow", "quiet": "dim"}
 # Escape codes, and marks that reorder text, would let an answer rewrite the screen.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_CASES, _TAGS, _REASONS, _PARTS = 3, 3, 3, 8
+_MOST_REASONS = 3
 
 
 def inert(text: str) -> str:
@@ -78,86 +78,70 @@ class Screen:
 
 
 def show_result(screen: Screen, result: Result) -> None:
-    judges = sorted({judge for run in result.runs for judge in run.judged_by})
-    screen.line(text(result.eval, "bold"), text(f"  judged by {listed(judges)}" if judges else "", "dim"))
-    screen.table(tables.runs_table(result.runs))
-    if result.stopped:
+    view = view_of(result, BRIEF)
+    screen.line(text(view.eval, "bold"), text(f"  judged by {view.judges}" if view.judges else "", "dim"))
+    screen.table(view.runs)
+    if view.stopped:
         screen.line()
-        screen.line(badge("stopped", "doubt"), " ", text(result.stopped, "bold"))
-    if not result.stopped or all(run.status == "finished" for run in result.runs):  # only resamples are missing
-        for item in result.gated:
-            run = item.candidate_run if isinstance(item, Comparison) else item.id
-            _show_gated(screen, result, item, [excerpt for excerpt in result.excerpts if excerpt.run == run])
-    if result.corrected:
+        screen.line(badge("stopped", "doubt"), " ", text(view.stopped, "bold"))
+    if not view.is_partial:
+        for gate in view.gates:
+            _show_gate(screen, gate)
+    if view.corrected.rows:
         screen.line()
-        screen.line(text("Corrected for the judge's errors, from the blind sample", "bold"))
-        screen.table(tables.corrected_table(result.corrected))
+        screen.line(text(f"{view.corrected.title}.", "bold"), " ", view.corrected.hint)
+        screen.table(view.corrected)
     screen.line()
-    for remark in tables.remarks(result):
-        screen.line(text("Note: ", "yellow"), remark)
+    for note in view.notes:
+        screen.line(text("Note: ", "yellow"), note)
 
 
 def show_spending(screen: Screen, result: Result, runs: Sequence[str]) -> None:
     """`runs` are those that this command made; a stored baseline was paid for earlier."""
-    screen.line(text(tables.usage_line([run.usage for run in result.runs if run.id in runs]), "dim"))
+    screen.line(text(usage_line([run.usage for run in result.runs if run.id in runs]), "dim"))
     if result.report:
         screen.line(text(f"Report: {shown_path(Path(result.report))}", "dim"), whole=True)
 
 
 def show_next_step(screen: Screen, result: Result) -> None:
     if result.blame_command:
-        screen.line(tables.TO_BLAME, " ", text(result.blame_command, "bold"), whole=True)
+        screen.line(TO_BLAME, " ", text(result.blame_command, "bold"), whole=True)
 
 
 def badge(word: str, tone: Tone) -> Text:
     return Text(word.upper(), f"bold {STYLES[tone]}")
 
 
-def _show_gated(screen: Screen, result: Result, item: Comparison | RunResult, excerpts: list[Excerpt]) -> None:
-    name = " → ".join(tables.sides(item)) if isinstance(item, Comparison) else item.variant
+def _show_gate(screen: Screen, gate: GateView) -> None:
     screen.line()
-    screen.line(badge(item.verdict, tables.TONES[item.verdict]), "  ", text(f"{name}: {item.summary}", "bold"))
-    for finding in tables.findings(item):
+    screen.line(badge(gate.verdict, TONES[gate.verdict]), "  ", text(f"{gate.title}: {gate.headline}", "bold"))
+    for finding in gate.findings:
         screen.line(finding, indent=2)
-    if isinstance(item, Comparison):
-        if item.requests:
-            _show_requests(screen, item.requests)
-        screen.table(tables.preferences_table(item))
-        screen.table(tables.changes_table(item))
-        screen.table(tables.tag_changes_table(item, _TAGS))
-        total = len(item.lost_cases)
-    else:
-        screen.table(tables.metrics_table(item))
-        screen.table(tables.tags_table(item, _TAGS))
-        total = item.cases["fail"]
-    for table in breakdown_tables(result, item, _PARTS):
+    if gate.requests:
+        screen.line(gate.requests.summary, indent=2)
+        for edit in gate.requests.edits:
+            screen.line(text(f"{edit.heading}:", "dim"), indent=2)
+            for line in edit.lines:
+                screen.line(text(line, {"-": "red", "+": "green"}.get(line[0], "dim")), indent=4)
+    for table in gate.tables:
         screen.table(table)
-    for excerpt in excerpts[:_CASES]:
+    for excerpt in gate.excerpts:
         _show_excerpt(screen, excerpt)
-    rest = [f"{counted(total - _CASES, 'more case')} in the report."] if total > _CASES else []
-    if isinstance(item, Comparison) and item.newly_passing:
-        rest.append(f"Newly passing: {listed(item.newly_passing)}.")
-    if rest:
+    rest = [f"{counted(gate.more_cases, 'more case')} in the report"] if gate.more_cases else []
+    if rest or gate.changed_cases:
         screen.line()
-        screen.line(text(" ".join(rest), "dim"))
-
-
-def _show_requests(screen: Screen, requests: RequestChanges) -> None:
-    screen.line(requests.summary, indent=2)
-    for difference in requests.differences:
-        screen.line(text(f"{difference.heading}:", "dim"), indent=2)
-        for line in difference.lines:
-            screen.line(text(line, {"-": "red", "+": "green"}.get(line[0], "dim")), indent=4)
+    for line in (*rest, *gate.changed_cases):
+        screen.line(text(f"{line}.", "dim"))
 
 
 def _show_excerpt(screen: Screen, excerpt: Excerpt) -> None:
     mark, style = ("?", "yellow") if excerpt.kind == "pending" else ("✗", "red")
-    about = [excerpt.kind, *([excerpt.stability] if excerpt.stability else []), *excerpt.tags[:5]]
+    beside = " · ".join([*about(excerpt), *excerpt.tags[:5]])
     screen.line()
-    screen.line(text(f"{mark} {excerpt.case}", f"bold {style}"), text(f"  {' · '.join(about)}", "dim"))
-    screen.line(text("input   ", "dim"), shorten(excerpt.input, 100), indent=2)
-    screen.line(text("answer  ", "dim"), shorten(excerpt.answer, 100) or text("(none)", "dim"), indent=2)
-    if excerpt.first_difference:
-        screen.line(text("calls   ", "dim"), excerpt.first_difference, indent=2)
-    for grader, reason in excerpt.reasons[:_REASONS]:
+    screen.line(text(f"{mark} {excerpt.case}", f"bold {style}"), text(f"  {beside}", "dim"))
+    lines = [*text_lines(excerpt), *detail_lines(excerpt)]
+    width = max(len(label) for label, _ in lines) + 2
+    for label, line in lines:
+        screen.line(text(label.ljust(width), "dim"), line, indent=2)
+    for grader, reason in excerpt.reasons[:_MOST_REASONS]:
         screen.line(text(f"{grader}: ", style), shorten(reason, 200), indent=2)
