@@ -7,7 +7,6 @@ from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, computed_field
 
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.plan import Direction, Status, Usage
-from markscheme.core.text import counted, listed
 from markscheme.core.values import Outcome
 
 Verdict = Literal["ok", "regressed", "inconclusive"]
@@ -17,6 +16,18 @@ Verdict = Literal["ok", "regressed", "inconclusive"]
 #   confirmed: first attempts show a drop.      threshold: it is past the tolerance, and nothing was sampled again.
 #   traded: real gains match the real losses.   accepted: `gate.accept` excuses it.   unclear: it is not decided.
 Standing = Literal["shown", "within", "confirmed", "reproduced", "threshold", "noise", "traded", "accepted", "unclear"]
+CaseKind = Literal[
+    "red line",
+    "newly failing",
+    "worse",
+    "less preferred",
+    "pending",
+    "newly passing",
+    "failing",
+    "passing",
+    "scored",
+    "not compared",
+]
 EXIT_CODES: dict[Verdict, int] = {"ok": 0, "regressed": 1, "inconclusive": 3}
 
 
@@ -128,6 +139,7 @@ class Change(Value):
     total: int
     retry_p: float | None = Field(None, description="The p of the resamples.")
     evidence: str | None = Field(None, description="Where it regressed, what showed that, in a few words.")
+    repeats_evidence: bool = Field(False, description="It regressed only on cases that an earlier metric names.")
 
 
 class TagChange(Value):
@@ -142,6 +154,7 @@ class TagChange(Value):
     p_holm: float
     worse: bool
     regressed_on: list[str] = Field(description="The metrics on which this tag fails the gate.")
+    evidence: str | None = Field(None, description="What showed that it regressed, or how many of its cases broke.")
 
 
 class Resampled(Value):
@@ -163,6 +176,7 @@ class Preference(Value):
     ci: tuple[float, float] | None = None
     p: float | None = None
     regressed: bool = False
+    evidence: str | None = Field(None, description="Where it regressed, what showed that.")
     baseline_length: float | None = Field(None, description="The mean length of its answers, in characters.")
     candidate_length: float | None = None
     same_position: float | None = Field(None, description="The share of pairs where the judge kept to one position.")
@@ -179,11 +193,6 @@ class RequestDifference(Value):
     lines: list[str] = Field(description="The baseline's begin with `- `, and the candidate's with `+ `.")
     varies: bool = Field(description="The lines are not the same in most of those cases.")
 
-    @property
-    def heading(self) -> str:
-        example = f", each in its own way. In {self.example}" if self.varies else ""
-        return f"{self.where[0].upper()}{self.where[1:]}, in {counted(self.cases, 'case')}{example}"
-
 
 class ServedChange(Value):
     """The server reported other models for one name."""
@@ -199,22 +208,6 @@ class RequestChanges(Value):
     explained: int = Field(description="Those of the differing cases that `differences` counts.")
     differences: list[RequestDifference]
     served: list[ServedChange]
-
-    @property
-    def summary(self) -> str:
-        said = [f"The requests differed in {self.differing:,} of {counted(self.seen, 'case')}."]
-        if not self.differing:
-            said = [f"Both sides sent the same requests in {'all ' * (self.seen > 1)}{counted(self.seen, 'case')}."]
-        if self.differences and self.explained < self.differing:
-            said.append(f"The first {self.explained:,} were read.")
-        if self.differing == self.seen and self.differences and all(item.varies for item in self.differences):
-            said.append("No reply could be shared. If what differs is an id or a time, fix it during evals.")
-        for change in self.served:
-            said.append(
-                f"For `{change.model}`, the server reported {listed(change.baseline)} on the baseline "
-                f"and {listed(change.candidate)} on the candidate."
-            )
-        return " ".join(said)
 
 
 class Comparison(Value):
@@ -274,14 +267,22 @@ class Excerpt(Value):
     run: str
     case: str
     tags: list[str]
-    kind: Literal["red line", "newly failing", "worse", "less preferred", "failing", "pending"]
+    kind: CaseKind
+    reproduced: bool = Field(False, description="It was worse in resamples too.")
     input: str
-    answer: str
+    answer: str = Field(description="A long one begins shortly before it differs from the baseline's.")
     baseline_answer: str | None
     stability: str | None = Field(description="Passes of samples, as in `8/10 → 0/10`, where there are repeats.")
+    samples: str | None = Field(None, description="Those that are shown, as in `sample 2 → sample 1`.")
     reasons: list[tuple[str, str]] = Field(description="Each grader at fault, and what it said.")
     traceback: str | None = Field(None, description="Of the exception that the variant raised.")
     first_difference: str | None = Field(None, description="The first tool call that differs from the baseline's.")
+    evidence: list[tuple[str, str]] | None = Field(None, description="The id and the beginning of each passage.")
+    baseline_evidence: list[tuple[str, str]] | None = None
+    diff: str | None = Field(None, description="What the attempt changed in its workspace.")
+    baseline_diff: str | None = None
+    workspace: str | None = Field(None, description="The files that each side changed.")
+    calls: str | None = Field(None, description="Each side's model calls, tokens and cost.")
 
 
 class Views(Protocol):

@@ -1,5 +1,6 @@
 """Small helpers for English and Chinese text."""
 
+import os.path
 import re
 import unicodedata
 
@@ -42,6 +43,15 @@ def shorten(text: str, width: int = 120) -> str:
 
 def clipped(text: str, most: int = 2000) -> str:
     return text if len(text) <= most else text[:most] + "…"
+
+
+def from_difference(before: str, after: str, width: int) -> tuple[str, str]:
+    """Both texts without a shared beginning that would push their first difference out of `width` characters."""
+    shared = len(os.path.commonprefix([before, after]))
+    if before == after or shared <= width // 2 or max(len(before), len(after)) <= width:
+        return before, after
+    start = shared - width // 4
+    return "…" + before[start:], "…" + after[start:]
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:

@@ -41,10 +41,11 @@ def comparison(gating: Gating) -> Comparison:
     }
     named: set[str] = set()
     changes = {name: _change(gating, pair, tests.get(name), named) for name, pair in comparer.pairs.items()}
-    preferences = {
-        tally.name: tally.result().model_copy(update={"regressed": tally.name in tests and tests[tally.name].is_worse})
-        for tally in gating.tallies
-    }
+    preferences = {tally.name: tally.result() for tally in gating.tallies}
+    for name in preferences:
+        if name in tests and tests[name].is_worse:
+            shown = {"regressed": True, "evidence": _evidence(tests[name], set())}
+            preferences[name] = preferences[name].model_copy(update=shown)
     tags = _tags(gating, comparer)
     crossed = (reason for reason in reasons if (reason.code, reason.verdict) == ("red_line", "regressed"))
     return Comparison(
@@ -76,15 +77,18 @@ def _change(gating: Gating, pair: Paired, tested: Tested | None, named: set[str]
         share = tested.question.threshold if tested.decision.basis == "threshold" else tested.question.tolerance
         tolerance = share * tested.measured.span
     was_resampled = tested is not None and tested.decision.basis in ("cases", "rounds") and tested.question.drawn.any()
+    is_worse = tested is not None and tested.is_worse
+    repeats = tested is not None and is_worse and tested.decision.basis == "cases" and named.issuperset(tested.broke)
     return Change(
         baseline=pair.values[0],
         candidate=pair.values[1],
         delta=pair.delta,
         ci=pair.ci,
         p=pair.p,
-        regressed=bool(tested and tested.is_worse),
+        regressed=is_worse,
         standing=_standing(gating, pair, tested, tolerance or 0.0),
-        evidence=_evidence(pair, tested, named) if tested and tested.is_worse else None,
+        evidence=_evidence(tested, named) if tested and is_worse else None,
+        repeats_evidence=repeats,
         direction=pair.measure.direction,
         tolerance=tolerance if pair.name in gating.plan.core else None,
         scored=len(pair.rows),
@@ -112,7 +116,7 @@ def _standing(gating: Gating, pair: Paired, tested: Tested | None, tolerance: fl
     return "noise" if fell and tested.decision.basis != "threshold" else "within"
 
 
-def _evidence(pair: Paired, tested: Tested, named: set[str]) -> str:
+def _evidence(tested: Tested, named: set[str]) -> str:
     decision = tested.decision
     sure = "" if decision.p is None else f", {p_value(decision.p)}"
     if decision.basis == "cases":
@@ -124,6 +128,14 @@ def _evidence(pair: Paired, tested: Tested, named: set[str]) -> str:
     if decision.basis == "rounds":
         return f"again in {counted(tested.question.rounds_drawn, 'round')}{sure}"
     return "past the tolerance" if decision.basis == "threshold" else f"beyond chance{sure}"
+
+
+def _tag_evidence(gating: Gating, tag: str, broke: Flags) -> str | None:
+    for tested in gating.tested:
+        if tested.is_worse and tested.measured.tag == tag:
+            return _evidence(tested, set())
+    count = int(broke[gating.table.tags[tag]].sum())
+    return f"{counted(count, 'case')} broke" if count else None
 
 
 def _detectable(gating: Gating, comparer: RunComparer, tests: dict[str, Tested]) -> dict[str, float]:
@@ -170,6 +182,8 @@ def _tags(gating: Gating, comparer: RunComparer) -> list[TagChange]:
     parts = {tag: lead.part(rows) for tag, rows in gating.table.tags.items()}
     pairs = {tag: pair for tag, pair in parts.items() if pair}
     failing = [(item.measured.tag, item.measured.metric) for item in gating.tested if item.is_worse]
+    broke = np.zeros(len(gating.table), bool)
+    broke[gating.table.rows_of({case for item in gating.tested if item.is_worse for case in item.broke})] = True
     changes = [
         TagChange(
             tag=tag,
@@ -183,6 +197,7 @@ def _tags(gating: Gating, comparer: RunComparer) -> list[TagChange]:
             p_holm=adjusted,
             worse=lead.sign * pair.delta < -EPSILON,
             regressed_on=list(dict.fromkeys(metric for name, metric in failing if name == tag)),
+            evidence=_tag_evidence(gating, tag, broke),
         )
         for (tag, pair), adjusted in zip(pairs.items(), holm([pair.p for pair in pairs.values()]), strict=True)
     ]

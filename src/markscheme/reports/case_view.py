@@ -11,28 +11,16 @@ from pydantic.json_schema import SkipJsonSchema
 from markscheme.core.figures import dollars
 from markscheme.core.media import input_text
 from markscheme.core.plan import Plan
-from markscheme.core.results import Excerpt, Value
+from markscheme.core.results import CaseKind, Excerpt, Value
 from markscheme.core.text import clipped, counted, from_difference, listed, shorten
 from markscheme.core.traces import CallDifference, trace_difference
 from markscheme.core.values import Attempt, CallRecord, Graded, Outcome, Record
 from markscheme.gate.outcomes import attempt_values, attempt_verdict, badness, case_result, faults
 from markscheme.reports.tables import from_to
 
-Kind = Literal[
-    "red line",
-    "newly failing",
-    "worse",
-    "less preferred",
-    "pending",
-    "newly passing",
-    "failing",
-    "passing",
-    "scored",
-    "not compared",
-]
-KINDS: tuple[Kind, ...] = get_args(Kind)
-KINDS_ALONE: tuple[Kind, ...] = ("red line", "failing", "pending", "passing", "scored")  # the order with no baseline
-LOST: tuple[Kind, ...] = ("red line", "newly failing", "worse", "less preferred")
+KINDS: tuple[CaseKind, ...] = get_args(CaseKind)
+KINDS_ALONE: tuple[CaseKind, ...] = ("red line", "failing", "pending", "passing", "scored")  # the order with no baseline
+LOST: tuple[CaseKind, ...] = ("red line", "newly failing", "worse", "less preferred")
 ShownVerdict = Outcome | Literal["scored"]  # `scored` where no grader decides, so that there is nothing to pass
 
 MOST_CHARS = 2000  # of one text, wherever several cases are shown
@@ -71,7 +59,7 @@ class CaseSide(Value):
 
 class CaseView(Value):
     case: str
-    kind: Kind
+    kind: CaseKind
     reproduced: bool = Field(description="It was worse in resamples too.")
     tags: list[str]
     input: str
@@ -87,7 +75,7 @@ class CaseView(Value):
         return [self.baseline, self.candidate] if self.baseline else [self.candidate]
 
 
-def choose_samples(old: Sequence[Graded], new: Sequence[Graded], plan: Plan, kind: Kind) -> SamplePair:
+def choose_samples(old: Sequence[Graded], new: Sequence[Graded], plan: Plan, kind: CaseKind) -> SamplePair:
     """The pair that shows the change: the worse side's worst sample, beside the other side's best."""
     if kind == "newly passing":
         before = max(old, key=badness, default=None)
@@ -118,7 +106,7 @@ def _outcome(graded: Graded) -> Outcome:
 
 
 def case_view(
-    kind: Kind, before: Record | None, record: Record, pair: SamplePair, plan: Plan, reproduced: bool
+    kind: CaseKind, before: Record | None, record: Record, pair: SamplePair, plan: Plan, reproduced: bool
 ) -> CaseView:
     answers = [graded.attempt.answer if graded else "" for graded in (pair.old, pair.new)]
     old_text, new_text = from_difference(answers[0], answers[1], MOST_CHARS)
@@ -169,11 +157,14 @@ def excerpt_of(run: str, view: CaseView) -> Excerpt:
     new = view.candidate.attempt or Attempt("")
     passes = [f"{side.passes}/{side.samples}" for side in view.sides if side.samples > 1]
     old_diff, new_diff = from_difference((old and old.diff) or "", new.diff or "", 2 * MOST_CHARS)
+    kind = view.kind
+    if kind == "not compared" and view.candidate.verdict in ("fail", "pending"):
+        kind = "failing" if view.candidate.verdict == "fail" else "pending"
     return Excerpt(
         run=run,
         case=view.case,
         tags=view.tags,
-        kind=view.kind,
+        kind=kind,
         reproduced=view.reproduced,
         input=view.input,
         answer=view.candidate.text,

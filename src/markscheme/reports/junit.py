@@ -4,12 +4,13 @@ import re
 from dataclasses import dataclass
 from xml.sax.saxutils import escape, quoteattr
 
+from markscheme.core.results import CaseKind
 from markscheme.core.text import shorten
-from markscheme.reports.case_view import KINDS, CaseView, Kind, about, detail_lines, excerpt_of, text_lines
+from markscheme.reports.case_view import KINDS, CaseView, about, detail_lines, excerpt_of, text_lines
 from markscheme.reports.view import BRIEF, GateView, Report, view_of
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-_NOTHING_TO_SAY: tuple[Kind, ...] = ("newly passing", "passing", "scored")
+_NOTHING_TO_SAY: tuple[CaseKind, ...] = ("newly passing", "passing", "scored")
 # A pending case is skipped, never passed. An inconclusive gate is an error.
 _ELEMENTS = {"regressed": "failure", "inconclusive": "error", "fail": "failure", "pending": "skipped"}
 

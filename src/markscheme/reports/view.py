@@ -6,11 +6,11 @@ from typing import Protocol
 
 from markscheme.core.figures import dollars
 from markscheme.core.plan import Run, Usage
-from markscheme.core.results import Comparison, Excerpt, RequestChanges, Result, RunResult, Verdict
+from markscheme.core.results import CaseKind, Comparison, Excerpt, RequestChanges, Result, RunResult, Verdict
 from markscheme.core.text import counted, listed
 from markscheme.explain.ranking import Ranking
 from markscheme.reports import tables
-from markscheme.reports.case_view import CaseView, Kind
+from markscheme.reports.case_view import CaseView
 from markscheme.reports.tables import Table
 
 TO_BLAME = "To find what broke each case:"
@@ -88,10 +88,10 @@ class CaseSource(Protocol):
     @property
     def runs(self) -> list[Run]: ...
 
-    def ids(self, kinds: Sequence[Kind]) -> list[str]:
+    def ids(self, kinds: Sequence[CaseKind]) -> list[str]:
         """Those that the verdict rests on come first."""
 
-    def views(self, kinds: Sequence[Kind], most: int | None = None) -> Iterator[CaseView]:
+    def views(self, kinds: Sequence[CaseKind], most: int | None = None) -> Iterator[CaseView]:
         """In the same order."""
 
 

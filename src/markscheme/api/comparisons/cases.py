@@ -8,7 +8,7 @@ import numpy as np
 from markscheme.core.errors import not_found
 from markscheme.core.pairs import PairedAttempts
 from markscheme.core.plan import MetricSpec, Run
-from markscheme.core.results import Comparison, Excerpt
+from markscheme.core.results import CaseKind, Comparison, Excerpt
 from markscheme.core.values import Graded, Record
 from markscheme.gate.pairing import Pairing
 from markscheme.gate.preferences import JudgedPair
@@ -19,7 +19,6 @@ from markscheme.reports.case_view import (
     KINDS_ALONE,
     LOST,
     CaseView,
-    Kind,
     SamplePair,
     case_view,
     choose_samples,
@@ -61,7 +60,7 @@ class CaseListing:
         table = self.table
         comparison = self.comparison
         pending = table.verdicts == PENDING
-        rules: list[tuple[Kind, Flags]] = [("red line", table.crossed()), ("pending", pending)]
+        rules: list[tuple[CaseKind, Flags]] = [("red line", table.crossed()), ("pending", pending)]
         if comparison and self.baseline:
             rules = [
                 ("red line", self._named(comparison.new_red_lines)),
@@ -91,7 +90,7 @@ class CaseListing:
                     named |= self._named(item.lost)
         return np.select([self.of_kinds(["red line"]), self.reproduced, named], [0, 1, 2], 3)
 
-    def of_kinds(self, kinds: Sequence[Kind]) -> Flags:
+    def of_kinds(self, kinds: Sequence[CaseKind]) -> Flags:
         return np.isin(self.kinds, [self.order.index(kind) for kind in kinds if kind in self.order])
 
     @property
@@ -124,14 +123,14 @@ class CaseListing:
         rows = np.flatnonzero(flags)
         return rows[np.lexsort((self.kinds[rows], self._ranks[rows]))]
 
-    def counts(self, flags: Flags) -> dict[Kind, int]:
+    def counts(self, flags: Flags) -> dict[CaseKind, int]:
         found = np.bincount(self.kinds[flags], minlength=len(self.order)).tolist()
         return {kind: count for kind, count in zip(self.order, found, strict=True) if count}
 
-    def ids(self, kinds: Sequence[Kind]) -> list[str]:
+    def ids(self, kinds: Sequence[CaseKind]) -> list[str]:
         return self.table.names(self.in_order(self.of_kinds(kinds)))
 
-    def views(self, kinds: Sequence[Kind], most: int | None = None) -> Iterator[CaseView]:
+    def views(self, kinds: Sequence[CaseKind], most: int | None = None) -> Iterator[CaseView]:
         rows = self.in_order(self.of_kinds(kinds))[:most]
         for start in range(0, len(rows), _ROWS_PER_READ):
             yield from self.read(rows[start : start + _ROWS_PER_READ])

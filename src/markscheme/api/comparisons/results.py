@@ -1,23 +1,30 @@
 """From stored runs to the one result object. Nothing here calls a model."""
 
 import contextlib
+import io
 import re
 import shlex
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
 
 from markscheme.api.comparisons.baselines import named_run, require_finished
-from markscheme.api.comparisons.excerpts import excerpts_alone, excerpts_of
-from markscheme.api.comparisons.views import StoredViews
+from markscheme.api.comparisons.cases import CaseListing
 from markscheme.api.project import ProjectLike, Workspace, open_project
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.plan import Run
 from markscheme.core.results import Comparison, Excerpt, Result, RunResult
 from markscheme.jobs.results import load_comparison, load_summary
 from markscheme.labels.blind_sample import corrected_metrics
-from markscheme.reports.markdown import full_report
+from markscheme.reports import markdown
+from markscheme.reports.export import attempt_lines, flat_row
+from markscheme.reports.terminal import Screen, show_result
+from markscheme.store.records import read_records
 from markscheme.store.database import Database
-from markscheme.store.runs import get_run, list_runs, load_resampling, require_whole
+from markscheme.store.runs import find_run, get_run, list_runs, load_resampling, require_whole
 
 
 def compare(baseline: str, candidate: str, *, project: ProjectLike = None) -> Result:
@@ -80,7 +87,7 @@ def assemble(db: Database, gated: Sequence[tuple[Run | None, Run]], stopped: str
             comparisons.append(comparison := load_comparison(db, old, new))
             if comparison.verdict == "regressed" and comparison.lost_cases and not stopped:
                 blame = blame or _blame_command(old, new)
-        excerpts += excerpts_of(db, old, new, comparisons[-1]) if old else excerpts_alone(db, new)
+        excerpts += CaseListing(db, new, old, comparisons[-1] if old else None).excerpts()
     summaries = [load_summary(db, run) for run in shown]
     result = Result(
         eval=gated[0][1].eval,
@@ -118,7 +125,7 @@ def with_report(workspace: Workspace, result: Result) -> Result:
     names = "-vs-".join(re.sub(r"[^\w.-]+", "_", run.variant)[:20] for run in result.runs[:3])
     result = located(workspace, result)
     return result.model_copy(
-        update={"report": write_report(workspace, f"{names}-{result.runs[-1].id}", full_report(result))}
+        update={"report": write_report(workspace, f"{names}-{result.runs[-1].id}", markdown.full_report(result))}
     )
 
 
@@ -129,3 +136,41 @@ def write_report(workspace: Workspace, name: str, text: str) -> str | None:
         path.write_text(text, "utf-8", "replace")
         return str(path)
     return None
+
+
+@dataclass(eq=False)
+class StoredViews:
+    """A result as a DataFrame, and as a notebook shows it."""
+
+    url: sa.URL  # not the open store, so that a result can be pickled
+
+    def __eq__(self, other: object) -> bool:
+        """Two results are equal whichever store they came from, or if one was read from JSON."""
+        return other is None or isinstance(other, StoredViews)
+
+    def __hash__(self) -> int:
+        return 0
+
+    def table(self, result: Result) -> Any:
+        try:
+            import pandas as pd
+        except ImportError:
+            raise MarkschemeError("`to_pandas` needs pandas: pip install pandas") from None
+        db = Database(self.url)
+        try:
+            runs = [find_run(db, None, run.id) for run in result.runs]
+            return pd.DataFrame([flat_row(run, line) for run in runs for line in attempt_lines(read_records(db, run))])
+        finally:
+            db.close()
+
+    def html(self, result: Result) -> str:
+        from markdown_it import MarkdownIt
+
+        parser = MarkdownIt("commonmark", {"html": False}).enable("table")
+        # The class keeps a notebook from reading the text between two dollar signs as a formula.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{parser.render(markdown.summary(result))}</div>'
+
+    def text(self, result: Result) -> str:
+        shown = io.StringIO()
+        show_result(Screen(shown), result)
+        return shown.getvalue()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from markscheme.core.jsontext import as_text, digest, dumps
 from markscheme.core.messages import Message, ToolCall
-from markscheme.core.text import shorten
+from markscheme.core.text import from_difference, shorten
 
 _LONGEST_CALL = 120  # characters shown of a call that differs
 
@@ -137,15 +137,23 @@ class CallDifference:
 
 
 def _short_text(call: ToolCall, other: ToolCall | None) -> str:
-    """In a long call, the arguments that the other call shares are left out, so that the difference is not cut off."""
+    """In a long call, what the other call shares is left out, so that the difference is not cut off."""
     text = call_text(call)
-    mine = call.arguments
-    theirs = other.arguments if other and other.name == call.name else None
-    if len(text) > _LONGEST_CALL and isinstance(mine, dict) and isinstance(theirs, dict):
-        differing = {key: value for key, value in mine.items() if key not in theirs or theirs[key] != value}
-        if len(differing) < len(mine):
-            text = call_text(ToolCall(call.name, differing)).removesuffix(")") + (", …)" if differing else "…)")
+    if other and other.name == call.name and max(len(text), len(call_text(other))) > _LONGEST_CALL:
+        mine = _own_arguments(call, other)
+        theirs = _own_arguments(other, call)
+        text = f"{call.name}({from_difference(mine, theirs, _LONGEST_CALL // 2)[0]})"
     return shorten(text, _LONGEST_CALL)
+
+
+def _own_arguments(call: ToolCall, other: ToolCall) -> str:
+    mine = call.arguments
+    theirs = other.arguments
+    if not isinstance(mine, dict) or not isinstance(theirs, dict):
+        return call_text(ToolCall("", mine))[1:-1]
+    differing = {key: value for key, value in mine.items() if key not in theirs or theirs[key] != value}
+    text = call_text(ToolCall("", differing))[1:-1]
+    return text if len(differing) == len(mine) else f"{text}, …".removeprefix(", ")
 
 
 def first_difference(baseline: Iterable[Message], candidate: Iterable[Message]) -> CallDifference | None:

@@ -10,16 +10,12 @@ from markupsafe import Markup, escape
 from markscheme.core import figures
 from markscheme.core.jsontext import as_text
 from markscheme.core.plan import Plan
-from markscheme.core.results import Change
 from markscheme.core.text import counted, listed, shorten
-from markscheme.core.traces import trace_difference
-from markscheme.reports import tables
-from markscheme.reports.html import plots
-from markscheme.reports.html.confusion import confusion
-from markscheme.reports.html.conversation import turns_of
+from markscheme.reports import case_view, tables
+from markscheme.reports.html import plots, reading
 from markscheme.reports.html.differences import differences
-from markscheme.reports.html.markdown import is_embedded_image
-from markscheme.reports.html.text import indented, pretty, show, show_pair
+from markscheme.reports.html.reading import pretty
+from markscheme.reports.view import TO_BLAME
 
 _TONES = {
     "good": ("ok", "pass", "passing", "newly passing", "supported"),
@@ -35,10 +31,21 @@ def environment(*packages: str) -> jinja2.Environment:
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     helpers = (figures.figure, figures.percent, figures.p_value, figures.dollars, counted, listed, shorten, as_text)
-    reading = (differences, show, show_pair, indented, turns_of, trace_difference, is_embedded_image)
-    made.globals.update({helper.__name__: helper for helper in (*helpers, *reading, settings_changed, standing)})
-    made.globals.update(tables=tables, plots=plots, confusion=confusion)
+    readers = (
+        reading.show,
+        reading.show_pair,
+        reading.indented,
+        reading.turns_of,
+        reading.turns_around,
+        reading.call_number,
+        reading.diff_lines,
+        reading.is_embedded_image,
+    )
+    made.globals.update({helper.__name__: helper for helper in (*helpers, *readers, differences, settings_changed)})
+    made.globals.update(tables=tables, plots=plots, TO_BLAME=TO_BLAME, MOST_CHARS=case_view.MOST_CHARS)
+    made.globals.update(MOST_PASSAGES=case_view.MOST_PASSAGES)
     made.filters.update(sentence=sentence, tone=tone, moment=moment, pretty=pretty, thousands="{:,}".format)
+    made.filters.update(calls_line=case_view.calls_line, changed_files=case_view.changed_files)
     return made
 
 
@@ -56,12 +63,6 @@ def tone(word: str | None) -> str:
     return next((name for name, words in _TONES.items() if word in words), "plain")
 
 
-def standing(change: Change) -> tuple[str, str]:
-    """The word for a metric's change, and the style sheet's name for its tone."""
-    word, name = tables.standing(change)
-    return word, name if name in ("good", "bad", "plain", "quiet") else "warning"
-
-
 def moment(stamp: str) -> Markup:
     """In UTC. The web app's script turns it into the reader's own time."""
     at = datetime.fromisoformat(stamp)
@@ -70,6 +71,7 @@ def moment(stamp: str) -> Markup:
 
 def settings_changed(baseline: Plan, candidate: Plan) -> dict[str, tuple[str, str]]:
     """The prompts and other settings in which two variants differ. One that a side lacks is empty there."""
-    old, new = baseline.variant, candidate.variant
+    old = baseline.variant
+    new = candidate.variant
     keys = sorted({**old, **new}, key=lambda key: key not in ("system", "prompt"))
     return {key: (pretty(old.get(key, "")), pretty(new.get(key, ""))) for key in keys if old.get(key) != new.get(key)}

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from markscheme.core.plan import Plan
 from markscheme.core.results import Change, Comparison, Metric, TagChange
 from markscheme.explain.ranking import Ranked
+from markscheme.reports.tables import Table, lead_metric
+from markscheme.reports.view import GateView
 
 _MARGIN = 4
 
@@ -29,7 +31,30 @@ def _around_zero(value: float, ci: tuple[float, float], reach: float) -> tuple[f
     return _place(value, -reach, reach), _place(ci[0], -reach, reach), _place(ci[1], -reach, reach)
 
 
-def change_whiskers(comparison: Comparison, plan: Plan) -> dict[str, Whisker]:
+def whiskers(gate: GateView, table: Table, plan: Plan) -> dict[str, Whisker]:
+    """For the rows of a table of metrics or tags, by their names."""
+    run = gate.runs[-1]
+    names = {row.cells[0] for row in table.rows}
+    if table.kind not in ("metrics", "tags"):
+        return {}
+    if gate.comparison and table.kind == "metrics":
+        return _change_whiskers(gate.comparison, plan)
+    if gate.comparison:
+        return _tag_whiskers([tag for tag in gate.comparison.tags if tag.tag in names])
+    if table.kind == "metrics":
+        levels = {name: _level_whisker(name, metric, plan) for name, metric in run.metrics.items()}
+    else:
+        lead = lead_metric(run)
+        levels = {tag.tag: _level_whisker(lead, tag.metrics[lead], plan) for tag in run.tags if tag.tag in names}
+    return {name: whisker for name, whisker in levels.items() if whisker}
+
+
+def _shown_interval(change: Change | TagChange) -> tuple[float, float]:
+    """A row that gives its evidence has no interval."""
+    return (change.delta, change.delta) if change.evidence else change.ci
+
+
+def _change_whiskers(comparison: Comparison, plan: Plan) -> dict[str, Whisker]:
     """Zero is in the middle. Metrics with a range share one scale, as shares of it; the rest each have their own."""
 
     def reach(change: Change) -> float:
@@ -38,22 +63,22 @@ def change_whiskers(comparison: Comparison, plan: Plan) -> dict[str, Whisker]:
     changes = comparison.metrics
     spans = {name: plan.metrics[name].span for name in changes}
     shared = max((reach(changes[name]) / span for name, span in spans.items() if span), default=0)
-    whiskers = {}
+    found = {}
     for name, change in changes.items():
         edge = shared * span if (span := spans[name]) else reach(change)
         left = change.direction == "higher" or (change.direction == "shown" and change.delta < 0)
         allowed = change.tolerance
         limit = None if allowed is None else _place(-allowed if left else allowed, -edge, edge)
-        whiskers[name] = Whisker(*_around_zero(change.delta, change.ci, edge), limit, left)
-    return whiskers
+        found[name] = Whisker(*_around_zero(change.delta, _shown_interval(change), edge), limit, left)
+    return found
 
 
-def tag_whiskers(tags: Sequence[TagChange]) -> dict[str, Whisker]:
-    reach = max((abs(end) for tag in tags for end in tag.ci), default=0)
-    return {tag.tag: Whisker(*_around_zero(tag.delta, tag.ci, reach)) for tag in tags}
+def _tag_whiskers(tags: Sequence[TagChange]) -> dict[str, Whisker]:
+    reach = max((abs(end) for tag in tags for end in (tag.delta, *tag.ci)), default=0)
+    return {tag.tag: Whisker(*_around_zero(tag.delta, _shown_interval(tag), reach)) for tag in tags}
 
 
-def level_whisker(name: str, metric: Metric, plan: Plan) -> Whisker | None:
+def _level_whisker(name: str, metric: Metric, plan: Plan) -> Whisker | None:
     """Along the metric's whole range, if it has one."""
     measure = plan.metrics[name]
     if measure.high is None:
