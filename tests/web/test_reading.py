@@ -9,7 +9,7 @@ import pytest
 from web_kit import MARKUP, words
 
 import markscheme
-from markscheme.reports.html.text import show, show_pair
+from markscheme.reports.html.reading import show, show_pair
 
 PIXEL = "data:image/gif;base64,R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7"
 EQUALS = {"same": {"check": "equals"}}

@@ -6,14 +6,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from markscheme.api.comparisons.latest_command import latest_runs
-from markscheme.api.comparisons.reports import Format, report
-from markscheme.api.comparisons.results import assemble, with_own_baselines
+from markscheme.api.comparisons.reports import stored_report
 from markscheme.api.comparisons.run import dry_run, run_async
 from markscheme.api.project import Project, open_project
 from markscheme.core.errors import MarkschemeError, NothingChosen
 from markscheme.core.results import Estimate
 from markscheme.execution.progress import OnProgress, Progress
+from markscheme.reports import FORMATS
 from markscheme.reports.several_evals import WORST_FIRST, EvalOutcome, SeveralResults, joined_junit, summary
 from markscheme.spec.config import FILE_NAMES
 from markscheme.spec.files import shown_path
@@ -124,25 +123,26 @@ def _check(projects: Sequence[Project], options: dict[str, Any]) -> None:
                 )
 
 
-def report_several(projects: Sequence[Project], format: Format) -> str:
-    """Of each eval's latest command. `html` shows the eval with the worst verdict."""
+def report_several(projects: Sequence[Project], format: str) -> str:
+    """Of each eval's latest command."""
     outcomes = []
-    reported = []
+    reports = {}
     for project in projects:
         path = shown_path(project.path)
         try:
-            workspace = open_project(project)
-            result = assemble(workspace.store, with_own_baselines(workspace.store, latest_runs(workspace)))
-            outcomes.append(EvalOutcome(path=path, result=result))
-            reported.append((outcomes[-1], project))
+            reports[path] = stored_report(open_project(project))
+            outcomes.append(EvalOutcome(path=path, result=reports[path].result))
         except MarkschemeError as error:
             outcomes.append(EvalOutcome(path=path, error=str(error)))
-    if not reported:
+    if not reports:
         raise MarkschemeError(outcomes[0].error)
     if format == "summary":
         return summary(SeveralResults(evals=outcomes))
     if format == "html":
-        _, worst = min(reported, key=lambda pair: WORST_FIRST.index(pair[0].verdict))
-        return report(format="html", project=worst)
-    texts = [(outcome.path, report(format=format, project=project)) for outcome, project in reported]
+        from markscheme.reports import html
+
+        for path, report in reports.items():
+            report.result = report.result.model_copy(update={"eval": path})
+        return html.render(*sorted(reports.values(), key=lambda report: WORST_FIRST.index(report.result.verdict)))
+    texts = [(path, FORMATS[format].render(report)) for path, report in reports.items()]
     return joined_junit(texts) if format == "junit" else "\n".join(text for _, text in texts)

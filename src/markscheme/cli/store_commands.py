@@ -20,6 +20,7 @@ from markscheme.cli.common import (
     users_code,
     write,
 )
+from markscheme.reports import FORMATS
 
 
 def compare(
@@ -102,8 +103,8 @@ def report(
     ] = None,
     candidate: Annotated[str | None, typer.Argument(metavar="RUN", help="A candidate to compare it with.")] = None,
     format: Annotated[
-        Literal["md", "summary", "html", "junit"] | None,
-        typer.Option(metavar="md|summary|html|junit", help="The default follows --out's suffix, else md."),
+        str | None,
+        typer.Option(metavar="|".join(FORMATS), help="The default follows --out's suffix, else md."),
     ] = None,
     out: Out = None,
     evals: Annotated[
@@ -114,7 +115,9 @@ def report(
 ) -> None:
     """Write a report of one run and the baseline that it had, or of two runs."""
     suffix = out.suffix.lower() if out else ""
-    format = format or ("html" if suffix in (".html", ".htm") else "junit" if suffix == ".xml" else "md")
+    format = format or next((name for name, known in FORMATS.items() if suffix in known.suffixes), "md")
+    if format not in FORMATS:
+        raise markscheme.MarkschemeError(f"`--format` is one of {', '.join(FORMATS)}, not `{format}`.")
     from markscheme.api.several_evals import projects_in, report_several
 
     projects = projects_in(evals or [], db)
@@ -127,7 +130,7 @@ def report(
     try:
         write([markscheme.report(run, candidate, format=format, project=project)], out)
     except markscheme.NotFound as error:
-        meant = [name for name in (run, candidate) if name in ("md", "summary", "html", "junit")]
+        meant = [name for name in (run, candidate) if name in FORMATS]
         raise markscheme.NotFound(f"{error} For a format, write --format {meant[0]}" if meant else error) from None
 
 

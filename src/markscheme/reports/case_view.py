@@ -19,7 +19,13 @@ from markscheme.gate.outcomes import attempt_values, attempt_verdict, badness, c
 from markscheme.reports.tables import from_to
 
 KINDS: tuple[CaseKind, ...] = get_args(CaseKind)
-KINDS_ALONE: tuple[CaseKind, ...] = ("red line", "failing", "pending", "passing", "scored")  # the order with no baseline
+KINDS_ALONE: tuple[CaseKind, ...] = (
+    "red line",
+    "failing",
+    "pending",
+    "passing",
+    "scored",
+)  # the order with no baseline
 LOST: tuple[CaseKind, ...] = ("red line", "newly failing", "worse", "less preferred")
 ShownVerdict = Outcome | Literal["scored"]  # `scored` where no grader decides, so that there is nothing to pass
 

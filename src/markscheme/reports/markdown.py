@@ -151,7 +151,9 @@ def _passages(passages: list[tuple[str, str]] | None) -> str | None:
 def _brief(excerpt: Excerpt) -> str:
     reasons = [(grader, shorten(reason, 200)) for grader, reason in excerpt.reasons[:1]]
     lines = [f"- {escape(shorten(excerpt.case, 80))} ({' · '.join(about(excerpt))})"]
-    lines += [f"  - {escape(f'{label}: {text}')}" for label, text in (*text_lines(excerpt), *detail_lines(excerpt), *reasons)]
+    lines += [
+        f"  - {escape(f'{label}: {text}')}" for label, text in (*text_lines(excerpt), *detail_lines(excerpt), *reasons)
+    ]
     return "\n".join(lines)
 
 

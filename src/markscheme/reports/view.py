@@ -95,13 +95,18 @@ class CaseSource(Protocol):
         """In the same order."""
 
 
-@dataclass(frozen=True)
-class Report:
+class Report(Protocol):
     """All that a report format is given."""
 
-    result: Result
-    cases: Sequence[CaseSource]  # for each of the view's gates
-    ranking: Ranking | None = None
+    @property
+    def result(self) -> Result: ...
+
+    @property
+    def cases(self) -> Sequence[CaseSource]:
+        """For each of the view's gates."""
+
+    @property
+    def ranking(self) -> Ranking | None: ...
 
 
 def view_of(result: Result, length: Length) -> ResultView:

@@ -22,8 +22,8 @@ from markscheme.labels.blind_sample import corrected_metrics
 from markscheme.reports import markdown
 from markscheme.reports.export import attempt_lines, flat_row
 from markscheme.reports.terminal import Screen, show_result
-from markscheme.store.records import read_records
 from markscheme.store.database import Database
+from markscheme.store.records import read_records
 from markscheme.store.runs import find_run, get_run, list_runs, load_resampling, require_whole
 
 

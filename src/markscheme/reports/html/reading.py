@@ -136,13 +136,22 @@ def _clipped(style: Style, text: str, most: int | None) -> _Form:
 
 
 def _shown(
-    raw: _Form, formatted: _Form | None, raw_pieces: Pieces, formatted_pieces: Pieces, element: str, links: Links, raw_shared: int = 0, formatted_shared: int = 0
+    raw: _Form,
+    formatted: _Form | None,
+    raw_pieces: Pieces,
+    formatted_pieces: Pieces,
+    element: str,
+    links: Links,
+    raw_shared: int = 0,
+    formatted_shared: int = 0,
 ) -> ShownText:
     # Counted in the form that is longer on the page. An embedded image is long only in the raw text.
     texts = [form.text.split("\n") for form in (raw, formatted) if form and form.style != "markdown"]
     return ShownText(
         raw=_html(_with_shared(raw, raw_shared), raw_pieces, element, links),
-        formatted=_html(_with_shared(formatted, formatted_shared), formatted_pieces, element, links) if formatted else None,
+        formatted=_html(_with_shared(formatted, formatted_shared), formatted_pieces, element, links)
+        if formatted
+        else None,
         style=(formatted or raw).style,
         lines=len(texts[0]),
         long=any(sum(1 + len(line) // _LINE_CHARS for line in lines) > _FOLD_LINES for lines in texts),
@@ -153,7 +162,9 @@ def _shown(
 def _with_shared(form: _Form, count: int) -> _Form:
     if not count or form.style == "markdown":
         return form
-    return replace(form, parts=["", '<span class="shared"><span>', form.text[:count], "</span></span>", form.text[count:]])
+    return replace(
+        form, parts=["", '<span class="shared"><span>', form.text[:count], "</span></span>", form.text[count:]]
+    )
 
 
 def _html(form: _Form, pieces: Pieces, element: str, links: Links) -> Markup:

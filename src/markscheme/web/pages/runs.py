@@ -6,9 +6,13 @@ from typing import Any, get_args
 from fastapi import APIRouter, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
-from markscheme.core.errors import MarkschemeError, NotComparable
+from markscheme.core.errors import MarkschemeError, NotComparable, NotFound
 from markscheme.core.plan import Run
+from markscheme.core.traces import InvalidTrace, read_side
 from markscheme.jobs.results import load_scored
+from markscheme.reports.html.reading import turns_in
+from markscheme.reports.view import PAGE, view_of
+from markscheme.store.calls import calls_under
 from markscheme.store.run_queries import variant_names
 from markscheme.web.citation_links import citation_links
 from markscheme.web.dependencies import Back, Baseline, CaseFilters, Page, Runner, Variant, Verdict, View
@@ -68,12 +72,14 @@ def result_page(view: View, runner: Runner, run: str, filters: CaseFilters, base
         return render_page(
             view, "incomparable.html", 409, message=str(error), runs=[against, found], outdated=outdated, job=job
         )
+    shown = view_of(result, PAGE)
     return render_page(
         view,
         "run.html",
         run=found,
         baseline=against,
-        result=result,
+        view=shown,
+        gate=shown.gates[0],
         cases=case_list(view, found.id, against.id if against else None, **filters),
         filters=filters,
         link=link,
@@ -107,10 +113,24 @@ def case_page(
         detail=case_detail(view, found.id, id, against.id if against else None, sample),
         baseline=against,
         link=link,
+        call_link=lambda key: url("/call", key=key, back=link()),
         back=back,
         list_address=_address(found, against, filters) + "#cases",
         citation_links=citation_links,
     )
+
+
+@router.get("/call")
+def call_page(view: View, key: str, back: Back) -> HTMLResponse:
+    """Every try of one request to a model."""
+    tries = calls_under(view.db, key) if key.isprintable() else []
+    if not tries:
+        raise NotFound("This call is not in the store. Baseline files hold no requests, and `prune` removes old ones.")
+    try:
+        turns = turns_in(read_side(tries[-1].request, "user"))
+    except InvalidTrace:
+        turns = []
+    return render_page(view, "call.html", tries=tries, turns=turns, back=back)
 
 
 def _address(run: Run, baseline: Run | None, filters: dict[str, Any]) -> str:

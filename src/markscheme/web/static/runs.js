@@ -32,10 +32,10 @@ form?.addEventListener("submit", (event) => {
 });
 
 // The picks are kept for the tab, so that two runs on different pages of the list can be compared.
-let picked = JSON.parse(sessionStorage.getItem("picked") ?? "[]");
+// Once they are compared they move to this entry of the history, where Back finds them.
+let picked = history.state?.picked ?? JSON.parse(sessionStorage.getItem("picked") ?? "[]");
 
 function showPicks() {
-  sessionStorage.setItem("picked", JSON.stringify(picked));
   for (const box of all("[name=pick]")) box.checked = picked.some((run) => run.id === box.value);
   // By when the answers were given, so that grading a run again does not change its side.
   const [older, newer] = picked.toSorted((a, b) => a.started.localeCompare(b.started));
@@ -49,6 +49,7 @@ function showPicks() {
       : "Tick two runs to compare them.";
   button.onclick = () => {
     sessionStorage.removeItem("picked");
+    history.replaceState({ picked }, "");
     location.assign(`/runs/${newer.id}?baseline=${older.id}`);
   };
 }
@@ -57,6 +58,8 @@ for (const box of all("[name=pick]")) {
   box.addEventListener("change", () => {
     picked = picked.filter((run) => run.id !== box.value);
     if (box.checked) picked = [...picked.slice(-1), { id: box.value, ...box.dataset }];
+    sessionStorage.setItem("picked", JSON.stringify(picked));
+    history.replaceState(null, "");
     showPicks();
   });
 }

@@ -5,23 +5,22 @@ from typing import Any
 
 from pydantic import Field
 
+from markscheme.api.comparisons.cases import CaseListing
 from markscheme.api.evals.history import Revision, history_in
-from markscheme.core.errors import NotFound
+from markscheme.core.errors import NotComparable, NotFound
 from markscheme.core.plan import Run
 from markscheme.core.results import Value
 from markscheme.core.values import Attempt, Graded, Judgment, Record
-from markscheme.gate.outcomes import attempt_values, attempt_verdict, badness, case_result
 from markscheme.graders.claims import find_markers
 from markscheme.labels.review import Questions, ReviewQuestion
-from markscheme.reports.html.cases import Answer, ShownVerdict, answer_of, shown_verdict
+from markscheme.reports.case_view import CaseSide, CaseView, ShownVerdict, sample_verdict
 from markscheme.store.calls import StoredCall, calls_under
 from markscheme.store.database import Database
-from markscheme.store.records import read_records, record_of, records_of
+from markscheme.store.records import record_of, records_of
 from markscheme.store.revisions import bodies
 from markscheme.web.views.project_view import ProjectView
 
 SAMPLES_PER_PAGE = 10
-_BASELINE_CHARS = 100_000
 
 
 class Cited(Value):
@@ -51,6 +50,7 @@ class GraderResult(Value):
 class Sample(Value):
     attempt: Attempt
     verdict: ShownVerdict
+    view: CaseView = Field(description="It beside the sample of the baseline's that shows the change.")
     citations: list[CitationSpan]
     markings: list[GraderResult]
     calls: list[StoredCall] = Field(description="The request that gave the answer, where a model did.")
@@ -71,34 +71,46 @@ class CaseDetail(Value):
     passes: int
     needed: int
     all_samples: list[SampleVerdict]
-    chosen: int | None = Field(description="The sample that was asked for, or else the worst.")
+    chosen: int | None = Field(description="The sample that was asked for, or else the one that reports show.")
     samples: list[Sample] = Field(description="The chosen sample, among up to ten of its neighbours.")
-    baseline: Answer | None
+    baseline: CaseSide | None
     revisions: dict[str, list[Revision]] = Field(description="Each wording that each grader has had, oldest first.")
 
 
 def case_detail(
     view: ProjectView, run: str, case: str, baseline: str | None = None, sample: int | None = None
 ) -> CaseDetail:
-    db, (found, against) = view.db, view.pair(run, baseline)
-    record, plan = record_of(db, found, case), found.plan
-    every = [*record.attempts, *next(read_records(db, found, [record.position], resamples=True)).attempts]
+    db = view.db
+    found, against = view.pair(run, baseline)
+    record = record_of(db, found, case)
+    plan = found.plan
+    try:
+        listing = view.listing(found, against)
+    except NotComparable:  # the answers can still be read side by side
+        listing = CaseListing(db, found, against, None)
+    (row,) = listing.table.rows_of([case]).tolist()
+    earlier = records_of(db, against, [case]) if against else []
+    before = next((item for item in earlier if item.case.input == record.case.input), None)
+    whole = listing.view(row, before, record)
+
+    every = [*record.attempts, *listing.resamples(found, record)]
     numbers = [graded.attempt.sample for graded in every]
-    if sample is None and record.attempts:
-        sample = max(record.attempts, key=badness).attempt.sample
-    elif sample is not None and sample not in numbers:
+    if sample is None:
+        sample = whole.candidate.sample
+    elif sample not in numbers:
         raise NotFound(f"The run {found.id} has no sample {sample} of `{case}`.")
     first = numbers.index(sample) // SAMPLES_PER_PAGE * SAMPLES_PER_PAGE if sample else 0
     verdicts = [
-        SampleVerdict(sample=number, verdict=_verdict(record, graded, found), retry=number > plan.samples.n)
+        SampleVerdict(sample=number, verdict=sample_verdict(record, graded, plan), retry=number > plan.samples.n)
         for number, graded in zip(numbers, every, strict=True)
     ]
-    questions, result = Questions(db, found), case_result(record, plan)
+    questions = Questions(db, found)
     patterns = _citation_patterns(db, found, record)
     samples = [
         Sample(
             attempt=graded.attempt,
-            verdict=_verdict(record, graded, found),
+            verdict=sample_verdict(record, graded, plan),
+            view=listing.view(row, before, record, graded),
             citations=list(_citations(graded.attempt, patterns)),
             markings=[_grader_result(db, question) for question in _asked(questions, record, graded)],
             calls=calls_under(db, graded.attempt.call) if graded.attempt.call else [],
@@ -110,13 +122,13 @@ def case_detail(
         variant=found.variant,
         case=record.case.to_json(),
         revision=record.revision,
-        verdict=shown_verdict(result.verdict, result.values),
-        passes=result.passes,
+        verdict=whole.candidate.verdict,
+        passes=whole.candidate.passes,
         needed=plan.samples.needed,
         all_samples=verdicts,
         chosen=sample,
         samples=samples,
-        baseline=_baseline_answer(db, against, record) if against else None,
+        baseline=whole.baseline,
         revisions={
             name: history_in(db, found.eval, name, case if name in record.case.graders else None)
             for name in (*plan.graders, *record.case.graders)
@@ -127,18 +139,6 @@ def case_detail(
 def _asked(questions: Questions, record: Record, graded: Graded) -> list[ReviewQuestion]:
     whole = questions.whole(record, graded)
     return [whole, *questions.of(record, graded)] if whole.person else questions.of(record, graded)
-
-
-def _verdict(record: Record, graded: Graded, run: Run) -> ShownVerdict:
-    verdict = attempt_verdict(graded.attempt, graded.counting().values())
-    return shown_verdict(verdict, attempt_values(record.case, graded, run.plan))
-
-
-def _baseline_answer(db: Database, baseline: Run, record: Record) -> Answer | None:
-    for before in records_of(db, baseline, [record.case.id]):
-        if before.case.input == record.case.input:
-            return answer_of(before, min(before.attempts, key=badness, default=None), baseline.plan, _BASELINE_CHARS)
-    return None
 
 
 def _grader_result(db: Database, question: ReviewQuestion) -> GraderResult:

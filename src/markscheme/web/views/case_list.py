@@ -3,18 +3,18 @@
 import numpy as np
 from pydantic import Field
 
-from markscheme.core.results import Value
+from markscheme.core.results import CaseKind, Value
 from markscheme.core.text import scrub
-from markscheme.reports.html.cases import CaseRow, Kind
-from markscheme.reports.html.search import matching
+from markscheme.reports.case_view import CaseView
+from markscheme.web.text_search import matching
 from markscheme.web.views.project_view import ProjectView
 
 PER_PAGE = 20
 
 
 class CaseList(Value):
-    cases: list[CaseRow] = Field(description="Worst first.")
-    counts: dict[Kind, int] = Field(description="Of the cases that pass every filter but `kind`.")
+    cases: list[CaseView] = Field(description="Worst first.")
+    counts: dict[CaseKind, int] = Field(description="Of the cases that pass every filter but `kind`.")
     total: int
     page: int
     more: bool
@@ -27,7 +27,7 @@ def case_list(
     run: str,
     baseline: str | None,
     *,
-    kind: Kind | None = None,
+    kind: CaseKind | None = None,
     tag: str | None = None,
     grader: str | None = None,
     text: str | None = None,
@@ -41,9 +41,9 @@ def case_list(
         chosen &= listing.marked_down(grader)
     if text and text.strip():
         chosen &= matching(view.db, listing, scrub(text.strip()))
-    rows = listing.in_order(chosen & listing.of_kind(kind) if kind else chosen)
+    rows = listing.in_order(chosen & listing.of_kinds([kind]) if kind else chosen)
     return CaseList(
-        cases=listing.read(view.db, rows[(page - 1) * PER_PAGE : page * PER_PAGE]),
+        cases=listing.read(rows[(page - 1) * PER_PAGE : page * PER_PAGE]),
         counts=listing.counts(chosen),
         total=len(rows),
         page=page,

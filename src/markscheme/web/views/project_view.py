@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 
+from markscheme.api.comparisons.cases import CaseListing
 from markscheme.api.comparisons.results import assemble, compare_runs
 from markscheme.api.project import Project, open_project
 from markscheme.core.errors import MarkschemeError
@@ -10,7 +11,6 @@ from markscheme.core.results import Result
 from markscheme.explain.history import finished_runs
 from markscheme.jobs.results import keep_tables_in_memory
 from markscheme.labels.labels_file import EvalLabels
-from markscheme.reports.html.cases import Listing
 from markscheme.store import runs
 from markscheme.store.changes import state_around, state_of
 from markscheme.store.labels import labels_state
@@ -30,7 +30,7 @@ class ProjectView:
             Project(project.path, project.db or str(self.workspace.make_folder() / "store.db"))
         ).open_store()
         self._eval: str | None = None
-        self._listings, self._results = Recent[Listing](2), Recent[Result](8)
+        self._listings, self._results = Recent[CaseListing](2), Recent[Result](8)
         self._suite_sizes = Recent[int](200)
         keep_tables_in_memory(self.db)
 
@@ -77,9 +77,10 @@ class ProjectView:
 
         return self._results.get(*self._cache_key(run, baseline), build)
 
-    def listing(self, run: Run, baseline: Run | None) -> Listing:
-        def build() -> Listing:
-            return Listing.of(self.db, self.result(run, baseline), run, baseline)
+    def listing(self, run: Run, baseline: Run | None) -> CaseListing:
+        def build() -> CaseListing:
+            comparison = self.result(run, baseline).comparisons[0] if baseline else None
+            return CaseListing(self.db, run, baseline, comparison)
 
         return self._listings.get(*self._cache_key(run, baseline), build)
 

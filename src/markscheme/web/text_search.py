@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from markscheme.api.comparisons.cases import CaseListing
 from markscheme.core.text import CJK
 from markscheme.gate.score_table import ScoredRun
-from markscheme.reports.html.cases import Listing
-from markscheme.reports.html.conversation import messages_of
-from markscheme.reports.html.text import indented, pretty
+from markscheme.reports.html.reading import indented, messages_of, pretty
 from markscheme.stats import Flags, Ints
 from markscheme.store.database import Database
 from markscheme.store.revisions import bodies, pages
@@ -23,12 +22,12 @@ _MARKUP = re.compile(r"\]\([^()\s]*\)|[*`~|#\[\]]+|(?<![^\W_])_+|_+(?![^\W_])|^ 
 _HAS_MARKUP = re.compile(r"[-*`~|#\[_>+]")
 
 
-def matching(db: Database, listing: Listing, text: str) -> Flags:
+def matching(db: Database, listing: CaseListing, text: str) -> Flags:
     """The database finds the exact matches, and the few possible ones that are then checked here."""
     table, baseline, pattern, folded = listing.table, listing.baseline, _pattern(text), text.lower()
     with ThreadPoolExecutor() as pool:  # the database does the work, so these run side by side
         new, inputs = (
-            pool.submit(search_attempts, db, listing.candidate.run, text),
+            pool.submit(search_attempts, db, listing.run, text),
             pool.submit(search_inputs, db, text),
         )
         flags = np.array([folded in id.lower() for id in table.ids], bool)
@@ -37,7 +36,7 @@ def matching(db: Database, listing: Listing, text: str) -> Flags:
     if baseline and old:
         flags |= listing.from_baseline(np.isin(baseline.table.positions, old.exact))
     flags[_in_inputs(db, listing, inputs.result(), ~flags, pattern)] = True
-    flags |= _in_attempts(db, listing.candidate, new.result(), np.flatnonzero(~flags), pattern)
+    flags |= _in_attempts(db, ScoredRun(listing.run, table), new.result(), np.flatnonzero(~flags), pattern)
     if baseline and old:
         rest = listing.partners[~flags]
         flags |= listing.from_baseline(_in_attempts(db, baseline, old, rest[rest >= 0], pattern))
@@ -52,7 +51,7 @@ def _pattern(text: str) -> re.Pattern[str]:
     return re.compile("".join(gap + re.escape(part) for gap, part in zip(gaps, parts, strict=False)), re.IGNORECASE)
 
 
-def _in_inputs(db: Database, listing: Listing, found: InputMatches, among: Flags, pattern: re.Pattern[str]) -> Ints:
+def _in_inputs(db: Database, listing: CaseListing, found: InputMatches, among: Flags, pattern: re.Pattern[str]) -> Ints:
     rows = np.flatnonzero(among)
     if not found.exact and not found.possible:
         return rows[:0]
