@@ -60,7 +60,7 @@ def test_each_run_writes_a_report_named_by_date_and_variant(result):
 def test_markdown_keeps_its_tables_and_renders_no_users_markup(result, format):
     html = MARKDOWN.render(markscheme.report(format=format))
     assert not re.search("<img|<b>|<a |<h1>标题|\x1b", html)
-    assert re.search(r"<td>a\|b</td>\s*<td[^>]*>1</td>", html)
+    assert re.search(r"<td>a\|b</td>\s*<td[^>]*>1.000</td>", html)
     assert re.search(r"<strong>pass_rate</strong></td>\s*<td[^>]*>1.000</td>\s*<td[^>]*>0.333</td>", html)
 
 

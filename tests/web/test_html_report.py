@@ -35,13 +35,13 @@ def test_a_run_alone_is_reported_and_a_long_list_says_that_it_is_cut(folder):
     assert ("the first 50 of 60 cases" in text, text.count("<article")) == (True, 50)
 
 
-def test_the_plot_puts_a_drop_past_its_tolerance(folder):
+def test_the_plot_puts_a_drop_past_its_tolerance_and_draws_no_interval_beside_the_evidence(folder):
     capitals(folder, gate={"tolerance": 0.1})
     row = re.search(r">right</th>.*?</tr>", markscheme.report(format="html"), re.DOTALL)[0]
     limit, low, high, point = map(
         float, re.search(r'limit" x1="(.*?)%.*span" x1="(.*?)%" x2="(.*?)%.*cx="(.*?)%', row, re.DOTALL).groups()
     )
-    assert low < point < limit < 50 < high
+    assert low == point == high < limit < 50
     assert abs((50 - point) / (50 - limit) - 0.25 / 0.1) < 0.01
 
 

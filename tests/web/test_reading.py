@@ -43,7 +43,7 @@ def test_two_conversations_are_shown_with_the_first_different_call_marked(folder
     agents(folder)
     for page in (serve().get("/runs/new/case", id="c0", baseline="old").text, markscheme.report(format="html")):
         assert re.findall(r'tool call differs" open>.*?<b>(.*?)</b>', page, re.DOTALL) == ["track", "refund"]
-        assert "Tool call 2 is the first that differs" in page
+        assert "step 2: called refund(id=7) ; the baseline called track(id=7)" in words(page)
         assert 'Result of find_order { "状态": "已发货" }' in words(page)
         assert f'<img class="attached" src="{PIXEL}"' in page
 
@@ -120,7 +120,7 @@ def test_search_finds_what_the_reader_sees(folder, serve):
 
 
 @pytest.mark.browser
-def test_a_long_answer_is_folded_below_its_verdicts_and_can_be_read_raw(folder, serve, page, expect):
+def test_a_long_answer_is_folded_below_its_verdicts_and_can_be_formatted(folder, serve, page, expect):
     answer = "\n".join(f"- **Line** {n}" for n in range(400))
     folder.eval(1, variants={"v": folder.recorded("v", {"c0": answer})}, graders=EQUALS)
     markscheme.run()
@@ -133,11 +133,11 @@ def test_a_long_answer_is_folded_below_its_verdicts_and_can_be_read_raw(folder, 
         assert text.bounding_box()["height"] < 400
         page.get_by_text("Show more" if verdict == ".reasons" else "Show all (400 lines)").click()
         assert text.bounding_box()["height"] > 2000
-        assert "**Line**" not in text.inner_text()
-        page.get_by_label("Raw text").check()
         assert "- **Line** 7" in text.inner_text()
+        page.get_by_label("Format Markdown").check()
+        assert "**Line**" not in text.inner_text()
     page.reload()
-    expect(page.get_by_label("Raw text")).to_be_checked()
+    expect(page.get_by_label("Format Markdown")).to_be_checked()
 
 
 @pytest.mark.browser
@@ -145,7 +145,7 @@ def test_images_are_drawn_and_tool_results_are_folded(folder, serve, page, expec
     agents(folder)
     page.goto(serve().url + "/runs/new/case?id=c0&baseline=old")
     expect(page.locator("img.attached")).to_have_js_property("naturalWidth", 1)
-    old, new = (side.bounding_box() for side in page.locator(".traces .side").all())
+    old, new = (side.bounding_box() for side in page.locator(".trace .side").all())
     assert old["y"] == new["y"] and old["x"] < new["x"]
     result = page.locator(".tool.result").first
     expect(result.locator(".reading")).to_be_hidden()

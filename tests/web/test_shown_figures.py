@@ -1,5 +1,6 @@
 """The figures that pages show: G-Eval, cost, a spent budget, the trend, confusion matrices and field accuracy."""
 
+import json
 import math
 import re
 
@@ -7,9 +8,6 @@ from model_server import completion, score
 from web_kit import words
 
 import markscheme
-from markscheme.core.results import FieldResult
-from markscheme.reports import html
-from markscheme.web.views.project_view import ProjectView
 
 # The test server reports 100 tokens in and 10 out, so a call costs 0.12 dollars.
 PRICE = {"input": 1000, "output": 2000}
@@ -95,11 +93,11 @@ def test_the_page_and_the_report_show_the_confusion_matrix_with_the_baselines_co
     app = serve()
     for page in (app.get("/runs/new", baseline="old").text, markscheme.report(format="html")):
         assert rows_of(page, "confusion") == [
-            "<b> 2 0 0 2 0.667 1.000 0.800 1.000",
-            "退款 1 was 0 0 was 2 1 2 none given 0.000 0.000 1.000",
+            "<b> 2 0 0 2 1.000 → 0.667 1.000 1.000 → 0.800",
+            "退款 0 → 1 2 → 0 0 → 1 2 1.000 → none given 1.000 → 0.000 1.000 → 0.000",
         ]
     assert rows_of(app.get("/runs/old").text, "confusion")[1] == "退款 0 2 2 1.000 1.000 1.000"
-    assert rows_of(app.get("/runs/old", baseline="new").text, "confusion")[1].startswith("退款 0 was 1 2 was 0")
+    assert rows_of(app.get("/runs/old", baseline="new").text, "confusion")[1].startswith("退款 1 → 0 0 → 2 1 → 0")
 
 
 def test_of_many_classes_the_worst_are_listed_with_what_was_given_instead(folder):
@@ -112,13 +110,12 @@ def test_of_many_classes_the_worst_are_listed_with_what_was_given_instead(folder
 
 
 def test_field_accuracy_is_shown_beside_the_baselines(folder):
-    classified(folder, "ab", old="ab", new="ab")
-    view = ProjectView(markscheme.Project(folder.path))
-    pair = view.pair("new", "old")
-    result = view.result(*pair)
-    runs = [
-        run.model_copy(update={"fields": {"invoice": {"总额": FieldResult(accuracy=n / 4, right=n, total=4)}}})
-        for run, n in zip(result.runs, (4, 1), strict=True)
-    ]
-    page = html.render(view.db, result.model_copy(update={"runs": runs}), view.listing(*pair))
-    assert rows_of(page, "accuracy") == ["总额 0.250 1/4 1.000 4/4"]
+    cases = [{"id": f"c{n}", "input": f"q{n}", "expected": {"总额": 5}} for n in range(4)]
+    totals = {"old": [5, 5, 5, 5], "new": [5, 6, 6, 6]}
+    variants = {
+        name: folder.recorded(name, {f"c{n}": json.dumps({"总额": total}) for n, total in enumerate(row)})
+        for name, row in totals.items()
+    }
+    folder.eval(cases, variants=variants, graders={"invoice": {"check": "fields"}})
+    markscheme.run()
+    assert rows_of(markscheme.report(format="html"), "accuracy") == ["总额 1.000 0.250 4/4 → 1/4"]

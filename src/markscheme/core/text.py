@@ -1,6 +1,5 @@
 """Small helpers for English and Chinese text."""
 
-import os.path
 import re
 import unicodedata
 
@@ -47,8 +46,11 @@ def clipped(text: str, most: int = 2000) -> str:
 
 def from_difference(before: str, after: str, width: int) -> tuple[str, str]:
     """Both texts without a shared beginning that would push their first difference out of `width` characters."""
-    shared = len(os.path.commonprefix([before, after]))
-    if before == after or shared <= width // 2 or max(len(before), len(after)) <= width:
+    if before == after or max(len(before), len(after)) <= width:
+        return before, after
+    differing = (at for at, (old, new) in enumerate(zip(before, after, strict=False)) if old != new)
+    shared = next(differing, min(len(before), len(after)))
+    if shared <= width // 2:
         return before, after
     start = shared - width // 4
     return "…" + before[start:], "…" + after[start:]

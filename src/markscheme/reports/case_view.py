@@ -184,8 +184,8 @@ def excerpt_of(run: str, view: CaseView) -> Excerpt:
         baseline_evidence=_passages(old) if old else None,
         diff=None if new.diff is None else clipped(new_diff, 2 * MOST_CHARS),
         baseline_diff=None if not old or old.diff is None else clipped(old_diff, 2 * MOST_CHARS),
-        workspace=_of_both(old and changed_files(old.diff), changed_files(new.diff)),
-        calls=_of_both(old and calls_line(old.calls), calls_line(new.calls)),
+        workspace=_of_both(changed_files(old.diff) if old else None, changed_files(new.diff)),
+        calls=_of_both(calls_line(old.calls) if old else None, calls_line(new.calls)),
     )
 
 

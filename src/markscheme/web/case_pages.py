@@ -1,8 +1,11 @@
-"""Everything that one run holds about one case."""
+"""One case, with all that a run holds about it, and one model call."""
 
 from collections.abc import Iterator
 from typing import Any
 
+from fastapi import APIRouter
+from fastapi.responses import HTMLResponse
+from markupsafe import Markup
 from pydantic import Field
 
 from markscheme.api.comparisons.cases import CaseListing
@@ -10,15 +13,23 @@ from markscheme.api.evals.history import Revision, history_in
 from markscheme.core.errors import NotComparable, NotFound
 from markscheme.core.plan import Run
 from markscheme.core.results import Value
+from markscheme.core.traces import InvalidTrace, read_side
 from markscheme.core.values import Attempt, Graded, Judgment, Record
 from markscheme.graders.claims import find_markers
 from markscheme.labels.review import Questions, ReviewQuestion
 from markscheme.reports.case_view import CaseSide, CaseView, ShownVerdict, sample_verdict
+from markscheme.reports.html.reading import turns_in
 from markscheme.store.calls import StoredCall, calls_under
 from markscheme.store.database import Database
 from markscheme.store.records import record_of, records_of
 from markscheme.store.revisions import bodies
-from markscheme.web.views.project_view import ProjectView
+from markscheme.web.comparison_pages import CaseFilters, list_address
+from markscheme.web.dependencies import Back, Baseline, View
+from markscheme.web.responses import render_page, url
+
+pages = APIRouter()
+api = APIRouter()
+
 
 SAMPLES_PER_PAGE = 10
 
@@ -77,19 +88,62 @@ class CaseDetail(Value):
     revisions: dict[str, list[Revision]] = Field(description="Each wording that each grader has had, oldest first.")
 
 
-def case_detail(
-    view: ProjectView, run: str, case: str, baseline: str | None = None, sample: int | None = None
-) -> CaseDetail:
+@pages.get("/runs/{run:path}/case")
+def case_page(
+    view: View,
+    run: str,
+    id: str,
+    filters: CaseFilters,
+    back: Back,
+    baseline: Baseline = None,
+    sample: int | None = None,
+) -> HTMLResponse:
+    """The filters are those of the list that the case was opened from."""
+    found, against = view.pair(run, baseline)
+
+    def link(**changes: Any) -> str:
+        query = {"id": id, "baseline": against and against.id, "sample": sample, **filters, "back": back}
+        return url(f"/runs/{found.id}/case", **query | changes)
+
+    return render_page(
+        view,
+        "case.html",
+        detail=get_case(view, found.id, id, against.id if against else None, sample),
+        baseline=against,
+        link=link,
+        call_link=lambda key: url("/call", key=key, back=link()),
+        back=back,
+        list_address=list_address(found, against, filters) + "#cases",
+        citation_links=_citation_links,
+    )
+
+
+@pages.get("/call")
+def call_page(view: View, key: str, back: Back) -> HTMLResponse:
+    """Every try of one request to a model."""
+    tries = calls_under(view.db, key) if key.isprintable() else []
+    if not tries:
+        raise NotFound("This call is not in the store. Baseline files hold no requests, and `prune` removes old ones.")
+    try:
+        turns = turns_in(read_side(tries[-1].request, "user"))
+    except InvalidTrace:
+        turns = []
+    return render_page(view, "call.html", tries=tries, turns=turns, back=back)
+
+
+@api.get("/runs/{run:path}/case")
+def get_case(view: View, run: str, id: str, baseline: Baseline = None, sample: int | None = None) -> CaseDetail:
+    """One case: its samples, judgments, model calls and history."""
     db = view.db
     found, against = view.pair(run, baseline)
-    record = record_of(db, found, case)
+    record = record_of(db, found, id)
     plan = found.plan
     try:
         listing = view.listing(found, against)
     except NotComparable:  # the answers can still be read side by side
         listing = CaseListing(db, found, against, None)
-    (row,) = listing.table.rows_of([case]).tolist()
-    earlier = records_of(db, against, [case]) if against else []
+    (row,) = listing.table.rows_of([id]).tolist()
+    earlier = records_of(db, against, [id]) if against else []
     before = next((item for item in earlier if item.case.input == record.case.input), None)
     whole = listing.view(row, before, record)
 
@@ -98,7 +152,7 @@ def case_detail(
     if sample is None:
         sample = whole.candidate.sample
     elif sample not in numbers:
-        raise NotFound(f"The run {found.id} has no sample {sample} of `{case}`.")
+        raise NotFound(f"The run {found.id} has no sample {sample} of `{id}`.")
     first = numbers.index(sample) // SAMPLES_PER_PAGE * SAMPLES_PER_PAGE if sample else 0
     verdicts = [
         SampleVerdict(sample=number, verdict=sample_verdict(record, graded, plan), retry=number > plan.samples.n)
@@ -130,7 +184,7 @@ def case_detail(
         samples=samples,
         baseline=whole.baseline,
         revisions={
-            name: history_in(db, found.eval, name, case if name in record.case.graders else None)
+            name: history_in(db, found.eval, name, id if name in record.case.graders else None)
             for name in (*plan.graders, *record.case.graders)
         },
     )
@@ -174,3 +228,27 @@ def _citations(attempt: Attempt, patterns: list[str | None]) -> Iterator[Citatio
     for marker in find_markers(attempt.answer, known, next(filter(None, patterns), None)):
         cites = [Cited(id=item.id, evidence=places.get((item.id, item.doc))) for item in marker.citations]
         yield CitationSpan(start=marker.start, end=marker.end, cites=cites)
+
+
+def _citation_links(sample: Sample) -> dict[str, Markup]:
+    """For each marker's text, the HTML that links it to its evidence."""
+    links = {}
+    for marker in sample.citations:
+        text = sample.attempt.answer[marker.start : marker.end]
+        if len(marker.cites) == 1 and marker.cites[0].evidence is not None:
+            links[text] = _link(sample, marker.cites[0], text)
+            continue
+        html = Markup()
+        rest = text
+        for cited in marker.cites:
+            if cited.id in rest:
+                before, _, rest = rest.partition(cited.id)
+                html += before + _link(sample, cited, cited.id)
+        links[text] = html + rest
+    return links
+
+
+def _link(sample: Sample, cited: Cited, text: str) -> Markup:
+    if cited.evidence is None:
+        return Markup('<span class="cite missing" title="Not in the evidence">{}</span>').format(text)
+    return Markup('<a class="cite" href="#evidence-{}-{}">{}</a>').format(sample.attempt.sample, cited.evidence, text)
