@@ -18,7 +18,7 @@ def started(folder):
 
 def test_init_writes_an_eval_that_runs_at_once_and_never_overwrites(started):
     ran = started.cli("run")
-    assert (ran.code, "Newly passing: postage." in ran.out) == (0, True)
+    assert (ran.code, "Newly passing (1): postage." in ran.out) == (0, True)
     assert started.cli("lint").out == "No findings.\n"
     mine = started.write("cases.jsonl", "mine")
     assert (started.cli("init").code, mine.read_text()) == (2, "mine")
