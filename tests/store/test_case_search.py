@@ -1,7 +1,7 @@
 import json
 
 import markscheme
-from markscheme.web.views.case_list import case_list
+from markscheme.web.comparison_pages import case_list
 from markscheme.web.views.project_view import ProjectView
 
 

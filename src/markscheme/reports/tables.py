@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from markscheme.core.figures import figure
+from markscheme.core.figures import dollars, figure
+from markscheme.core.plan import Usage
 from markscheme.core.results import (
     Change,
     ClassResult,
@@ -15,7 +16,7 @@ from markscheme.core.results import (
     RunResult,
     TagChange,
 )
-from markscheme.core.text import shorten
+from markscheme.core.text import counted, shorten
 
 Tone = Literal["plain", "good", "bad", "doubt", "quiet"]
 TONES: dict[str, Tone] = {"ok": "good", "regressed": "bad", "inconclusive": "doubt"}
@@ -261,3 +262,29 @@ def corrected_table(corrected: Sequence[Corrected]) -> Table:
     headings = ["metric", "of", "by the judge", "95% interval", "corrected", "95% interval", "labels"]
     title = "Corrected for the judge's errors"
     return Table(headings, "llrrrrr", rows, "corrected", title, "From people's labels on a blind sample.")
+
+
+def usage_line(usages: Sequence[Usage]) -> str:
+    calls = sum(usage.calls for usage in usages)
+    reused = sum(usage.reused for usage in usages)
+    failed = sum(usage.failed for usage in usages)
+    if not calls + reused + failed:
+        return "No model calls."
+    parts = [counted(calls, "model call")]
+    if reused:
+        parts.append(f"{reused:,} reused")
+    if failed:
+        parts.append(f"{failed:,} failed")
+    tokens = sum(usage.input_tokens + usage.output_tokens for usage in usages)
+    if tokens:
+        parts.append(counted(tokens, "token"))
+    line = ", ".join([*parts, f"cost {_total([usage.cost_usd for usage in usages])}"]) + "."
+    simulated = sum(usage.simulator_calls for usage in usages)
+    if simulated:
+        cost = _total([usage.simulator_cost_usd for usage in usages])
+        line += f" The simulated user's part: {counted(simulated, 'call')}, cost {cost}."
+    return line
+
+
+def _total(costs: list[float | None]) -> str:
+    return dollars(None if None in costs else sum(filter(None, costs)))

@@ -16,8 +16,8 @@ from rich.text import Text
 from markscheme.core.results import Excerpt, Result
 from markscheme.core.text import counted, shorten
 from markscheme.reports.case_view import about, detail_lines, text_lines
-from markscheme.reports.tables import TONES, Table, Tone
-from markscheme.reports.view import BRIEF, TO_BLAME, GateView, usage_line, view_of
+from markscheme.reports.tables import TONES, Table, Tone, usage_line
+from markscheme.reports.view import BRIEF, TO_BLAME, GateView, view_of
 from markscheme.spec.files import shown_path
 
 STYLES: dict[Tone, str] = {"plain": "", "good": "green", "bad": "red", "doubt": "yellow", "quiet": "dim"}

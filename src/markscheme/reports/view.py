@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from markscheme.core.figures import dollars
-from markscheme.core.plan import Run, Usage
+from markscheme.core.plan import Run
 from markscheme.core.results import CaseKind, Comparison, Excerpt, RequestChanges, Result, RunResult, Verdict
 from markscheme.core.text import counted, listed
 from markscheme.explain.ranking import Ranking
@@ -121,7 +120,7 @@ def view_of(result: Result, length: Length) -> ResultView:
         gates=[_gate_view(result, item, length) for item in result.gated],
         corrected=tables.corrected_table(result.corrected),
         notes=_notes(result),
-        usage=usage_line([run.usage for run in result.runs]),
+        usage=tables.usage_line([run.usage for run in result.runs]),
         blame_command=result.blame_command,
     )
 
@@ -218,29 +217,3 @@ def _notes(result: Result) -> list[str]:
             cases = listed([f"{case} {passes}" for case, passes in run.flaky.items()])
             found.append(f"{counted(len(run.flaky), 'case')} of {run.variant} both passed and failed: {cases}.")
     return found
-
-
-def usage_line(usages: Sequence[Usage]) -> str:
-    calls = sum(usage.calls for usage in usages)
-    reused = sum(usage.reused for usage in usages)
-    failed = sum(usage.failed for usage in usages)
-    if not calls + reused + failed:
-        return "No model calls."
-    parts = [counted(calls, "model call")]
-    if reused:
-        parts.append(f"{reused:,} reused")
-    if failed:
-        parts.append(f"{failed:,} failed")
-    tokens = sum(usage.input_tokens + usage.output_tokens for usage in usages)
-    if tokens:
-        parts.append(counted(tokens, "token"))
-    line = ", ".join([*parts, f"cost {_total([usage.cost_usd for usage in usages])}"]) + "."
-    simulated = sum(usage.simulator_calls for usage in usages)
-    if simulated:
-        cost = _total([usage.simulator_cost_usd for usage in usages])
-        line += f" The simulated user's part: {counted(simulated, 'call')}, cost {cost}."
-    return line
-
-
-def _total(costs: list[float | None]) -> str:
-    return dollars(None if None in costs else sum(filter(None, costs)))

@@ -22,21 +22,30 @@ from markscheme.store.database import StoreError
 from markscheme.web import (
     background_jobs,
     calibration_pages,
+    case_pages,
+    comparison_pages,
     drafting_pages,
     explain_pages,
     judge_pages,
     review_pages,
-    routes,
+    run_list_pages,
 )
 from markscheme.web.access import Access, AccessMiddleware
-from markscheme.web.pages import runs
 from markscheme.web.responses import TEMPLATES, Json, Problem, render_page, wants_json
-from markscheme.web.views.case_list import case_list
 from markscheme.web.views.project_view import ProjectView
-from markscheme.web.views.run_list import run_list
 
 # Each has a router for its `pages`, and one for its part of the JSON `api`.
-_SUBJECTS = (explain_pages, review_pages, drafting_pages, calibration_pages, judge_pages)
+# The routes of `comparison_pages` take any path under /runs, so `case_pages` comes before it.
+_SUBJECTS = (
+    run_list_pages,
+    case_pages,
+    comparison_pages,
+    explain_pages,
+    review_pages,
+    drafting_pages,
+    calibration_pages,
+    judge_pages,
+)
 _ERRORS = "400 bad input, 401 no token, 403 another site, 404 an unknown name, 409 a conflict, 415 not JSON."
 _STATUS = {NotFound: 404, Conflict: 409, NotComparable: 409, StoreError: 503}
 _HTTP = {404: "There is nothing at this address.", 405: "This address does not take that method."}
@@ -61,10 +70,10 @@ def create_app(view: ProjectView, access: Access) -> FastAPI:
     app.state.view = view
     app.state.runner = background_jobs.JobRunner(view)
     errors: dict[int | str, dict[str, Any]] = {"4XX": {"model": Problem, "description": _ERRORS}}
-    for api in (routes.router, background_jobs.api, *(subject.api for subject in _SUBJECTS)):
+    for api in (background_jobs.api, *(subject.api for subject in _SUBJECTS)):
         app.include_router(api, prefix="/api", default_response_class=Json, responses=errors)
-    for pages in (runs.router, *(subject.pages for subject in _SUBJECTS)):
-        app.include_router(pages, include_in_schema=False)
+    for subject in _SUBJECTS:
+        app.include_router(subject.pages, include_in_schema=False)
     app.add_route("/static/style.css", lambda request: Response(stylesheet(), media_type="text/css"))
     app.mount("/static", StaticFiles(packages=[("markscheme.web", "static")]))
     for kind in (MarkschemeError, RequestValidationError, HTTPException, Exception):
@@ -80,9 +89,9 @@ def _warm_up(view: ProjectView) -> None:
     with contextlib.suppress(MarkschemeError):  # the page that needs it will say so
         view.workspace.config()
     with contextlib.suppress(MarkschemeError):
-        for latest in run_list(view).runs[:1]:
+        for latest in run_list_pages.list_runs(view).runs[:1]:
             if latest.verdict:
-                case_list(view, latest.id, latest.baseline)
+                comparison_pages.case_list(view, latest.id, latest.baseline)
     importlib.import_module("scipy.stats")  # for calibration, and slow to import
 
 
