@@ -225,7 +225,7 @@ def test_a_variant_with_a_slash_in_its_name_is_found(folder, serve):
         assert app.get(f"/api/runs/{name}").json["runs"][0]["id"] == run.id
         assert app.get(f"/api/runs/{name}/cases").json["total"] == 4
         assert app.get(f"/api/runs/{name}/case", id="rag").json["variant"] == "team/new"
-        assert app.get(f"/api/runs/{name}/variant").json == {"answers": "new.jsonl"}
+        assert app.get(f"/api/runs/{name}/variant").json == {"answers": {"file": "new.jsonl"}}
         assert app.get(f"/runs/{name}/case", id="rag").status == 200
     assert app.get("/api/runs/team/old").status == 404
 
