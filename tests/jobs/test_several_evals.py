@@ -1,6 +1,7 @@
 """Several evals in one command."""
 
 import json
+import re
 from xml.etree import ElementTree
 
 import pytest
@@ -81,3 +82,5 @@ def test_a_folder_has_a_baseline_file_for_each_eval_and_variant(folder, write, s
     ]
     assert (ran.code, compared) == (1, [("a", "a", "ok"), ("b/c", "b/c", "regressed")])
     assert 'tests="2" failures="1"' in folder.cli("report", "--eval", "evals/search", "--format", "junit").out
+    again = folder.cli("report", "--eval", "evals/search", "--format", "summary").out
+    assert re.findall(r"^\W*(\S+) \S* ?→ ", again, re.MULTILINE) == ["a", "b/c"], again

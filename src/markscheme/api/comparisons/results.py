@@ -61,14 +61,6 @@ def runs(project: ProjectLike = None, *, variant: str | None = None, limit: int 
     return [load_summary(workspace.store, run) for run in list_runs(workspace.store, name, variant, limit)]
 
 
-def gated_pairs(made: Sequence[Run], baseline: Run | None) -> list[tuple[Run | None, Run]]:
-    """Each run that is gated, after its baseline. Against a git revision, each variant has its own, or none."""
-    by_id = {run.id: run for run in made}
-    if len(made) > 1 and any(run.plan.since for run in made):
-        return [(by_id.get(run.baseline or ""), run) for run in made if run.plan.since]
-    return [(baseline, run) for run in [run for run in made if not baseline or run.id != baseline.id] or made]
-
-
 def with_own_baselines(db: Database, made: Sequence[Run]) -> list[tuple[Run | None, Run]]:
     """The gated runs of one command, each after the baseline that it had."""
     baselines = {run.baseline for run in made}
