@@ -10,7 +10,9 @@ import typer.main
 import markscheme
 from markscheme import graders, variants
 from markscheme.cli import app
+from markscheme.cli.common import RUN
 from markscheme.core import limits, plan, results
+from markscheme.graders.base import Grader, Judged
 from markscheme.graders.checks.base import Check, ComparisonCheck
 from markscheme.graders.kinds import checks
 from markscheme.graders.rubric import Score
@@ -18,12 +20,14 @@ from markscheme.graders.specs import Spec
 from markscheme.models.model import Model, RequestLimits
 from markscheme.spec.config import EvalFile
 from markscheme.variants.answer_records import AnswerRecord
+from markscheme.variants.base import OwnCode, Variant
 from markscheme.variants.conversation import Conversation
 from markscheme.variants.http import Http
 from markscheme.variants.simulated_user import SimulatedUser
 from markscheme.variants.tools import ToolSettings
 
 DOCS = Path(__file__).parents[2] / "docs"
+SHARED_OPTIONS = ("--eval", "--db", "--json", "--concurrency", "--budget", "--dry-run", "--fresh", "--ray")
 GENERATED = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -46,6 +50,9 @@ def default_of(field):
 def keys_of(model, without=()):
     fields = {field.alias or name: field for name, field in model.model_fields.items() if name not in without}
     rows = [[f"`{key}`", default_of(field), field.description] for key, field in fields.items() if field.description]
+    if len(rows) == 1:  # a table's headings would be longer than its content
+        key, default, meaning = rows[0]
+        return f"{key} ({default}): {meaning}" if default else f"{key}: {meaning}"
     return table(["Key", "Default", "Meaning"], rows)
 
 
@@ -55,19 +62,21 @@ def keys():
     parts += ["Each entry of `gate.tags` takes:", keys_of(plan.TagGate)]
     parts += ["## Models", "A `judge` and a `model` variant take:", keys_of(Model, RequestLimits.model_fields)]
     parts += ["They, and `http`, also take:", keys_of(RequestLimits), "## Variants"]
-    parts += ["Any variant may have a [`matrix`](choosing.md#matrix-and-rank-which-to-ship)."]
+    parts += ["Any variant may have a [`matrix`](choosing.md#matrix-and-rank-which-to-ship), and:", keys_of(Variant)]
+    parts += [
+        "`python` and `command` also take these, and `http` takes `price`:",
+        keys_of(OwnCode, Variant.model_fields),
+    ]
     for kind, variant in variants.VARIANTS.working().items():
-        shared = Model.model_fields if kind == "model" else ()
-        parts += [
-            f"### {kind}",
-            first_line(variant),
-            keys_of(Http, RequestLimits.model_fields) if kind == "http" else keys_of(variant, shared),
-        ]
+        shared = {*Model.model_fields, *Variant.model_fields} if kind == "model" else OwnCode.model_fields
+        own = keys_of(Http, RequestLimits.model_fields) if kind == "http" else keys_of(variant, shared)
+        parts += [f"### {kind}", first_line(variant), own]
     parts += ["### tools", "Each tool of a `model` variant takes:", keys_of(ToolSettings)]
     parts += ["### Answer records", keys_of(AnswerRecord), "## conversation", keys_of(Conversation)]
     parts += ["`user` takes a model's keys, and:", keys_of(SimulatedUser, Model.model_fields)]
-    parts += ["## Checks", "Every check takes:", keys_of(Check), "One that compares two values also takes:"]
-    parts.append(keys_of(ComparisonCheck, Check.model_fields))
+    parts += ["## Graders", "Every grader takes `when`, and one that a model answers takes `judge`:", keys_of(Judged)]
+    parts += ["## Checks", "Every check takes:", keys_of(Check, Grader.model_fields)]
+    parts += ["One that compares two values also takes:", keys_of(ComparisonCheck, Check.model_fields)]
     for name, check in checks().items():
         shared = ComparisonCheck.model_fields if issubclass(check, ComparisonCheck) else Check.model_fields
         compares = " It compares two values." if issubclass(check, ComparisonCheck) else ""
@@ -77,7 +86,7 @@ def keys():
         if issubclass(grader, Check) or name in ("must_not", "states"):
             continue
         title = titles.get(name, f"`{name.replace('.', ': ')}`")
-        parts += [f"## {title}", first_line(grader), keys_of(grader)]
+        parts += [f"## {title}", first_line(grader), keys_of(grader, Judged.model_fields)]
         if title == "Rubrics":
             parts += ["Each of `scores` takes:", keys_of(Score), "A `spec` takes:", keys_of(Spec)]
     return parts
@@ -92,13 +101,18 @@ def commands():
     parts = []
     for name, command in leaf_commands(typer.main.get_command(app)):
         arguments = [param for param in command.params if param.param_type_name == "argument"]
-        rows = [[f"`{param.metavar}`", param.help] for param in arguments]
+        rows = [[f"`{param.metavar}`", param.help.removesuffix(RUN) or "A run."] for param in arguments]
+        shared = [f"`{param.opts[0]}`" for param in command.params if param.opts[0] in SHARED_OPTIONS[3:]]
         for option in command.params:
-            if option not in arguments and option.opts[0] not in ("--eval", "--db", "--json"):
+            if option not in arguments and option.opts[0] not in SHARED_OPTIONS:
                 value = "" if option.is_flag else f" {option.metavar}"
                 default = f" Default: `{option.default}`." if option.default and not option.is_flag else ""
                 rows.append([f"`{option.opts[0]}{value}`", option.help + default])
-        parts += [f"## {name}", command.help, table(["Argument", "Meaning"], rows)]
+        parts += [
+            f"## {name}",
+            command.help + f" It takes {', '.join(shared)}." * bool(shared),
+            table(["Argument", "Meaning"], rows),
+        ]
     return parts
 
 
