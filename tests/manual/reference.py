@@ -3,6 +3,8 @@
 import inspect
 import json
 import re
+import typing
+from collections import Counter
 from pathlib import Path
 
 import typer.main
@@ -28,10 +30,19 @@ from markscheme.variants.tools import ToolSettings
 
 DOCS = Path(__file__).parents[2] / "docs"
 SHARED_OPTIONS = ("--eval", "--db", "--json", "--concurrency", "--budget", "--dry-run", "--fresh", "--ray")
+KEY_HEADINGS = ["Key", "Default", "Meaning"]
 GENERATED = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
+def in_words(key, *cells):
+    """A row of a table as one line. Its last cell is the meaning, and any other is the default."""
+    default = "".join(f" ({cell})" for cell in cells[:-1] if cell)
+    return f"{key}{default}: {cells[-1]}"
+
+
 def table(headings, rows):
+    if len(rows) == 1:  # the headings would be longer than the content
+        return in_words(*rows[0])
     lines = [headings, ["---"] * len(headings), *([cell.replace("|", "\\|") for cell in row] for row in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines) if rows else ""
 
@@ -44,16 +55,25 @@ def default_of(field):
     if field.is_required():
         return "required"
     value = field.default
-    return f"`{json.dumps(value).strip(chr(34))}`" if isinstance(value, bool | int | float | str) else ""
+    if not isinstance(value, bool | int | float | str) or value == "":
+        return ""
+    return f"`{json.dumps(value).strip(chr(34))}`"
+
+
+def meaning_of(field):
+    """The description, with the values that it takes and does not name."""
+    choices = typing.get_args(field.annotation) if typing.get_origin(field.annotation) is typing.Literal else ()
+    others = [f"`{value}`" for value in choices if value != field.default and f"`{value}`" not in field.description]
+    return f"{field.description} Or {', '.join(others)}." if others else field.description
+
+
+def key_rows(model, without=()):
+    fields = {field.alias or name: field for name, field in model.model_fields.items() if name not in without}
+    return [(f"`{key}`", default_of(field), meaning_of(field)) for key, field in fields.items() if field.description]
 
 
 def keys_of(model, without=()):
-    fields = {field.alias or name: field for name, field in model.model_fields.items() if name not in without}
-    rows = [[f"`{key}`", default_of(field), field.description] for key, field in fields.items() if field.description]
-    if len(rows) == 1:  # a table's headings would be longer than its content
-        key, default, meaning = rows[0]
-        return f"{key} ({default}): {meaning}" if default else f"{key}: {meaning}"
-    return table(["Key", "Default", "Meaning"], rows)
+    return table(KEY_HEADINGS, key_rows(model, without))
 
 
 def keys():
@@ -74,19 +94,52 @@ def keys():
     parts += ["### tools", "Each tool of a `model` variant takes:", keys_of(ToolSettings)]
     parts += ["### Answer records", keys_of(AnswerRecord), "## conversation", keys_of(Conversation)]
     parts += ["`user` takes a model's keys, and:", keys_of(SimulatedUser, Model.model_fields)]
-    parts += ["## Graders", "Every grader takes `when`, and one that a model answers takes `judge`:", keys_of(Judged)]
-    parts += ["## Checks", "Every check takes:", keys_of(Check, Grader.model_fields)]
-    parts += ["One that compares two values also takes:", keys_of(ComparisonCheck, Check.model_fields)]
+    return parts + grader_keys()
+
+
+def grader_keys():
+    """The keys that several graders share are explained once, and only named where they are taken."""
+    comparison = key_rows(ComparisonCheck, Check.model_fields)
+    by_name = {name: key_rows(check, Check.model_fields) for name, check in checks().items()}
+    others = {
+        name: grader
+        for name, grader in graders.GRADERS.working().items()
+        if not issubclass(grader, Check) and name not in ("must_not", "states")
+    }
+    own_rows = [*by_name.values(), *(key_rows(grader, Judged.model_fields) for grader in others.values())]
+    uses = Counter(row for rows in own_rows for row in rows)
+    shared = {}
+    for row, count in uses.most_common():
+        if count > 1:
+            shared.setdefault(row[0], row)
+
+    def described(rows):
+        named = ", ".join(row[0] for row in rows if row in shared.values())
+        return named, [row for row in rows if row not in shared.values()]
+
+    parts = ["## Graders", "Every grader takes `when`, and one that a model answers takes `judge`:", keys_of(Judged)]
+    parts += ["Every check takes `negate` and `red_line`. The other keys here are named where they are taken."]
+    parts += [table(KEY_HEADINGS, [*key_rows(Check, Grader.model_fields), *shared.values()])]
+    assert set(comparison) <= set(shared.values())
+    comparing = []
+    plain = []
     for name, check in checks().items():
-        shared = ComparisonCheck.model_fields if issubclass(check, ComparisonCheck) else Check.model_fields
-        compares = " It compares two values." if issubclass(check, ComparisonCheck) else ""
-        parts += [f"### {name}", first_line(check) + compares, keys_of(check, shared)]
+        compares = issubclass(check, ComparisonCheck)
+        named, own = described([row for row in by_name[name] if not (compares and row in comparison)])
+        cell = " <br>".join(filter(None, [named, *(in_words(*row) for row in own)]))
+        (comparing if compares else plain).append([f"`{name}`", first_line(check), cell])
+    headings = ["Check", "Meaning", "Keys (default)"]
+    parts += [
+        "## Checks",
+        "These compare two values, and take `of`, `value` and `value_from`:",
+        table(headings, comparing),
+    ]
+    parts += ["The others are:", table(headings, plain)]
     titles = {"must": "Criteria", "rubric": "Rubrics"}
-    for name, grader in graders.GRADERS.working().items():
-        if issubclass(grader, Check) or name in ("must_not", "states"):
-            continue
+    for name, grader in others.items():
         title = titles.get(name, f"`{name.replace('.', ': ')}`")
-        parts += [f"## {title}", first_line(grader), keys_of(grader, Judged.model_fields)]
+        named, own = described(key_rows(grader, Judged.model_fields))
+        parts += [f"## {title}", first_line(grader) + f" It takes {named}." * bool(named), table(KEY_HEADINGS, own)]
         if title == "Rubrics":
             parts += ["Each of `scores` takes:", keys_of(Score), "A `spec` takes:", keys_of(Spec)]
     return parts
@@ -100,14 +153,22 @@ def leaf_commands(group, prefix=""):
 def commands():
     parts = []
     for name, command in leaf_commands(typer.main.get_command(app)):
-        arguments = [param for param in command.params if param.param_type_name == "argument"]
-        rows = [[f"`{param.metavar}`", param.help.removesuffix(RUN) or "A run."] for param in arguments]
-        shared = [f"`{param.opts[0]}`" for param in command.params if param.opts[0] in SHARED_OPTIONS[3:]]
-        for option in command.params:
-            if option not in arguments and option.opts[0] not in SHARED_OPTIONS:
-                value = "" if option.is_flag else f" {option.metavar}"
-                default = f" Default: `{option.default}`." if option.default and not option.is_flag else ""
-                rows.append([f"`{option.opts[0]}{value}`", option.help + default])
+        shared = []
+        by_meaning = {}
+        for param in sorted(command.params, key=lambda param: param.param_type_name != "argument"):
+            if param.param_type_name == "argument":
+                meaning = param.help.removesuffix(RUN).strip()
+                if meaning:
+                    by_meaning.setdefault(meaning, []).append(f"`{param.metavar}`")
+                else:
+                    shared.append(f"`{param.metavar}`")
+            elif param.opts[0] in SHARED_OPTIONS[3:]:
+                shared.append(f"`{param.opts[0]}`")
+            elif param.opts[0] not in SHARED_OPTIONS:
+                value = "" if param.is_flag else f" {param.metavar}"
+                default = f" Default: `{param.default}`." if param.default and not param.is_flag else ""
+                by_meaning.setdefault(param.help + default, []).append(f"`{param.opts[0]}{value}`")
+        rows = [[", ".join(names), meaning] for meaning, names in by_meaning.items()]
         parts += [
             f"## {name}",
             command.help + f" It takes {', '.join(shared)}." * bool(shared),
@@ -117,14 +178,26 @@ def commands():
 
 
 def functions():
+    """A function that has a command's name is explained by that command."""
+    command_names = {re.sub("[ -]", "_", name) for name, _ in leaf_commands(typer.main.get_command(app))}
+    like_commands = []
     rows = []
     for name in markscheme.__all__:
-        if inspect.isfunction(function := getattr(markscheme, name)) and not name.endswith("_async"):
-            signature = inspect.signature(function)
-            bare = [param.replace(annotation=param.empty) for param in signature.parameters.values()]
-            shown = signature.replace(parameters=bare, return_annotation=signature.empty)
+        function = getattr(markscheme, name)
+        if not inspect.isfunction(function) or name.endswith("_async"):
+            continue
+        signature = inspect.signature(function)
+        bare = [param.replace(annotation=param.empty) for param in signature.parameters.values()]
+        shown = signature.replace(parameters=bare, return_annotation=signature.empty)
+        if name in command_names:
+            like_commands.append(f"{name}{shown}")
+        else:
             rows.append([f"`{name}{shown}`", first_line(function)])
-    return [table(["Function", "Does"], rows)]
+    return [
+        "These do what [the command of that name](commands.md) does:",
+        "\n".join(["```text", *like_commands, "```"]),
+        table(["Other function", "Does"], rows),
+    ]
 
 
 def result_fields():
