@@ -18,8 +18,8 @@ from markdown_it import MarkdownIt
 from repositories import Repository
 
 import markscheme
-from markscheme.api.evals.schema import eval_schema
 from markscheme.cli import app
+from markscheme.spec.eval_schema import eval_schema
 from markscheme.spec.yaml_file import parse_yaml, read_yaml
 
 SKILL = REPO / "skills" / "markscheme" / "SKILL.md"

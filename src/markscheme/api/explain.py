@@ -9,7 +9,6 @@ from markscheme.api.blocking import blocking
 from markscheme.api.comparisons.baselines import named_runs
 from markscheme.api.comparisons.results import two_runs, write_report
 from markscheme.api.comparisons.run import checked
-from markscheme.api.comparisons.setup import Names, as_list, set_up
 from markscheme.api.evals.history import Revision, wordings
 from markscheme.api.project import ProjectLike, Workspace, open_project
 from markscheme.core.errors import MarkschemeError
@@ -25,6 +24,7 @@ from markscheme.explain.prompt_audit import PromptAudit, PromptAuditJob
 from markscheme.explain.ranking import Ranking, latest_to_rank, rank_stored
 from markscheme.jobs.git_baseline import GIT
 from markscheme.jobs.job import ComparisonJob, JobRequest
+from markscheme.jobs.setup import Names, as_list, set_up
 from markscheme.reports.explanations import blame_markdown
 from markscheme.reports.ranking import described
 from markscheme.spec.suite import load_suite

@@ -8,7 +8,6 @@ from typing import Any
 from markscheme.api.blocking import blocking
 from markscheme.api.comparisons.baselines import named_run, named_runs, require_finished
 from markscheme.api.comparisons.run import checked
-from markscheme.api.comparisons.setup import Names, as_list
 from markscheme.api.project import ProjectLike, Workspace, open_project
 from markscheme.core import limits
 from markscheme.core.errors import MarkschemeError
@@ -19,6 +18,7 @@ from markscheme.core.settings import DataFile
 from markscheme.core.values import Case, Judgment
 from markscheme.execution.engine import Options
 from markscheme.execution.progress import OnProgress
+from markscheme.jobs.setup import Names, as_list
 from markscheme.labels.agreement import NO_JUDGE, Agreement, kappa_gate
 from markscheme.labels.align import align_grader, estimate_alignment, rule_to_align, save_alignment
 from markscheme.labels.blind_sample import draw_cases, latest_draw, queue_of_draw

@@ -21,7 +21,7 @@ def init(
     ] = None,
 ) -> None:
     """Write an eval of your own agent, or a small example that runs at once."""
-    from markscheme.api.evals.agents import find_agents
+    from markscheme.spec.agents import find_agents
 
     found = [] if agent or not folder.is_dir() else find_agents(folder)
     can_ask = sys.stdin.isatty() and sys.stdout.isatty()
@@ -157,6 +157,6 @@ def _structured(text: str | None) -> Any:
 
 def schema(out: Out = None) -> None:
     """Print the eval file's JSON Schema, for completion in an editor."""
-    from markscheme.api.evals.schema import eval_schema
+    from markscheme.spec.eval_schema import eval_schema
 
     write([json.dumps(eval_schema(), indent=1, ensure_ascii=False), "\n"], checked(out, markscheme.Project()))

@@ -52,7 +52,7 @@ def logs(
     as_json: Json = False,
 ) -> None:
     """Write an eval from a log, with its answers as the variant `logged` and its feedback as labels."""
-    from markscheme.api.evals.import_logs import import_logs
+    from markscheme.api.evals.import_promptfoo import import_logs
 
     result = import_logs(
         file,

@@ -16,10 +16,12 @@ from markscheme.execution.variant_run import VariantRun
 from markscheme.gate.comparable import grading_differences
 from markscheme.graders import Subject
 from markscheme.graders.kinds import runs_users_code
+from markscheme.jobs.execute import judge_first_pairs
 from markscheme.jobs.lifecycle import draft_run, end_run, ending
 from markscheme.jobs.results import load_summary
 from markscheme.jobs.suite_edits import suite_edits
 from markscheme.store import records, runs
+from markscheme.store.database import Database
 from markscheme.store.revisions import cases_at, members, pages
 from markscheme.variants import fields_read
 
@@ -211,3 +213,27 @@ def _stands(judgment: Judgment, standing: set[str]) -> bool:
     """Checks cost nothing, so they are always worked out again. A red line stands only if a majority found it."""
     unconfirmed = judgment.red_line and "opinions" not in judgment.detail
     return judgment.grader in standing and judgment.source == "model" and judgment.problem is None and not unconfirmed
+
+
+async def _compare(scheduler: Scheduler, baseline: Run, candidate: VariantRun) -> Run:
+    """Returns the baseline as it was compared."""
+    against = regraded_baseline(scheduler, baseline, candidate.run)
+    against = await copy_if_code_grades_otherwise(scheduler, against.run, candidate) or against
+    await finish_regrading(scheduler, against)
+    candidate.run = runs.update_run(scheduler.db, candidate.run, baseline=against.run.id)
+    await judge_first_pairs(scheduler, against.run, candidate)
+    return against.run
+
+
+def _move_pin(db: Database, variant_run: VariantRun) -> None:
+    pinned = runs.pinned(db, variant_run.run.eval)
+    source = runs.get_run(db, variant_run.run.rejudged_from or "")
+    while pinned and source and source.id != pinned.id:
+        source = runs.get_run(db, source.rejudged_from or "")
+    if not pinned or not source:
+        return
+    if "server_unavailable" in load_summary(db, variant_run.run).problems:
+        variant_run.notes.append(f"The baseline is still {pinned.id}, since a server was down. Rejudge it again.")
+    else:
+        runs.pin(db, pinned.eval, variant_run.run)
+        variant_run.notes.append(f"This run is now the pinned baseline, in place of {pinned.id}.")

@@ -48,8 +48,8 @@ from markscheme.spec.config import Config
 from markscheme.spec.edit import save_grader
 from markscheme.spec.includes import with_files
 from markscheme.spec.suite import load_suite
-from markscheme.store.align_tries import AlignTry, list_tries, save_try
 from markscheme.store.database import Database
+from markscheme.store.labels import AlignTry, list_tries, save_try
 
 SYSTEM = """\
 A model judges answers against a written rule. People labelled some of the same answers, and their labels are \

@@ -1,8 +1,4 @@
-"""People's labels, and the random samples drawn for them to label.
-
-Every label is one row here, and is matched with a run's answers when those are read. The rows of an eval's labels
-file are a copy of that file, which decides about them.
-"""
+"""People's labels, the random samples drawn for them to label, and what `align` and `discover` made of them."""
 
 import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -23,7 +19,7 @@ from markscheme.core.values import WHOLE_ANSWER, Attempt, Case, Graded, Judgment
 from markscheme.graders import Grader, read_grader
 from markscheme.store.database import Database, now
 from markscheme.store.revisions import bodies, pages
-from markscheme.store.schema import attempts, cache, draws, label_files, labels, suite_cases
+from markscheme.store.schema import align_tries, attempts, cache, draws, label_files, labels, suite_cases
 
 PROBES = " (blame)"  # added to the eval's name for the runs that `blame` makes, which share the eval's labels
 _COUNTS = labels.c.place != "removed"
@@ -305,3 +301,20 @@ def load_discovery(db: Database, eval: str, stamp: str | None) -> bytes | None:
     query = sa.select(cache.c.body).where(cache.c.name == f"modes:{eval}")
     body: bytes | None = db.scalar(query if stamp is None else query.where(cache.c.stamp == stamp))
     return body
+
+
+class AlignTry(Settings):
+    draw: int  # how often `again` had been asked for
+    measured: str | None  # a digest of both judges and the held-out labels; None where nothing was proposed
+
+
+def list_tries(db: Database, eval: str, grader: str) -> list[AlignTry]:
+    """Oldest first."""
+    query = sa.select(align_tries.c.body).where(align_tries.c.eval == eval, align_tries.c.grader == grader)
+    return [AlignTry.model_validate_json(body) for (body,) in db.rows(query.order_by(align_tries.c.created_at))]
+
+
+def save_try(db: Database, eval: str, grader: str, tried: AlignTry) -> None:
+    row = {"eval": eval, "grader": grader, "created_at": now(), "body": tried.model_dump_json()}
+    with db.begin() as connection:
+        connection.execute(align_tries.insert(), row)

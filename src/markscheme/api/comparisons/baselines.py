@@ -4,13 +4,13 @@ import os
 import re
 from pathlib import Path
 
-from markscheme.api.comparisons.baseline_file import read_baseline, write_baseline
 from markscheme.api.outputs import output_path
 from markscheme.api.project import ProjectLike, Workspace, open_project
 from markscheme.core.errors import MarkschemeError, NotFound
 from markscheme.core.plan import Run
 from markscheme.core.results import Result, RunResult
 from markscheme.core.text import counted
+from markscheme.jobs.baseline_file import read_baseline, write_baseline
 from markscheme.jobs.results import load_summary
 from markscheme.spec.files import shown_path
 from markscheme.store import runs

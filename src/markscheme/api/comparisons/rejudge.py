@@ -7,26 +7,20 @@ from markscheme.api.comparisons.results import assemble, with_report
 from markscheme.api.comparisons.run import checked
 from markscheme.api.project import ProjectLike, open_project
 from markscheme.core.errors import MarkschemeError
-from markscheme.core.plan import Run
 from markscheme.core.results import Result
 from markscheme.execution.engine import Engine, Options
 from markscheme.execution.progress import OnProgress
 from markscheme.execution.scheduler import Scheduler
-from markscheme.execution.variant_run import VariantRun
 from markscheme.gate.comparable import require_same_asking
-from markscheme.jobs.execute import judge_first_pairs
 from markscheme.jobs.lifecycle import stopping, store_suite
 from markscheme.jobs.rejudge import (
+    _compare,
+    _move_pin,
     copy_for_rejudging,
-    copy_if_code_grades_otherwise,
-    finish_regrading,
     grade_copy,
-    regraded_baseline,
 )
-from markscheme.jobs.results import load_summary
 from markscheme.spec.suite import load_suite
 from markscheme.store import runs
-from markscheme.store.database import Database
 
 
 async def rejudge_async(
@@ -74,27 +68,3 @@ async def rejudge_async(
 
 
 rejudge = blocking(rejudge_async)
-
-
-async def _compare(scheduler: Scheduler, baseline: Run, candidate: VariantRun) -> Run:
-    """Returns the baseline as it was compared."""
-    against = regraded_baseline(scheduler, baseline, candidate.run)
-    against = await copy_if_code_grades_otherwise(scheduler, against.run, candidate) or against
-    await finish_regrading(scheduler, against)
-    candidate.run = runs.update_run(scheduler.db, candidate.run, baseline=against.run.id)
-    await judge_first_pairs(scheduler, against.run, candidate)
-    return against.run
-
-
-def _move_pin(db: Database, variant_run: VariantRun) -> None:
-    pinned = runs.pinned(db, variant_run.run.eval)
-    source = runs.get_run(db, variant_run.run.rejudged_from or "")
-    while pinned and source and source.id != pinned.id:
-        source = runs.get_run(db, source.rejudged_from or "")
-    if not pinned or not source:
-        return
-    if "server_unavailable" in load_summary(db, variant_run.run).problems:
-        variant_run.notes.append(f"The baseline is still {pinned.id}, since a server was down. Rejudge it again.")
-    else:
-        runs.pin(db, pinned.eval, variant_run.run)
-        variant_run.notes.append(f"This run is now the pinned baseline, in place of {pinned.id}.")

@@ -8,7 +8,6 @@ from markscheme.api.blocking import blocking
 from markscheme.api.comparisons.baselines import file_in_folder, saving
 from markscheme.api.comparisons.latest_command import latest_command
 from markscheme.api.comparisons.results import assemble, with_report
-from markscheme.api.comparisons.setup import Names, as_list, set_up
 from markscheme.api.outputs import output_path
 from markscheme.api.project import ProjectLike, open_project
 from markscheme.core import limits
@@ -20,6 +19,7 @@ from markscheme.execution.estimate import estimate
 from markscheme.execution.progress import OnProgress
 from markscheme.jobs.execute import execute
 from markscheme.jobs.job import JobRequest
+from markscheme.jobs.setup import Names, as_list, set_up
 
 
 async def run_async(

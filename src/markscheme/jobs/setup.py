@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from markscheme.api.comparisons.baseline_file import read_baseline
 from markscheme.api.comparisons.baselines import file_in_folder, named_baseline
 from markscheme.api.project import Workspace
 from markscheme.core import limits
@@ -18,6 +17,7 @@ from markscheme.execution.versions.loaded_variants import EarlierEval, LoadedVar
 from markscheme.execution.versions.version import Versions
 from markscheme.gate.comparable import require_same_asking
 from markscheme.gate.score_table import FAIL, PENDING
+from markscheme.jobs.baseline_file import read_baseline
 from markscheme.jobs.eval_changes import changed_eval
 from markscheme.jobs.git_baseline import GIT, draft, earlier_selves, git_lineups
 from markscheme.jobs.job import ComparisonJob, JobRequest, Lineup
