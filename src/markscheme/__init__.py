@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from markscheme.api.comparisons.run import dry_run, run, run_async
     from markscheme.api.evals.authoring import add, init, lint
     from markscheme.api.evals.history import diff
-    from markscheme.api.evals.import_promptfoo import import_logs, import_promptfoo
     from markscheme.api.explain import (
         audit,
         audit_prompt,
@@ -28,6 +27,7 @@ if TYPE_CHECKING:
         history,
         rank,
     )
+    from markscheme.api.importing import import_logs, import_promptfoo
     from markscheme.api.judge_prompt import judge_prompt
     from markscheme.api.labelling import (
         accept_drafts,
@@ -127,7 +127,7 @@ _HOMES = {
     "api.labelling": "align align_async blind_queue calibrate calibrate_async draw_sample review review_file "
     "review_queue save_labels accept_drafts discover discover_async generate generate_async",
     "api.evals.history": "diff",
-    "api.evals.import_promptfoo": "import_logs import_promptfoo",
+    "api.importing": "import_logs import_promptfoo",
     "api.judge_prompt": "judge_prompt",
     "explain.blame": "Blame",
     "api.explain": "audit audit_prompt audit_prompt_async audit_prompt_dry_run blame blame_async blame_dry_run "

@@ -6,10 +6,8 @@ from contextlib import ExitStack
 from typing import overload
 
 from markscheme.api.blocking import blocking
-from markscheme.api.comparisons.baselines import named_runs
 from markscheme.api.comparisons.results import two_runs, write_report
 from markscheme.api.comparisons.run import checked
-from markscheme.api.evals.history import Revision, wordings
 from markscheme.api.project import ProjectLike, Workspace, open_project
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.results import Estimate
@@ -24,7 +22,9 @@ from markscheme.explain.prompt_audit import PromptAudit, PromptAuditJob
 from markscheme.explain.ranking import Ranking, latest_to_rank, rank_stored
 from markscheme.jobs.git_baseline import GIT
 from markscheme.jobs.job import ComparisonJob, JobRequest
+from markscheme.jobs.named_runs import named_runs
 from markscheme.jobs.setup import Names, as_list, set_up
+from markscheme.jobs.suite_history import Revision, wordings
 from markscheme.reports.explanations import blame_markdown
 from markscheme.reports.ranking import described
 from markscheme.spec.suite import load_suite

@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 from pydantic import Field
 
 from markscheme.api.blocking import blocking
-from markscheme.api.comparisons.baselines import named_run
 from markscheme.api.project import ProjectLike, Workspace, open_project
 from markscheme.core.errors import MarkschemeError, NotFound, Pending, Stop, not_found
 from markscheme.core.results import Value
@@ -14,6 +13,7 @@ from markscheme.core.values import Attempt, Case, Judgment
 from markscheme.execution.engine import Engine, Options, RunContext
 from markscheme.graders import NamedGrader, Subject
 from markscheme.graders.rubric import Rubric
+from markscheme.jobs.named_runs import named_run
 from markscheme.models.model import Model, RequestLimits
 from markscheme.models.services import Call, Program, ProgramResult, Usable
 from markscheme.models.types import Request

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from markscheme.api.blocking import blocking
-from markscheme.api.comparisons.baselines import named_run, named_runs, require_finished
 from markscheme.api.comparisons.run import checked
 from markscheme.api.project import ProjectLike, Workspace, open_project
 from markscheme.core import limits
@@ -18,6 +17,7 @@ from markscheme.core.settings import DataFile
 from markscheme.core.values import Case, Judgment
 from markscheme.execution.engine import Options
 from markscheme.execution.progress import OnProgress
+from markscheme.jobs.named_runs import named_run, named_runs, require_finished
 from markscheme.jobs.setup import Names, as_list
 from markscheme.labels.agreement import NO_JUDGE, Agreement, kappa_gate
 from markscheme.labels.align import align_grader, estimate_alignment, rule_to_align, save_alignment

@@ -21,7 +21,7 @@ def init(
     ] = None,
 ) -> None:
     """Write an eval of your own agent, or a small example that runs at once."""
-    from markscheme.spec.agents import find_agents
+    from markscheme.importers.agents import find_agents
 
     found = [] if agent or not folder.is_dir() else find_agents(folder)
     can_ask = sys.stdin.isatty() and sys.stdout.isatty()

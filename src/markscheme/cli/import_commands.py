@@ -21,7 +21,7 @@ def promptfoo(
     as_json: Json = False,
 ) -> None:
     """Write an eval from a promptfoo suite. None of its code is run."""
-    from markscheme.api.evals.import_promptfoo import import_promptfoo
+    from markscheme.api.importing import import_promptfoo
     from markscheme.core.text import counted, listed
 
     result = import_promptfoo(file, out)
@@ -52,7 +52,7 @@ def logs(
     as_json: Json = False,
 ) -> None:
     """Write an eval from a log, with its answers as the variant `logged` and its feedback as labels."""
-    from markscheme.api.evals.import_promptfoo import import_logs
+    from markscheme.api.importing import import_logs
 
     result = import_logs(
         file,

@@ -16,20 +16,15 @@ from markscheme.jobs.lifecycle import end_run
 from markscheme.spec.suite import Suite
 from markscheme.store import runs
 from markscheme.store.database import Database, now
-from markscheme.store.labels import PROBES
 from markscheme.store.records import read_records
 from markscheme.store.revisions import cases_at, pages
+from markscheme.store.runs import probe_eval
 
 # Gives 1 for a good sample of a case, 0 for a bad one, and None for no result.
 Signal = Callable[[Case, Graded], float | None]
 
 # The gate chose the cases by its samples, so a search numbers its own from here. So does each further search.
 SAMPLES_APART = 10_000
-
-
-def probe_eval(eval: str) -> str:
-    """These runs are kept under a name of their own, apart from the eval's."""
-    return eval + PROBES
 
 
 class Runnable(Changes, Protocol):

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from markscheme.api.comparisons.baselines import file_in_folder, named_baseline
 from markscheme.api.project import Workspace
 from markscheme.core import limits
 from markscheme.core.errors import MarkschemeError, NotFound, NothingChosen, not_found
@@ -21,6 +20,7 @@ from markscheme.jobs.baseline_file import read_baseline
 from markscheme.jobs.eval_changes import changed_eval
 from markscheme.jobs.git_baseline import GIT, draft, earlier_selves, git_lineups
 from markscheme.jobs.job import ComparisonJob, JobRequest, Lineup
+from markscheme.jobs.named_runs import file_in_folder, named_baseline
 from markscheme.jobs.results import load_scored
 from markscheme.spec.config import Config
 from markscheme.spec.suite import Suite, load_suite

@@ -10,7 +10,9 @@ from markscheme.core.errors import MarkschemeError, NotFound, suggest
 from markscheme.core.jsontext import dumps
 from markscheme.core.plan import Run
 from markscheme.core.resampling import Resampling
+from markscheme.store import runs
 from markscheme.store.database import Database
+from markscheme.store.labels import PROBES
 from markscheme.store.schema import pins, resamplings, runs
 
 _JSON = ("plan", "usage", "notes")
@@ -162,3 +164,8 @@ def latest_resampling(db: Database, run: Run) -> tuple[Run, Resampling] | None:
         if candidate := get_run(db, id):
             return candidate, Resampling.model_validate_json(body)
     return None
+
+
+def probe_eval(eval: str) -> str:
+    """These runs are kept under a name of their own, apart from the eval's."""
+    return eval + PROBES

@@ -9,13 +9,13 @@ from markupsafe import Markup
 from pydantic import Field
 
 from markscheme.api.comparisons.cases import CaseListing
-from markscheme.api.evals.history import Revision, history_in
 from markscheme.core.errors import NotComparable, NotFound
 from markscheme.core.plan import Run
 from markscheme.core.results import Value
 from markscheme.core.traces import InvalidTrace, read_side
 from markscheme.core.values import Attempt, Graded, Judgment, Record
 from markscheme.graders.claims import find_markers
+from markscheme.jobs.suite_history import Revision, history_in
 from markscheme.labels.review import Questions, ReviewQuestion
 from markscheme.reports.case_view import CaseSide, CaseView, ShownVerdict, sample_verdict
 from markscheme.reports.html.reading import turns_in

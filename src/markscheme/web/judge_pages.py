@@ -8,7 +8,6 @@ from fastapi import APIRouter, Depends
 from fastapi.responses import HTMLResponse
 from pydantic import Field, RootModel, ValidationError
 
-from markscheme.api.evals.history import Revision, history_in
 from markscheme.api.judge_prompt import JudgePrompt, prompt_of, try_judge
 from markscheme.core.errors import MarkschemeError, NotFound, not_found
 from markscheme.core.results import Value
@@ -18,6 +17,7 @@ from markscheme.graders import NamedGrader, Subject, make_grader
 from markscheme.graders.rubric import Rubric, Score
 from markscheme.graders.rubric_prompt import SYSTEM_PROMPT
 from markscheme.graders.specs import Spec, ready_specs
+from markscheme.jobs.suite_history import Revision, history_in
 from markscheme.models.model import Model
 from markscheme.spec.cases import CaseReader
 from markscheme.spec.config import Config

@@ -8,12 +8,12 @@ from fastapi import APIRouter, Query
 from fastapi.responses import HTMLResponse
 from pydantic import Field
 
-from markscheme.api.comparisons.baselines import require_finished
 from markscheme.core.errors import MarkschemeError, NotComparable, not_found
 from markscheme.core.plan import Run, RunOptions, Status
 from markscheme.core.results import Metric, Value, Verdict
 from markscheme.core.values import Outcome
 from markscheme.explain.history import finished_runs, grading_of, metric_choice
+from markscheme.jobs.named_runs import require_finished
 from markscheme.jobs.results import load_comparison, load_summary
 from markscheme.store import runs
 from markscheme.store.run_queries import answered_at, variant_names

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from markscheme.api.comparisons.baselines import named_runs
 from markscheme.api.project import Workspace
 from markscheme.core.errors import NotFound
 from markscheme.core.jsontext import digest
 from markscheme.core.plan import Run
+from markscheme.jobs.named_runs import named_runs
 from markscheme.store.database import now
 from markscheme.store.runs import get_run, made_with
 

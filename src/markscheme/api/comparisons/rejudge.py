@@ -1,7 +1,6 @@
 """`rejudge`: grade stored answers under today's graders, as a new run."""
 
 from markscheme.api.blocking import blocking
-from markscheme.api.comparisons.baselines import named_run, require_finished
 from markscheme.api.comparisons.latest_command import latest_command
 from markscheme.api.comparisons.results import assemble, with_report
 from markscheme.api.comparisons.run import checked
@@ -13,6 +12,7 @@ from markscheme.execution.progress import OnProgress
 from markscheme.execution.scheduler import Scheduler
 from markscheme.gate.comparable import require_same_asking
 from markscheme.jobs.lifecycle import stopping, store_suite
+from markscheme.jobs.named_runs import named_run, require_finished
 from markscheme.jobs.rejudge import (
     _compare,
     _move_pin,

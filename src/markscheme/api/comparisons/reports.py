@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, Literal
 
-from markscheme.api.comparisons.baselines import named_run
 from markscheme.api.comparisons.cases import CaseListing
 from markscheme.api.comparisons.latest_command import latest_runs
 from markscheme.api.comparisons.results import assemble, compare_runs, located, two_runs, with_own_baselines
@@ -14,6 +13,7 @@ from markscheme.core.jsontext import dumps
 from markscheme.core.plan import Run
 from markscheme.core.results import Result
 from markscheme.explain.ranking import Ranking, ranking_beside
+from markscheme.jobs.named_runs import named_run
 from markscheme.reports import FORMATS
 from markscheme.reports.export import attempt_lines, csv_lines
 from markscheme.reports.ranking import described

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from markscheme.api.blocking import blocking
-from markscheme.api.comparisons.baselines import file_in_folder, saving
+from markscheme.api.comparisons.baselines import saving
 from markscheme.api.comparisons.latest_command import latest_command
 from markscheme.api.comparisons.results import assemble, with_report
 from markscheme.api.outputs import output_path
@@ -19,6 +19,7 @@ from markscheme.execution.estimate import estimate
 from markscheme.execution.progress import OnProgress
 from markscheme.jobs.execute import execute
 from markscheme.jobs.job import JobRequest
+from markscheme.jobs.named_runs import file_in_folder
 from markscheme.jobs.setup import Names, as_list, set_up
 
 

@@ -1,4 +1,4 @@
-"""`import promptfoo`: an eval made from a promptfoo suite."""
+"""`import logs` and `import promptfoo`: an eval made from a log, or from another tool's suite."""
 
 import os
 from dataclasses import dataclass
