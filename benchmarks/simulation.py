@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from markscheme.core.plan import Gate, MetricSpec, Plan, Run, Samples
+from markscheme.core.plan import Gate, MetricSpec, Plan, Run, Samples, System
 from markscheme.core.resampling import Resampling
 from markscheme.core.results import Verdict, verdict_of
 from markscheme.gate.comparer import RunComparer
@@ -87,7 +87,8 @@ def misjudged(random: Random, cases: int, chances: Chances = beta, noisy: bool =
 def plan_of(checks: int, minimum: float | None = None) -> Plan:
     measures = {f"check{number}": MetricSpec() for number in range(checks)}
     gate = Gate() if minimum is None else Gate(metrics={"pass_rate": {"min": minimum}})
-    return Plan(variant={}, graders={}, judges={}, measures=measures, samples=Samples(), gate=gate)
+    system = System(answered_by="a simulation", reads=None, can_resample=True)
+    return Plan(variant={}, system=system, graders={}, judges={}, measures=measures, samples=Samples(), gate=gate)
 
 
 def answers(random: Random, chances: Floats, checks: int, samples: int) -> dict[str, Floats]:

@@ -14,8 +14,7 @@ if TYPE_CHECKING:
     from markscheme.api.comparisons.reports import export, report
     from markscheme.api.comparisons.results import compare, runs
     from markscheme.api.comparisons.run import dry_run, run, run_async
-    from markscheme.api.evals.authoring import add, init, lint
-    from markscheme.api.evals.history import diff
+    from markscheme.api.evals.authoring import add, diff, init, lint
     from markscheme.api.explain import (
         audit,
         audit_prompt,
@@ -122,11 +121,10 @@ __all__ = [
 
 _HOMES = {
     "core.results": "Comparison Estimate Result RunResult",
-    "api.evals.authoring": "add init lint",
+    "api.evals.authoring": "add diff init lint",
     "api.comparisons.baselines": "baseline unpin",
     "api.labelling": "align align_async blind_queue calibrate calibrate_async draw_sample review review_file "
     "review_queue save_labels accept_drafts discover discover_async generate generate_async",
-    "api.evals.history": "diff",
     "api.importing": "import_logs import_promptfoo",
     "api.judge_prompt": "judge_prompt",
     "explain.blame": "Blame",

@@ -3,7 +3,7 @@
 A judge's verdicts are in small letters.
 """
 
-from markscheme.core.plan import Gate, MetricSpec, Plan, Run, Samples
+from markscheme.core.plan import Gate, MetricSpec, Plan, Run, Samples, System
 from markscheme.core.resampling import Resampling
 from markscheme.core.values import Attempt, Case, Graded, Judgment, Record
 from markscheme.gate.compare import comparison
@@ -19,6 +19,7 @@ def plan_with(n=1, k=None, measures=None, **gate):
     measures = measures or {"check": MetricSpec()}
     return Plan(
         variant={"python": "app:answer"},
+        system=System(answered_by="app:answer", reads=None, can_resample=True),
         graders={},
         judges={},
         measures=measures,

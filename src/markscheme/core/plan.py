@@ -87,11 +87,6 @@ class Gate(Settings):
         return 0.95 if self.min_coverage is None else self.min_coverage
 
     @property
-    def has_limits(self) -> bool:
-        limits = [limit for rule in self.metrics.values() for limit in (rule.min, rule.max)]
-        return any(limit is not None for limit in [*limits, *(rule.min for rule in self.tag_rules.values())])
-
-    @property
     def tag_rules(self) -> dict[str, TagGate]:
         return self.tags if isinstance(self.tags, dict) else {}
 
@@ -147,7 +142,6 @@ class System(Settings):
     reads: list[str] | None  # the fields of a case that it is shown; None if it may read any
     can_resample: bool
     code: str | None = None  # a digest of the user's code behind it
-    files: dict[str, str] = Field({})  # the version of each file that the code read, once the run has stopped
 
 
 class VersionRecord(Settings):
@@ -197,7 +191,7 @@ class RunOptions(Settings):
 
 class Plan(Settings):
     variant: dict[str, Any]  # its settings, with every `{file: ...}` read and no secret
-    system: System | None = None  # None in runs of 0.1.0
+    system: System
     version: VersionRecord | None = None  # None in runs of 0.1.0 and 0.2.0
     graders: dict[str, str]  # the revision of each eval-level grader
     judges: dict[str, dict[str, Any]]  # the model, settings and prompt behind each judged grader

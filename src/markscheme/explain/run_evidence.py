@@ -91,7 +91,7 @@ class RunEvidence:
         stale = plan.measures.keys() - current
         # One variant at two commits is one witness of what the right answer is, but not one system.
         witness = run.variant.partition("@")[0] if "ref" in plan.variant else run.variant
-        system = digest([plan.variant, plan.version.id if plan.version else plan.system and plan.system.code])
+        system = digest([plan.variant, plan.version.id if plan.version else plan.system.code])
         keys = self.call_keys.setdefault(run.variant, {}) if run.variant not in self.call_keys else None
 
         for is_resample in (False, True):
@@ -143,7 +143,7 @@ class RunEvidence:
             return
         assert self.metric
         # A reply that was reused, or a recorded answer that was read again, is not a new draw.
-        can_vary = plan.system is None or plan.system.can_resample
+        can_vary = plan.system.can_resample
         draw = (attempt.requests or attempt.call) if can_vary else f"{attempt.sample} {digest(attempt.answer)}"
         served = sorted({call["served"] or "" for call in attempt.calls or ()})
         system = digest([system, served, plan.graders, plan.judges])

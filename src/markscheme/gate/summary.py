@@ -1,7 +1,5 @@
 """One run's metrics, and its verdict where it is gated alone."""
 
-from typing import Any
-
 import numpy as np
 
 from markscheme.core.plan import MetricSpec, Plan
@@ -26,11 +24,11 @@ def summarise(gating: Gating) -> RunResult:
     return RunResult(
         id=run.id,
         variant=run.variant,
-        answered_by=plan.system.answered_by if plan.system else _answered_by(plan.variant),
+        answered_by=plan.system.answered_by,
         judged_by=sorted({settings["model"] for settings in plan.judges.values()}),
         status=run.status,
         partial=plan.partial,
-        has_limits=plan.gate.has_limits,
+        has_limits=plan.gate.has_bounds,
         created_at=run.created_at,
         suite=run.suite,
         samples=plan.samples.n,
@@ -101,10 +99,3 @@ def _tags(table: ScoreTable, plan: Plan, own_rows: Ints) -> list[TagResult]:
         ), -tag.cases
 
     return sorted(tags, key=weakness)
-
-
-def _answered_by(variant: dict[str, Any]) -> str:
-    """For a run of 0.1.0, whose plan does not say."""
-    if "http" in variant:
-        return str(variant["http"]["url"]).partition("?")[0]
-    return str(variant.get("model") or variant.get("python") or variant["answers"]["file"])

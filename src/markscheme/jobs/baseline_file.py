@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from pydantic import ConfigDict, ValidationError
+from pydantic import ConfigDict
 
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.jsontext import digest, dumps, loads
@@ -23,6 +23,7 @@ from markscheme.spec.writing import writing
 from markscheme.store import records, revisions, runs
 from markscheme.store.database import Database
 from markscheme.store.labels import adopt_judgments
+from markscheme.store.migrations.old_plans import converted_plan
 
 FORMAT = 2
 _PAGE = 200
@@ -36,7 +37,7 @@ class _Heading(Value):
     graders: dict[str, dict[str, Any]]
 
 
-class _Answered(Value):
+class _JudgedAttempt(Value):
     attempt: Attempt
     judgments: list[Judgment]
 
@@ -48,7 +49,7 @@ class _Latencies(Value):
 class _Line(Value):
     model_config = ConfigDict(allow_inf_nan=False)
     case: dict[str, Any]
-    attempts: list[_Answered] | None = None  # None for a case that is not in the run
+    attempts: list[_JudgedAttempt] | None = None  # None for a case that is not in the run
 
 
 def write_baseline(db: Database, run: Run, path: Path) -> None:
@@ -127,7 +128,7 @@ def read_baseline(db: Database, path: Path) -> Run:
 
 
 def _add_missing(
-    run: Run, record: Record, attempts: list[_Answered], attempt_rows: records.Rows, judgment_rows: records.Rows
+    run: Run, record: Record, attempts: list[_JudgedAttempt], attempt_rows: records.Rows, judgment_rows: records.Rows
 ) -> None:
     known = {graded.attempt.sample: graded for graded in record.attempts}
     for item in attempts:
@@ -150,17 +151,19 @@ def _heading(path: Path) -> _Heading:
         data = loads(text)
         if data["markscheme_baseline"] > FORMAT:
             raise MarkschemeError(f"{shown_path(path)} was written by a newer markscheme. Upgrade to read it.")
-        return _Heading.model_validate(data)
-    except ValidationError:
-        raise _damaged(path, "its first line cannot be read") from None
     except (ValueError, LookupError, TypeError):
         raise MarkschemeError(
             f"{shown_path(path)} is not a baseline file. Write one with `markscheme run --save-baseline FILE`. "
             "A file of labels goes after --labels."
         ) from None
+    try:
+        data["run"]["plan"] = converted_plan(data["run"]["plan"])
+        return _Heading.model_validate(data)
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise _damaged(path, "its first line cannot be read") from None
 
 
-def _lines(path: Path) -> Iterator[tuple[Case, list[_Answered] | None]]:
+def _lines(path: Path) -> Iterator[tuple[Case, list[_JudgedAttempt] | None]]:
     texts = _texts(path)
     next(texts)
     latencies: Iterator[float | None] = iter(())
@@ -176,7 +179,7 @@ def _lines(path: Path) -> Iterator[tuple[Case, list[_Answered] | None]]:
         yield case, line.attempts and [_timed(item, next(latencies, None)) for item in line.attempts]
 
 
-def _timed(item: _Answered, latency_ms: float | None) -> _Answered:
+def _timed(item: _JudgedAttempt, latency_ms: float | None) -> _JudgedAttempt:
     """Format 1 has the latency in the attempt."""
     if latency_ms is None:
         return item

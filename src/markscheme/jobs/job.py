@@ -2,20 +2,41 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from pathlib import Path
+from typing import Literal, Protocol
 
 from markscheme.core.plan import Run, RunOptions
 from markscheme.execution.variant_run import VariantRun
 from markscheme.execution.versions.version import Versions
 from markscheme.models.model import Model
+from markscheme.spec.config import Config
 from markscheme.spec.suite import Suite
+from markscheme.store.database import Database
 
 Resume = bool | Literal["quietly"]  # `quietly` does not say so where there is no run to resume
 
 
+class OpenProject(Protocol):
+    """An eval and its store, as `api.project.open_project` gives them."""
+
+    root: Path
+    db_url: str | None
+
+    @property
+    def name(self) -> str | None: ...
+
+    @property
+    def has_store(self) -> bool: ...
+
+    @property
+    def store(self) -> Database: ...
+
+    def config(self) -> Config: ...
+
+
 @dataclass(frozen=True)
 class JobRequest:
-    """What a command asks for, by name. `api.comparisons.setup.set_up` makes the job."""
+    """What a command asks for, by name. `jobs.setup.set_up` makes the job."""
 
     variants: Sequence[str] = ()
     tags: Sequence[str] = ()

@@ -72,8 +72,6 @@ def _work(plan: Plan) -> Plan:
     """Without what changes no result, since a slower pace or another key is how a stopped run is often fixed."""
     idle = () if "python" in plan.variant else (*RequestLimits.model_fields, "api_key_env")
     settings = plan.variant.get("http", plan.variant)
-    if plan.system:
-        plan = plan.model_copy(update={"system": plan.system.model_copy(update={"files": {}})})
     plan = plan.model_copy(update={"options": None, "version": None})
     return plan.model_copy(update={"variant": {k: v for k, v in settings.items() if k not in idle}, "fresh": False})
 

@@ -24,7 +24,7 @@ class Pruned(Value):
     kept: int = Field(0, description="The number of runs that stay.")
 
 
-def _prune(db: Database, name: str | None, days: float, keep: int, dry_run: bool) -> Pruned:
+def prune_runs(db: Database, name: str | None, days: float, keep: int, dry_run: bool) -> Pruned:
     every = runs.list_runs(db, None)
     ours = [run for run in every if name is None or run.eval in (name, probe_eval(name))]
     old = {run.id for run in _old(ours, days, keep)}.difference(_protected(db, every))

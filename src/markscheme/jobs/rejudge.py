@@ -23,7 +23,6 @@ from markscheme.jobs.suite_edits import suite_edits
 from markscheme.store import records, runs
 from markscheme.store.database import Database
 from markscheme.store.revisions import cases_at, members, pages
-from markscheme.variants import fields_read
 
 _PAGE = 200
 
@@ -175,7 +174,7 @@ def _match(scheduler: Scheduler, old: Run) -> _Match:
     suite = scheduler.suite
     match = _Match()
     place = {id: position for position, id in enumerate(suite.ids)}
-    asked = fields_read(old.plan)
+    asked = old.plan.system.reads
     for page in pages(runs.positions_in(db, old)):
         before = {at: case for at, (_, case) in sorted(cases_at(db, old.suite, page).items())}
         match.removed += [case.id for case in before.values() if case.id not in place]
@@ -215,7 +214,7 @@ def _stands(judgment: Judgment, standing: set[str]) -> bool:
     return judgment.grader in standing and judgment.source == "model" and judgment.problem is None and not unconfirmed
 
 
-async def _compare(scheduler: Scheduler, baseline: Run, candidate: VariantRun) -> Run:
+async def compare_rejudged(scheduler: Scheduler, baseline: Run, candidate: VariantRun) -> Run:
     """Returns the baseline as it was compared."""
     against = regraded_baseline(scheduler, baseline, candidate.run)
     against = await copy_if_code_grades_otherwise(scheduler, against.run, candidate) or against
@@ -225,7 +224,7 @@ async def _compare(scheduler: Scheduler, baseline: Run, candidate: VariantRun) -
     return against.run
 
 
-def _move_pin(db: Database, variant_run: VariantRun) -> None:
+def move_pin(db: Database, variant_run: VariantRun) -> None:
     pinned = runs.pinned(db, variant_run.run.eval)
     source = runs.get_run(db, variant_run.run.rejudged_from or "")
     while pinned and source and source.id != pinned.id:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from markscheme.api.project import Workspace
 from markscheme.core import limits
 from markscheme.core.errors import MarkschemeError, NotFound, NothingChosen, not_found
 from markscheme.core.plan import Run
@@ -19,7 +18,7 @@ from markscheme.gate.score_table import FAIL, PENDING
 from markscheme.jobs.baseline_file import read_baseline
 from markscheme.jobs.eval_changes import changed_eval
 from markscheme.jobs.git_baseline import GIT, draft, earlier_selves, git_lineups
-from markscheme.jobs.job import ComparisonJob, JobRequest, Lineup
+from markscheme.jobs.job import ComparisonJob, JobRequest, Lineup, OpenProject
 from markscheme.jobs.named_runs import file_in_folder, named_baseline
 from markscheme.jobs.results import load_scored
 from markscheme.spec.config import Config
@@ -35,20 +34,20 @@ def as_list(names: Names) -> list[str]:
     return [names] if isinstance(names, str) else list(dict.fromkeys(names))
 
 
-def set_up(workspace: Workspace, files: ExitStack, request: JobRequest) -> ComparisonJob:
+def set_up(project: OpenProject, files: ExitStack, request: JobRequest) -> ComparisonJob:
     """Everything that can be refused is refused here, before any call."""
-    versions = files.enter_context(Versions(workspace.root, request.is_dry_run))
-    config = workspace.config()
+    versions = files.enter_context(Versions(project.root, request.is_dry_run))
+    config = project.config()
     names = _chosen_variants(config, request)
-    named = request.baseline or (_unfinished_baseline(workspace, names) if request.resume is True else None)
+    named = request.baseline or (_unfinished_baseline(project, names) if request.resume is True else None)
     if named and named.startswith(GIT) and named not in config.variants:
         earlier = earlier_eval(config, named.removeprefix(GIT), versions)
-        job = _against_a_revision(workspace, earlier, names, request)
+        job = _against_a_revision(project, earlier, names, request)
     elif named and _is_folder_of_baselines(config, named):
-        job = _against_a_folder(workspace, config, Path(named), names, versions, request)
+        job = _against_a_folder(project, config, Path(named), names, versions, request)
     else:
-        baseline = _baseline(workspace, config, names, named, request.samples)
-        job = _against(workspace, config, baseline, names, versions, request)
+        baseline = _baseline(project, config, names, named, request.samples)
+        job = _against(project, config, baseline, names, versions, request)
     has_fewer_cases = (request.cases or request.failed) and len(job.suite.selected) < len(job.suite.ids)
     if has_fewer_cases or request.samples not in (None, config.samples.n):
         _mark_partial(job)
@@ -83,7 +82,7 @@ def _chosen_variants(config: Config, request: JobRequest) -> list[str]:
 
 
 def _against_a_revision(
-    workspace: Workspace, earlier: EarlierEval, names: list[str], request: JobRequest
+    project: OpenProject, earlier: EarlierEval, names: list[str], request: JobRequest
 ) -> ComparisonJob:
     versions = earlier.versions
     chosen = [load_variant(earlier.today, name, versions) for name in names]
@@ -91,8 +90,8 @@ def _against_a_revision(
     _prepare(earlier.today, chosen, selves.variants.values())
     both_sides = [*chosen, *selves.variants.values()]
     changed = changed_eval(earlier, [loaded.variant for loaded in both_sides])
-    suite = _suite(workspace, changed.config, chosen, names, request)
-    candidates = _drafts(workspace, suite, chosen, versions, request)
+    suite = _suite(project, changed.config, chosen, names, request)
+    candidates = _drafts(project, suite, chosen, versions, request)
     return ComparisonJob(suite, git_lineups(suite, earlier, selves, changed, candidates), versions, request)
 
 
@@ -102,14 +101,14 @@ def _is_folder_of_baselines(config: Config, named: str) -> bool:
 
 
 def _against_a_folder(
-    workspace: Workspace, config: Config, folder: Path, names: list[str], versions: Versions, request: JobRequest
+    project: OpenProject, config: Config, folder: Path, names: list[str], versions: Versions, request: JobRequest
 ) -> ComparisonJob:
     """Each variant against its own baseline file."""
-    job = _against(workspace, config, None, names, versions, request)
+    job = _against(project, config, None, names, versions, request)
     lineups = []
     for item in job.lineups[0].candidates:
         try:
-            stored = read_baseline(workspace.store, file_in_folder(folder, workspace, item.run.variant))
+            stored = read_baseline(project.store, file_in_folder(folder, project, item.run.variant))
             require_same_asking(stored, item.run.plan)
             lineups.append(Lineup([item], VariantRun(stored), is_stored=True))
         except MarkschemeError as error:
@@ -121,7 +120,7 @@ def _against_a_folder(
 
 
 def _against(
-    workspace: Workspace,
+    project: OpenProject,
     config: Config,
     baseline: Run | str | None,
     names: list[str],
@@ -133,8 +132,8 @@ def _against(
         names = [baseline, *(name for name in names if name != baseline)]
     chosen = [load_variant(config, name, versions) for name in names]
     _prepare(config, chosen, ())
-    suite = _suite(workspace, config, chosen, names[1:] if isinstance(baseline, str) else names, request)
-    drafts = _drafts(workspace, suite, chosen, versions, request)
+    suite = _suite(project, config, chosen, names[1:] if isinstance(baseline, str) else names, request)
+    drafts = _drafts(project, suite, chosen, versions, request)
     if isinstance(baseline, str):
         lineup = Lineup(drafts[1:], drafts[0])
     elif baseline:
@@ -153,13 +152,13 @@ def _prepare(config: Config, chosen: list[LoadedVariant], earlier: Iterable[Load
 
 
 def _suite(
-    workspace: Workspace, config: Config, chosen: list[LoadedVariant], candidates: list[str], request: JobRequest
+    project: OpenProject, config: Config, chosen: list[LoadedVariant], candidates: list[str], request: JobRequest
 ) -> Suite:
     if request.samples:
         config = dataclasses.replace(config, samples=config.samples.with_count(request.samples))
     ids = set(request.cases) if request.cases or request.failed else None
     if ids is not None and request.failed:
-        ids.update(case for name in candidates for case in _failed_last_time(workspace, name))
+        ids.update(case for name in candidates for case in _failed_last_time(project, name))
     suite = load_suite(config, {loaded.name: loaded.variant for loaded in chosen}, request.tags, request.limit, ids)
     unknown = [case for case in request.cases if case not in suite.ids]
     if unknown:
@@ -170,13 +169,13 @@ def _suite(
     return suite
 
 
-def _failed_last_time(workspace: Workspace, variant: str) -> set[str]:
+def _failed_last_time(project: OpenProject, variant: str) -> set[str]:
     """By each case's latest verdict, so a case stays failed while runs of other cases follow."""
     has_failed: dict[str, bool] = {}
-    for run in runs.list_runs(workspace.store, workspace.name, variant) if workspace.has_store else ():
+    for run in runs.list_runs(project.store, project.name, variant) if project.has_store else ():
         if run.plan.regraded or (run.plan.partial and run.status != "finished"):  # so that it can be resumed
             continue
-        table = load_scored(workspace.store, run).table
+        table = load_scored(project.store, run).table
         for case, verdict in zip(table.ids, table.verdicts.tolist(), strict=True):
             if verdict != PENDING:
                 has_failed.setdefault(case, verdict == FAIL)
@@ -187,10 +186,10 @@ def _failed_last_time(workspace: Workspace, variant: str) -> set[str]:
 
 
 def _drafts(
-    workspace: Workspace, suite: Suite, chosen: list[LoadedVariant], versions: Versions, request: JobRequest
+    project: OpenProject, suite: Suite, chosen: list[LoadedVariant], versions: Versions, request: JobRequest
 ) -> list[VariantRun]:
-    _require_own_name(workspace, suite)
-    notes = list(_notes(workspace, suite))
+    _require_own_name(project, suite)
+    notes = list(_notes(project, suite))
     drafts = [draft(suite, loaded, loaded.name, request.fresh, versions) for loaded in chosen]
     for item in drafts:
         item.notes[:0] = notes
@@ -202,28 +201,28 @@ def _drafts(
 
 
 def _baseline(
-    workspace: Workspace, config: Config, names: list[str], named: str | None, samples: int | None
+    project: OpenProject, config: Config, names: list[str], named: str | None, samples: int | None
 ) -> Run | str | None:
     """A stored run, or the name of a variant that is to be run now."""
     if named is None:
-        pinned = runs.pinned(workspace.store, config.name) if workspace.has_store else None
+        pinned = runs.pinned(project.store, config.name) if project.has_store else None
         if pinned and samples not in (None, pinned.plan.samples.n):
             pinned = None  # it could not be compared
         return pinned or (min(names, key=[*config.variants, *names].index) if len(names) > 1 else None)
     if named in names and len(names) > 1:
         return named
     try:
-        return named_baseline(workspace, named)
+        return named_baseline(project, named)
     except NotFound:
         if named in config.variants and named not in names:
             return named
         raise
 
 
-def _unfinished_baseline(workspace: Workspace, names: list[str]) -> str | None:
+def _unfinished_baseline(project: OpenProject, names: list[str]) -> str | None:
     """What the run that is being resumed was to be compared with, or it would end with no gate."""
-    db = workspace.store
-    for run in runs.list_runs(db, workspace.name, names[-1], limit=1):
+    db = project.store
+    for run in runs.list_runs(db, project.name, names[-1], limit=1):
         if since := run.plan.since:  # it may have stopped while resamples were being drawn, or by another variant
             return GIT + since.given
         rounds = runs.load_resampling(db, run.baseline or "", run.id)
@@ -235,24 +234,24 @@ def _unfinished_baseline(workspace: Workspace, names: list[str]) -> str | None:
     return None
 
 
-def _require_own_name(workspace: Workspace, suite: Suite) -> None:
+def _require_own_name(project: OpenProject, suite: Suite) -> None:
     """Evals with no `name` all have their file's. In a team's store, they would share pins and be pruned together."""
     config = suite.config
-    if not workspace.db_url or config.document.value.get("name") or workspace.store.sqlite:
+    if not project.db_url or config.document.value.get("name") or project.store.sqlite:
         return
-    for latest in runs.list_runs(workspace.store, config.name, limit=1):
-        if not positions_of(workspace.store, latest.suite, suite.ids):
+    for latest in runs.list_runs(project.store, config.name, limit=1):
+        if not positions_of(project.store, latest.suite, suite.ids):
             problem = f"this store has runs of another eval called `{config.name}`. Give this one a `name` of its own."
             raise config.document.error(Invalid((), problem))
 
 
-def _notes(workspace: Workspace, suite: Suite) -> Iterator[str]:
+def _notes(project: OpenProject, suite: Suite) -> Iterator[str]:
     yield from suite_warnings(suite)
     if len(suite.selected) < len(suite.ids):
         yield f"Only {len(suite.selected):,} of the suite's {counted(len(suite.ids), 'case')} were chosen to run."
-    if workspace.has_store and not workspace.db_url and not runs.list_runs(workspace.store, suite.config.name, limit=1):
-        for other in runs.list_runs(workspace.store, None, limit=1):
-            if runs.pinned(workspace.store, other.eval):
+    if project.has_store and not project.db_url and not runs.list_runs(project.store, suite.config.name, limit=1):
+        for other in runs.list_runs(project.store, None, limit=1):
+            if runs.pinned(project.store, other.eval):
                 yield (
                     f"The pinned baseline here is of the eval `{other.eval}`, not `{suite.config.name}`, and "
                     "was not used."

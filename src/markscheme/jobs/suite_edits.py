@@ -10,7 +10,6 @@ from markscheme.core.plan import Run
 from markscheme.gate.comparer import SuiteEdits
 from markscheme.store import revisions, runs
 from markscheme.store.database import Database
-from markscheme.variants import fields_read
 
 _NO_GRADER_READS = {"tags", "group"}  # unless its settings name them
 
@@ -29,7 +28,7 @@ def suite_edits(db: Database, baseline: Run, candidate: Run) -> SuiteEdits:
     if not source.rejudged_from:  # `rejudge` keeps only the cases that have an answer
         edits.skipped.extend(case for case in new if case in old and case not in answered)
 
-    shown = fields_read(min(source, candidate, key=lambda run: run.created_at).plan)
+    shown = min(source, candidate, key=lambda run: run.created_at).plan.system.reads
     shared = list(revisions.bodies(db, candidate.plan.graders.values()).values())
     for page in revisions.pages(case for case in new if case in answered and old[case] != new[case]):
         bodies = revisions.bodies(db, [side[case] for case in page for side in (old, new)])

@@ -5,10 +5,10 @@ from typing import Any
 
 from pydantic import Field
 
-from markscheme.api.project import Workspace
 from markscheme.core.errors import NotFound, not_found
 from markscheme.core.jsontext import digest
 from markscheme.core.results import Value
+from markscheme.jobs.job import OpenProject
 from markscheme.jobs.lifecycle import store_suite
 from markscheme.jobs.named_runs import named_run
 from markscheme.spec.suite import load_suite
@@ -40,12 +40,12 @@ class SuiteDiff(Value):
     edits: list[Edit]
 
 
-def wordings(workspace: Workspace, grader: str, case: str | None) -> list[Revision]:
+def wordings(project: OpenProject, grader: str, case: str | None) -> list[Revision]:
     """Each wording that a grader has had, oldest first. A case's own grader needs its `case`."""
-    today = _today(workspace)
-    found = history_in(workspace.store, workspace.name, grader, case, today)
+    today = _today(project)
+    found = history_in(project.store, project.name, grader, case, today)
     if not found:
-        known = _graders(workspace.store, today, case)
+        known = _graders(project.store, today, case)
         error = not_found("grader", grader, known)
         raise error if case else NotFound(f"{error} For a case's own grader, add --case.")
     return found
@@ -68,6 +68,25 @@ def history_in(
     return found
 
 
+def suite_diff(project: OpenProject, before: str, after: str | None) -> SuiteDiff:
+    db = project.store
+    suites = _suite(project, before), _suite(project, after) if after else _today(project)
+    stored = revisions.bodies(db, suites)
+    shared = [{"task": stored[suite]["task"], "graders": _graders(db, suite, None)} for suite in suites]
+    edits = list(_edits(None, shared[0], shared[1]))
+    old, new = (revisions.members(db, suite) for suite in suites)
+    for page in revisions.pages(case for case in new if case in old and old[case] != new[case]):
+        cases = revisions.bodies(db, [side[case] for case in page for side in (old, new)])
+        edits += [edit for case in page for edit in _edits(case, cases[old[case]], cases[new[case]])]
+    return SuiteDiff(
+        before=suites[0],
+        after=suites[1],
+        added=[case for case in new if case not in old],
+        removed=[case for case in old if case not in new],
+        edits=edits,
+    )
+
+
 def _edits(case: str | None, old: Mapping[str, Any], new: Mapping[str, Any], under: str = "") -> Iterator[Edit]:
     for key in {**old, **new}:
         before = old.get(key)
@@ -78,17 +97,17 @@ def _edits(case: str | None, old: Mapping[str, Any], new: Mapping[str, Any], und
             yield Edit(case=case, key=under + key, before=before, after=after)
 
 
-def _today(workspace: Workspace) -> str:
-    suite = load_suite(workspace.config())
-    store_suite(workspace.store, suite)
+def _today(project: OpenProject) -> str:
+    suite = load_suite(project.config())
+    store_suite(project.store, suite)
     return suite.revision
 
 
-def _suite(workspace: Workspace, name: str) -> str:
+def _suite(project: OpenProject, name: str) -> str:
     try:
-        return named_run(workspace, name).suite
+        return named_run(project, name).suite
     except NotFound:
-        if name.isalnum() and len(matches := revisions.suites_beginning(workspace.store, name)) == 1:
+        if name.isalnum() and len(matches := revisions.suites_beginning(project.store, name)) == 1:
             return matches[0]
         raise
 

@@ -59,7 +59,7 @@ class Suite:
     def graders_for(self, case: Case) -> list[NamedGrader]:
         return self.reader.graders_for(case)
 
-    def plan(self, variant: dict[str, Any], system: System | None, fresh: bool = False) -> Plan:
+    def plan(self, variant: dict[str, Any], system: System, fresh: bool = False) -> Plan:
         config = self.config
         plan = Plan(
             variant=variant,

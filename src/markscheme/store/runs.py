@@ -10,7 +10,6 @@ from markscheme.core.errors import MarkschemeError, NotFound, suggest
 from markscheme.core.jsontext import dumps
 from markscheme.core.plan import Run
 from markscheme.core.resampling import Resampling
-from markscheme.store import runs
 from markscheme.store.database import Database
 from markscheme.store.labels import PROBES
 from markscheme.store.schema import pins, resamplings, runs
@@ -167,5 +166,5 @@ def latest_resampling(db: Database, run: Run) -> tuple[Run, Resampling] | None:
 
 
 def probe_eval(eval: str) -> str:
-    """These runs are kept under a name of their own, apart from the eval's."""
+    """The runs of `blame` and `audit --prompt` are kept under a name of their own, apart from the eval's."""
     return eval + PROBES

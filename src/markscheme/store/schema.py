@@ -21,7 +21,7 @@ from sqlalchemy import (
 from markscheme.core.jsontext import dumps
 from markscheme.core.secrets import redact, redact_value
 
-HEAD = "0004"
+HEAD = "0005"
 metadata = MetaData()
 _Serial = BigInteger().with_variant(Integer, "sqlite")
 

@@ -8,7 +8,7 @@ from markscheme.core.settings import Invalid, unknown_key
 from markscheme.usercode.registry import Registry
 from markscheme.variants.base import Variant
 
-__all__ = ["VARIANTS", "Variant", "fields_read", "read_variant"]
+__all__ = ["VARIANTS", "Variant", "read_variant"]
 
 VARIANTS = Registry("markscheme.variants", Variant)
 
@@ -25,8 +25,3 @@ def read_variant(data: Any) -> Variant:
         if "：" in key or nearest(key, VARIANTS):
             raise Invalid((key,), unknown_key(key, list(VARIANTS), data[key]))
     raise Invalid((), f"a variant needs one of these keys: {', '.join(VARIANTS)}.")
-
-
-def fields_read(plan: Plan) -> list[str] | None:
-    """The fields of a case that a run's variant was shown. None if it may have read any."""
-    return plan.system.reads if plan.system else read_variant(plan.variant).fields_read()

@@ -4,7 +4,7 @@ from contextlib import nullcontext
 
 from markscheme.api.project import ProjectLike, open_project
 from markscheme.core.errors import MarkschemeError
-from markscheme.jobs.prune import Pruned, _prune
+from markscheme.jobs.prune import Pruned, prune_runs
 from markscheme.store.call_locks import alone
 
 _DEFAULT_DAYS = 30
@@ -27,4 +27,4 @@ def prune(
     if older_than is None:
         older_than = 0 if keep else _DEFAULT_DAYS
     with nullcontext() if dry_run else alone(workspace.store):
-        return _prune(workspace.store, name, older_than, keep or 1, dry_run)
+        return prune_runs(workspace.store, name, older_than, keep or 1, dry_run)

@@ -14,10 +14,10 @@ from markscheme.gate.comparable import require_same_asking
 from markscheme.jobs.lifecycle import stopping, store_suite
 from markscheme.jobs.named_runs import named_run, require_finished
 from markscheme.jobs.rejudge import (
-    _compare,
-    _move_pin,
+    compare_rejudged,
     copy_for_rejudging,
     grade_copy,
+    move_pin,
 )
 from markscheme.spec.suite import load_suite
 from markscheme.store import runs
@@ -59,9 +59,9 @@ async def rejudge_async(
         with latest_command(workspace) as made, stopping(scheduler, [variant_run]) as reasons:
             made.append(variant_run.run.id)
             await grade_copy(scheduler, variant_run, "Grading", finished=old.status == "finished")
-            _move_pin(db, variant_run)
+            move_pin(db, variant_run)
             if stored:
-                stored = await _compare(scheduler, stored, variant_run)
+                stored = await compare_rejudged(scheduler, stored, variant_run)
     return with_report(
         workspace, assemble(db, [(None if reasons else stored, variant_run.run)], next(iter(reasons), None))
     )

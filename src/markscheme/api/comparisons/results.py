@@ -11,12 +11,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from markscheme.api.comparisons.baselines import named_run, require_finished
 from markscheme.api.comparisons.cases import CaseListing
 from markscheme.api.project import ProjectLike, Workspace, open_project
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.plan import Run
 from markscheme.core.results import Comparison, Excerpt, Result, RunResult
+from markscheme.jobs.named_runs import named_run, require_finished
 from markscheme.jobs.results import load_comparison, load_summary
 from markscheme.labels.blind_sample import corrected_metrics
 from markscheme.reports import markdown
@@ -96,9 +96,7 @@ def assemble(db: Database, gated: Sequence[tuple[Run | None, Run]], stopped: str
 
 def _blame_command(old: Run, new: Run) -> str | None:
     """None where a side cannot be called, so that nothing could be tried."""
-    if not all(
-        run.plan.system.can_resample if run.plan.system else "answers" not in run.plan.variant for run in (old, new)
-    ):
+    if not (old.plan.system.can_resample and new.plan.system.can_resample):
         return None
     if new.plan.since or old.plan.variant == new.plan.variant:
         names = ["--baseline", f"git:{new.plan.since.given if new.plan.since else 'REF'}", "--variant", new.variant]

@@ -1,4 +1,4 @@
-"""`init`, `lint` and `add`: starting a suite, and growing it."""
+"""`init`, `lint`, `add` and `diff`: starting a suite, growing it, and seeing how it changed."""
 
 import os
 from collections.abc import Mapping
@@ -9,6 +9,7 @@ from typing import Any
 from markscheme.api.project import ProjectLike, open_project
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.values import Case
+from markscheme.jobs.suite_history import SuiteDiff, suite_diff
 from markscheme.spec.append import append_cases
 from markscheme.spec.lint import Finding, lint_suite
 from markscheme.spec.suite import load_suite
@@ -60,3 +61,8 @@ def add(
         data = logged_case(Path(log).absolute(), str(case["id"]), case.get("input"), not keep_personal_data) | data
     with changing_files() as changes:
         return append_cases(changes, config, [data])[0]
+
+
+def diff(before: str, after: str | None = None, *, project: ProjectLike = None) -> SuiteDiff:
+    """What differs between two suites, each named by a run or a suite revision. `after` defaults to today's files."""
+    return suite_diff(open_project(project), before, after)
