@@ -8,8 +8,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from markscheme.api.comparisons.baselines import baseline, unpin
-    from markscheme.api.comparisons.prune import prune
+    from markscheme.api.comparisons.baselines import baseline, prune, unpin
     from markscheme.api.comparisons.rejudge import rejudge, rejudge_async
     from markscheme.api.comparisons.reports import export, report
     from markscheme.api.comparisons.results import compare, runs
@@ -122,7 +121,7 @@ __all__ = [
 _HOMES = {
     "core.results": "Comparison Estimate Result RunResult",
     "api.evals.authoring": "add diff init lint",
-    "api.comparisons.baselines": "baseline unpin",
+    "api.comparisons.baselines": "baseline prune unpin",
     "api.labelling": "align align_async blind_queue calibrate calibrate_async draw_sample review review_file "
     "review_queue save_labels accept_drafts discover discover_async generate generate_async",
     "api.importing": "import_logs import_promptfoo",
@@ -135,7 +134,6 @@ _HOMES = {
     "explain.prompt_audit": "PromptAudit",
     "api.project": "Project",
     "explain.ranking": "Ranking",
-    "api.comparisons.prune": "prune",
     "api.comparisons.rejudge": "rejudge rejudge_async",
     "api.comparisons.reports": "export report",
     "api.comparisons.results": "compare runs",

@@ -26,8 +26,8 @@ import markscheme
 from markscheme.execution.engine import Engine, Options, RunContext
 from markscheme.models.failures import retry_after
 from markscheme.models.model import RequestLimits
+from markscheme.models.request import Transient
 from markscheme.models.retry import Throttle, back_off
-from markscheme.models.types import Transient
 
 
 def clocked(server, reply):

@@ -8,7 +8,7 @@ from model_server import Http, Turn, completion
 
 import markscheme
 from markscheme.models.prices import Rate
-from markscheme.models.types import Reply
+from markscheme.models.request import Reply
 
 AGENT = """
 import openai

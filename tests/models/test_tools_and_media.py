@@ -13,7 +13,7 @@ from markscheme.core.media import user_message
 from markscheme.core.messages import Message, ToolCall, content_digest
 from markscheme.execution.engine import Engine, Options, RunContext
 from markscheme.models.model import Model
-from markscheme.models.types import Request, Tool
+from markscheme.models.request import Request, Tool
 from markscheme.store.database import Database, parse_url
 
 each_api = pytest.mark.parametrize("provider", ["openai", "openai-responses", "anthropic"])

@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from markscheme.models.types import Reply
+from markscheme.models.request import Reply
 from markscheme.store import calls
 from markscheme.store.database import Database, parse_url
 from markscheme.store.requests import RequestWriter

@@ -7,7 +7,7 @@ import pytest
 from markscheme.core.messages import Message
 from markscheme.models.endpoint import Endpoints
 from markscheme.models.model import Model
-from markscheme.models.types import Request
+from markscheme.models.request import Request
 
 IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
 CALL = {"id": "t1", "type": "function", "function": {"name": "find", "arguments": '{"q": 1}'}}

@@ -15,8 +15,8 @@ from markscheme.graders import NamedGrader, Subject
 from markscheme.graders.rubric import Rubric
 from markscheme.jobs.named_runs import named_run
 from markscheme.models.model import Model, RequestLimits
+from markscheme.models.request import Request
 from markscheme.models.services import Call, Program, ProgramResult, Usable
-from markscheme.models.types import Request
 from markscheme.spec.suite import Suite, load_suite
 from markscheme.spec.warnings import unsent_rubric
 from markscheme.store import runs

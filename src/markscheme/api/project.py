@@ -1,10 +1,11 @@
-"""An eval file and its store."""
+"""An eval file and its store, and the files that a command may write beside them."""
 
 import contextlib
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from markscheme.core.errors import MarkschemeError, NotFound
 from markscheme.core.label import Label
@@ -19,6 +20,9 @@ from markscheme.usercode.dotenv import use_dotenv
 from markscheme.usercode.functions import current_imports
 
 _NO_FILE = "<Eval>"  # stands for the eval file of an `Eval` that has none, in the current folder
+
+
+_NOT_WRITTEN = (".xlsx", ".xls", ".pdf", ".docx")
 
 
 class Project:
@@ -197,3 +201,32 @@ def _no_eval_file(folder: Path) -> str:
     where = "this folder" if folder == Path.cwd() else shown_path(folder)
     named = f", or name yours: --eval {others[0]}" if others else ", or name an eval file with --eval."
     return f"There is no markscheme.yaml in {where}. Run `markscheme init` to start one{named}"
+
+
+def output_path(out: str | os.PathLike[str], project: ProjectLike) -> Path:
+    workspace = open_project(project)
+    path = Path(out).absolute()
+    if path.suffix.lower() in _NOT_WRITTEN:
+        raise MarkschemeError(
+            f"markscheme writes no {path.suffix} files. Excel opens a .csv export; print an .html report."
+        )
+    ours = [workspace.path.name, ".env", ".markscheme/store.db", os.path.abspath(workspace.db_url or "")]  # noqa: PTH100
+    with contextlib.suppress(MarkschemeError):  # stored runs can be written out while the eval file is being fixed
+        ours += _files_in(workspace.document().value)
+    if os.path.isfile(path) and (path.suffix == ".py" or any(_same(path, workspace.root / name) for name in ours)):  # noqa: PTH113
+        raise MarkschemeError(f"{out} is part of the eval, so it was not overwritten. Choose another name.")
+    return path
+
+
+def _files_in(value: Any) -> Iterator[str]:
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value if isinstance(value, list) else ()):
+        yield from (
+            [item] if key in ("file", "cases", "answers", "labels") and isinstance(item, str) else _files_in(item)
+        )
+
+
+def _same(first: Path, second: Path) -> bool:
+    try:
+        return first.samefile(second)
+    except (OSError, ValueError):
+        return False

@@ -15,7 +15,6 @@ from markscheme.cli import (
     import_commands,
     review_commands,
     run_commands,
-    serve_command,
     store_commands,
 )
 from markscheme.core.errors import MarkschemeError
@@ -43,7 +42,7 @@ for command in (
     store_commands.baseline,
     store_commands.report,
     store_commands.export,
-    serve_command.serve,
+    store_commands.serve,
     review_commands.review,
     review_commands.calibrate,
     review_commands.align,

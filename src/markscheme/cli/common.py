@@ -77,7 +77,7 @@ def print_json(value: Any) -> None:
 
 
 def checked(out: Path | None, project: "markscheme.Project") -> Path | None:
-    from markscheme.api.outputs import output_path
+    from markscheme.api.project import output_path
 
     return out and output_path(out, project)
 

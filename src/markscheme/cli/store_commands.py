@@ -1,5 +1,6 @@
 """The commands that work on stored runs, and call no model."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -8,6 +9,7 @@ import typer
 import markscheme
 from markscheme.cli.common import (
     RUN,
+    STDOUT,
     Db,
     Eval,
     Json,
@@ -15,6 +17,7 @@ from markscheme.cli.common import (
     Runs,
     checked,
     conclude,
+    output,
     print_json,
     screen,
     users_code,
@@ -197,3 +200,22 @@ def prune(
     removed = f"{counted(len(pruned.runs), 'run')} and {counted(pruned.calls, 'stored call')}"
     said = f"Would remove {removed}, and keep" if dry_run else f"Removed {removed}, and kept"
     print_json(pruned) if as_json else screen().line(f"{said} {counted(pruned.kept, 'run')}.")
+
+
+def serve(
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="Any but loopback needs a token.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = 8765,
+    eval: Eval = None,
+    db: Db = None,
+) -> None:
+    """Serve the web app: compare runs, review answers, and edit and test judges."""
+    from markscheme.web.server import serve
+
+    STDOUT.reserve()
+    out = output()
+
+    def announce(address: str) -> None:
+        print(f"Serving at {address} (Ctrl-C stops it)", file=out, flush=True)
+
+    with users_code():
+        serve(markscheme.Project(eval, db), host, port, os.environ.get("MARKSCHEME_TOKEN") or None, announce)

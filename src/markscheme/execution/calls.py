@@ -16,8 +16,8 @@ from markscheme.execution.lookup import ReplyLookup
 from markscheme.execution.progress import Reporter
 from markscheme.execution.writer import RunWriter
 from markscheme.models.prices import Prices, Rate
+from markscheme.models.request import Reply
 from markscheme.models.shapes import ModelRequest
-from markscheme.models.types import Reply
 from markscheme.store.calls import StoredReply, call_row, failure_row
 from markscheme.store.database import now
 

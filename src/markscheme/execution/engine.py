@@ -24,8 +24,8 @@ from markscheme.execution.writer import RunWriter
 from markscheme.models.endpoint import Endpoints
 from markscheme.models.model import Model, Price, RequestLimits
 from markscheme.models.prices import Prices
+from markscheme.models.request import Request
 from markscheme.models.services import Call, Program, ProgramResult, Usable
-from markscheme.models.types import Request
 from markscheme.store.call_locks import in_use
 from markscheme.store.database import Database, StoreError
 from markscheme.usercode import FunctionCall, FunctionResult, FunctionRunner

@@ -20,8 +20,8 @@ from markscheme.graders import NamedGrader, Subject
 from markscheme.models.endpoint import Endpoints
 from markscheme.models.model import Model, RequestLimits
 from markscheme.models.prices import Prices, estimate_tokens
+from markscheme.models.request import SIMULATOR, Reply, Request
 from markscheme.models.services import Call, Program, ProgramResult, Services, Usable
-from markscheme.models.types import SIMULATOR, Reply, Request
 from markscheme.spec.suite import Suite
 from markscheme.store.calls import reusable_replies, typical_output_tokens
 from markscheme.store.database import Database

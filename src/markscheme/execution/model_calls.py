@@ -23,8 +23,8 @@ from markscheme.execution.calls import (
 from markscheme.models.endpoint import Endpoint, Endpoints
 from markscheme.models.model import Model
 from markscheme.models.prices import Rate, estimate_tokens
+from markscheme.models.request import SIMULATOR, Interrupted, Request, TimedOut
 from markscheme.models.services import Call, Usable
-from markscheme.models.types import SIMULATOR, Interrupted, Request, TimedOut
 from markscheme.store.calls import FUNCTION, StoredReply
 
 

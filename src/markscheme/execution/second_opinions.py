@@ -7,8 +7,8 @@ from typing import Any, cast
 from markscheme.core.values import Judgment
 from markscheme.graders import NamedGrader, Subject
 from markscheme.models.model import Model
+from markscheme.models.request import Reply, Request
 from markscheme.models.services import Call, Services
-from markscheme.models.types import Reply, Request
 
 _DRAWS_APART = 100  # G-Eval numbers its own repeats from 1
 

@@ -28,10 +28,10 @@ from markscheme.execution.workers.interception import HttpReply, HttpRequest
 from markscheme.models.failures import UnknownModel, classify, error_in
 from markscheme.models.model import RequestLimits, require_real_key
 from markscheme.models.prices import estimate_body_tokens
+from markscheme.models.request import Interrupted, Reply, Transient
 from markscheme.models.retry import Retrier, Throttle
 from markscheme.models.shapes import ModelRequest, read_reply, recognise
 from markscheme.models.streams import whole_body, without_usage_chunk
-from markscheme.models.types import Interrupted, Reply, Transient
 from markscheme.store.calls import StoredReply
 from markscheme.store.database import now
 from markscheme.usercode.function_call import Note

@@ -44,7 +44,7 @@ from markscheme.jobs.git_baseline import draft
 from markscheme.jobs.job import ComparisonJob, Lineup
 from markscheme.jobs.lifecycle import store_suite
 from markscheme.models.prices import Prices, Rate, estimate_tokens
-from markscheme.models.types import Request
+from markscheme.models.request import Request
 from markscheme.spec.config import Config
 from markscheme.spec.suite import Suite, load_suite
 from markscheme.store.calls import requests_under

@@ -17,8 +17,8 @@ from markscheme.graders.checks.base import ValueCheck, text_of
 from markscheme.graders.reply import Reading, Unreadable
 from markscheme.models.local import entailment_in, entailment_request, language_error
 from markscheme.models.model import Model
+from markscheme.models.request import Reply, Request
 from markscheme.models.services import Call, Services
-from markscheme.models.types import Reply, Request
 
 ENTAILED_AT = 0.5
 _UNFINISHED = {

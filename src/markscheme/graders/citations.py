@@ -19,8 +19,8 @@ from markscheme.graders.checks.retrieval import require_evidence
 from markscheme.graders.claims import Citation, Claim, all_claims, cited_claims, find_markers
 from markscheme.graders.reply import Reading, Unreadable, read_reply, schema_for
 from markscheme.models.model import Model
+from markscheme.models.request import Reply, Request
 from markscheme.models.services import Services
-from markscheme.models.types import Reply, Request
 
 Pattern = Annotated[
     Annotated[str, AfterValidator(lambda pattern: compiled(pattern).pattern)] | None,

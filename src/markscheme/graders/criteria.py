@@ -18,8 +18,8 @@ from markscheme.graders.kinds import read_check
 from markscheme.graders.reply import read_reply, schema_for
 from markscheme.models.local import language_error
 from markscheme.models.model import Model
+from markscheme.models.request import Request
 from markscheme.models.services import Services
-from markscheme.models.types import Request
 
 RuleType = Literal["R", "X"]
 VERDICTS: dict[RuleType, dict[str, Outcome]] = {

@@ -16,8 +16,8 @@ from markscheme.core.values import Judgment, Source
 from markscheme.graders.asking import Asked, Prompt, ask_judge
 from markscheme.graders.base import Judged, Scope, Subject
 from markscheme.graders.reply import read_reply, schema_for
+from markscheme.models.request import Request
 from markscheme.models.services import Services
-from markscheme.models.types import Request
 
 SYSTEM = """\
 You compare two answers to one question by one rule. The user message is a JSON object: `question` is what was \

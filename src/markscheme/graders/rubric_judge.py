@@ -23,8 +23,8 @@ from markscheme.graders.g_eval import Weighted
 from markscheme.graders.reply import Choices, Label, Reading, read_reply, schema_for
 from markscheme.graders.rubric_prompt import ScoreQuestion
 from markscheme.models.model import Model
+from markscheme.models.request import Reply, Request
 from markscheme.models.services import Services
-from markscheme.models.types import Reply, Request
 
 JUDGE_NAMES = frozenset({"task_input", "final_message", "judge_instructions", "reference_data"})
 DRAWS = 5  # replies averaged where G-Eval gets no token probabilities

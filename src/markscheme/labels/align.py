@@ -42,8 +42,8 @@ from markscheme.labels.judge_change import (
 )
 from markscheme.labels.labels_file import EvalLabels
 from markscheme.models.model import Model
+from markscheme.models.request import Reply, Request
 from markscheme.models.services import Services
-from markscheme.models.types import Reply, Request
 from markscheme.spec.config import Config
 from markscheme.spec.edit import save_grader
 from markscheme.spec.includes import with_files

@@ -15,7 +15,7 @@ from markscheme.execution.engine import RunContext
 from markscheme.graders.reply import Unreadable, json_objects
 from markscheme.labels.calibration import ModelSetting, named_model
 from markscheme.models.model import Model
-from markscheme.models.types import Reply, Request
+from markscheme.models.request import Reply, Request
 from markscheme.spec.config import Config
 
 _SAME_PUNCTUATION = str.maketrans("‘’“”", "''\"\"")

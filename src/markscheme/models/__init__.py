@@ -7,6 +7,6 @@ from markscheme.core.errors import Pending, Stop
 from markscheme.models.http_provider import HttpProvider
 from markscheme.models.openai_chat import ChatCompletions
 from markscheme.models.provider import Provider
-from markscheme.models.types import Reply, Request, Tool, Transient
+from markscheme.models.request import Reply, Request, Tool, Transient
 
 __all__ = ["ChatCompletions", "HttpProvider", "Pending", "Provider", "Reply", "Request", "Stop", "Tool", "Transient"]

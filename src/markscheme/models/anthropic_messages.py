@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from markscheme.core.messages import Message, ToolCall, parts_in
 from markscheme.models.http_provider import HttpProvider, header_lines, token_count
 from markscheme.models.model import Model
-from markscheme.models.types import Finish, Interrupted, Reply, Request, Tool, served_model, service_tier
+from markscheme.models.request import Finish, Interrupted, Reply, Request, Tool, served_model, service_tier
 
 API_VERSION = "2026-10-21"
 _API = "anthropic"

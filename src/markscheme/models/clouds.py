@@ -17,7 +17,7 @@ from markscheme.models.http_provider import HttpProvider
 from markscheme.models.model import Model
 from markscheme.models.openai_chat import ChatCompletions
 from markscheme.models.provider import Provider
-from markscheme.models.types import Request
+from markscheme.models.request import Request
 
 _RENEW_SECONDS = 120  # before a token expires
 

@@ -11,7 +11,7 @@ from markscheme.core.messages import Message
 from markscheme.models.http_provider import HttpProvider, token_count
 from markscheme.models.model import Model, by_name
 from markscheme.models.provider import PROVIDERS, Provider
-from markscheme.models.types import Reply, Request, served_model
+from markscheme.models.request import Reply, Request, served_model
 
 _DIGITS = 6  # more do not change a cosine, and would double what is stored
 

@@ -15,8 +15,8 @@ from markscheme.core.text import shorten
 from markscheme.models.model import Model
 from markscheme.models.prices import Prices, estimate_tokens
 from markscheme.models.provider import Provider
+from markscheme.models.request import Rejected, Reply, Request, Transient
 from markscheme.models.retry import Retrier, Throttle
-from markscheme.models.types import Rejected, Reply, Request, Transient
 from markscheme.usercode import FunctionRunner
 
 # Each optional parameter, and the words by which a server's refusal names it.

@@ -10,7 +10,7 @@ from typing import Any
 from markscheme.core.errors import Pending, Stop
 from markscheme.core.jsontext import as_text, loads
 from markscheme.core.text import shorten
-from markscheme.models.types import INVALID_TOOL_CALL, Rejected, Transient
+from markscheme.models.request import INVALID_TOOL_CALL, Rejected, Transient
 
 # An error may quote the request, so these are codes and providers' own phrases, never everyday words.
 _SPENT = (

@@ -17,7 +17,7 @@ from markscheme.models import network
 from markscheme.models.failures import Filtered, KeyRefused, classify, error_in
 from markscheme.models.model import Model, require_real_key
 from markscheme.models.provider import Provider
-from markscheme.models.types import Reply, Transient
+from markscheme.models.request import Reply, Transient
 from markscheme.usercode import FunctionRunner
 
 _HEADERS = {

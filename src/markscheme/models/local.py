@@ -11,7 +11,7 @@ from markscheme.core.messages import Message
 from markscheme.models.entailment import HAN
 from markscheme.models.model import Model
 from markscheme.models.provider import Provider
-from markscheme.models.types import Reply, Request
+from markscheme.models.request import Reply, Request
 from markscheme.usercode import FunctionCall, FunctionRunner
 
 _BATCH = 32

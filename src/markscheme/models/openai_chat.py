@@ -6,7 +6,7 @@ from markscheme.core.jsontext import as_text
 from markscheme.core.messages import Message
 from markscheme.models.failures import classify
 from markscheme.models.http_provider import HttpProvider, token_count
-from markscheme.models.types import Finish, Interrupted, Reply, Request, served_model, service_tier
+from markscheme.models.request import Finish, Interrupted, Reply, Request, served_model, service_tier
 
 # The most that every server with logprobs allows.
 TOP_LOGPROBS = 5

@@ -8,7 +8,7 @@ from markscheme.models.http_provider import token_count
 from markscheme.models.model import Model
 from markscheme.models.openai_chat import TOP_LOGPROBS
 from markscheme.models.presets import OpenAIAccount
-from markscheme.models.types import Finish, Interrupted, Reply, Request, served_model, service_tier
+from markscheme.models.request import Finish, Interrupted, Reply, Request, served_model, service_tier
 
 _API = "responses"
 _INTERRUPTED = ("failed", "cancelled", "in_progress", "queued")

@@ -9,7 +9,7 @@ from markscheme.core.messages import text_in
 from markscheme.models.http_provider import HttpProvider, header_lines
 from markscheme.models.model import Model
 from markscheme.models.openai_chat import ChatCompletions
-from markscheme.models.types import Reply
+from markscheme.models.request import Reply
 
 _OLLAMA_BYTES = 6000  # a prompt of fewer fits the smallest default context, of 4,096 tokens
 _WORD = re.compile(r"[A-Za-z]+|[\u4e00-\u9fff]{1,4}")  # each takes at least one token

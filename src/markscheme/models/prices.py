@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from markscheme.core.jsontext import as_text
 from markscheme.core.media import media_in
 from markscheme.models.model import Model, Price
-from markscheme.models.types import Reply, Request
+from markscheme.models.request import Reply, Request
 
 # A guess: providers count an image by its size, and a PDF by its pages.
 _MEDIA_TOKENS = 1500

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from markscheme.models.types import Reply, Request
+from markscheme.models.request import Reply, Request
 from markscheme.usercode import FunctionRunner
 from markscheme.usercode.registry import Registry
 

@@ -10,7 +10,7 @@ from markscheme.core.errors import Pending
 from markscheme.core.jsontext import plain_json
 from markscheme.core.messages import Message
 from markscheme.models.provider import Provider
-from markscheme.models.types import Reply, Request
+from markscheme.models.request import Reply, Request
 from markscheme.usercode import FunctionCall
 
 

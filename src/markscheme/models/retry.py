@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from markscheme.core.errors import Pending, Stop
 from markscheme.models.model import RequestLimits
-from markscheme.models.types import TimedOut, Transient
+from markscheme.models.request import TimedOut, Transient
 
 T = TypeVar("T")
 OnFailure = Callable[[Transient, float | None], None]  # the failure, and the wait if there is another try

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from markscheme.core.values import Attempt
 from markscheme.models.model import Model, RequestLimits
-from markscheme.models.types import Reply, Request
+from markscheme.models.request import Reply, Request
 from markscheme.usercode import FunctionCall, FunctionResult
 
 _ENDING_CHARS = 1000

@@ -14,7 +14,7 @@ from markscheme.models.anthropic_messages import AnthropicMessages
 from markscheme.models.http_provider import token_count
 from markscheme.models.openai_chat import ChatCompletions
 from markscheme.models.openai_responses import OpenAIResponses
-from markscheme.models.types import Finish, Reply, served_model
+from markscheme.models.request import Finish, Reply, served_model
 
 # The end of a path, and the fields of which its body must have one, with that field's type.
 _SHAPES: list[tuple[re.Pattern[str], dict[str, Any]]] = [

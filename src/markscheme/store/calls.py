@@ -12,7 +12,7 @@ from markscheme.core.jsontext import dumps
 from markscheme.core.messages import content_digest
 from markscheme.core.plan import Usage
 from markscheme.core.text import scrub
-from markscheme.models.types import SIMULATOR, Reply
+from markscheme.models.request import SIMULATOR, Reply
 from markscheme.store.database import Database, now
 from markscheme.store.requests import RequestWriter, whole_requests
 from markscheme.store.revisions import pages

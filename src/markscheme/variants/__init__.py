@@ -3,7 +3,6 @@
 from typing import Any
 
 from markscheme.core.errors import nearest
-from markscheme.core.plan import Plan
 from markscheme.core.settings import Invalid, unknown_key
 from markscheme.usercode.registry import Registry
 from markscheme.variants.base import Variant

@@ -22,8 +22,8 @@ from markscheme.core.text import shorten
 from markscheme.core.values import Attempt, Case
 from markscheme.models.failures import is_transient, retry_after
 from markscheme.models.model import RequestLimits, web_address
+from markscheme.models.request import Transient
 from markscheme.models.services import Services
-from markscheme.models.types import Transient
 from markscheme.usercode.dotenv import Variables
 from markscheme.variants.answer_records import AnswerRecord
 from markscheme.variants.base import OwnSystem, Session, failed

@@ -18,8 +18,8 @@ from markscheme.core.text import without_surrogates
 from markscheme.core.traces import as_trace, last_answer
 from markscheme.core.values import Attempt, Case
 from markscheme.models.model import Model
+from markscheme.models.request import INVALID_TOOL_CALL, Reply, Request
 from markscheme.models.services import Call, Services
-from markscheme.models.types import INVALID_TOOL_CALL, Reply, Request
 from markscheme.usercode import FunctionCall, FunctionName, Memory, require_function
 from markscheme.variants.base import Session, Variant, combined, failed, last_user_turn, make_attempt
 from markscheme.variants.tools import Toolbox, Tools

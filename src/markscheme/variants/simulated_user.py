@@ -15,8 +15,8 @@ from markscheme.core.templates import Template, render
 from markscheme.core.text import shorten
 from markscheme.core.values import Case
 from markscheme.models.model import Model, by_name
+from markscheme.models.request import SIMULATOR, Reply, Request
 from markscheme.models.services import Services
-from markscheme.models.types import SIMULATOR, Reply, Request
 
 INSTRUCTIONS = """\
 You play a person who is talking to an assistant. The user message is a JSON object: `goal` is what that person wants \

@@ -13,8 +13,8 @@ from markscheme.core.messages import Message, ToolCall
 from markscheme.core.settings import Invalid, Settings
 from markscheme.core.tasks import gather
 from markscheme.core.text import clipped, shorten, without_surrogates
+from markscheme.models.request import Tool
 from markscheme.models.services import Services
-from markscheme.models.types import Tool
 from markscheme.usercode import FunctionCall, FunctionName, Memory, inspected
 from markscheme.usercode.signatures import describe_tool
 

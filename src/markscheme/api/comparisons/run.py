@@ -8,8 +8,7 @@ from markscheme.api.blocking import blocking
 from markscheme.api.comparisons.baselines import saving
 from markscheme.api.comparisons.latest_command import latest_command
 from markscheme.api.comparisons.results import assemble, with_report
-from markscheme.api.outputs import output_path
-from markscheme.api.project import ProjectLike, open_project
+from markscheme.api.project import ProjectLike, open_project, output_path
 from markscheme.core import limits
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.plan import RunOptions

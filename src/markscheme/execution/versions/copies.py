@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.jsontext import digest
-from markscheme.execution.versions.cache import (
+from markscheme.execution.versions.cache_folder import (
     CacheEntry,
     cache_path,
     is_link,

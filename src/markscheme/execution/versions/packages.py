@@ -29,7 +29,7 @@ from markscheme.core import limits
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.jsontext import digest
 from markscheme.core.text import listed, shorten
-from markscheme.execution.versions.cache import CacheEntry, remove, remove_old_entries
+from markscheme.execution.versions.cache_folder import CacheEntry, remove, remove_old_entries
 from markscheme.spec.files import read_text
 
 _LOCKS = ("uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock", "pylock*.toml")
