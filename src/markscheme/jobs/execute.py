@@ -16,6 +16,16 @@ from markscheme.store import runs
 from markscheme.store.database import Database
 
 
+async def compare_rejudged(scheduler: Scheduler, baseline: Run, candidate: VariantRun) -> Run:
+    """Returns the baseline as it was compared."""
+    against = regraded_baseline(scheduler, baseline, candidate.run)
+    against = await copy_if_code_grades_otherwise(scheduler, against.run, candidate) or against
+    await finish_regrading(scheduler, against)
+    candidate.run = runs.update_run(scheduler.db, candidate.run, baseline=against.run.id)
+    await judge_first_pairs(scheduler, against.run, candidate)
+    return against.run
+
+
 async def execute(db: Database, engine: Engine, job: ComparisonJob) -> str | None:
     """Afterwards the job holds the stored runs. Returns why it stopped before the end, if it did."""
     store_suite(db, job.suite)

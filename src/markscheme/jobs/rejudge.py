@@ -16,7 +16,6 @@ from markscheme.execution.variant_run import VariantRun
 from markscheme.gate.comparable import grading_differences
 from markscheme.graders import Subject
 from markscheme.graders.kinds import runs_users_code
-from markscheme.jobs.execute import judge_first_pairs
 from markscheme.jobs.lifecycle import draft_run, end_run, ending
 from markscheme.jobs.results import load_summary
 from markscheme.jobs.suite_edits import suite_edits
@@ -212,16 +211,6 @@ def _stands(judgment: Judgment, standing: set[str]) -> bool:
     """Checks cost nothing, so they are always worked out again. A red line stands only if a majority found it."""
     unconfirmed = judgment.red_line and "opinions" not in judgment.detail
     return judgment.grader in standing and judgment.source == "model" and judgment.problem is None and not unconfirmed
-
-
-async def compare_rejudged(scheduler: Scheduler, baseline: Run, candidate: VariantRun) -> Run:
-    """Returns the baseline as it was compared."""
-    against = regraded_baseline(scheduler, baseline, candidate.run)
-    against = await copy_if_code_grades_otherwise(scheduler, against.run, candidate) or against
-    await finish_regrading(scheduler, against)
-    candidate.run = runs.update_run(scheduler.db, candidate.run, baseline=against.run.id)
-    await judge_first_pairs(scheduler, against.run, candidate)
-    return against.run
 
 
 def move_pin(db: Database, variant_run: VariantRun) -> None:

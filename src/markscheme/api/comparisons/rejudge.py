@@ -11,14 +11,10 @@ from markscheme.execution.engine import Engine, Options
 from markscheme.execution.progress import OnProgress
 from markscheme.execution.scheduler import Scheduler
 from markscheme.gate.comparable import require_same_asking
+from markscheme.jobs.execute import compare_rejudged
 from markscheme.jobs.lifecycle import stopping, store_suite
 from markscheme.jobs.named_runs import named_run, require_finished
-from markscheme.jobs.rejudge import (
-    compare_rejudged,
-    copy_for_rejudging,
-    grade_copy,
-    move_pin,
-)
+from markscheme.jobs.rejudge import copy_for_rejudging, grade_copy, move_pin
 from markscheme.spec.suite import load_suite
 from markscheme.store import runs
 
