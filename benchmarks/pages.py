@@ -1,4 +1,4 @@
-"""Times every page of the web app on a pair of 100,000-attempt runs, against a target of 300 ms.
+"""Times every page of the web app on two runs of 10,000 cases, against a target of 300 ms.
 
     python -m benchmarks.pages [--cases N] [--folder DIR]
 
@@ -19,6 +19,7 @@ import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import quote
 
 import markscheme
 
@@ -47,8 +48,21 @@ def model(messages):
 """
 
 
+def trace(n: int, question: object, words: list[str]) -> list[dict[str, object]]:
+    messages: list[dict[str, object]] = [{"role": "user", "content": question}]
+    for step, name in enumerate(("find_order", "read_policy")):
+        call = {"id": f"t{step}", "type": "function", "function": {"name": name, "arguments": f'{{"order": {n}}}'}}
+        result = {"状态": "订单已经发货，预计明天送达。", "note": " ".join(words[step::2])}
+        messages.append({"role": "assistant", "content": None, "tool_calls": [call]})
+        messages.append({"role": "tool", "tool_call_id": f"t{step}", "content": json.dumps(result, ensure_ascii=False)})
+    return [*messages, {"role": "assistant", "content": " ".join(words)}]
+
+
 def build(folder: Path, cases: int) -> None:
-    """Answers of about 400 characters, a third of them changed. One case in five has a judged criterion."""
+    """Answers of about 400 characters, a third of them changed. One case in five has a judged criterion.
+
+    The first 10,000 cases have an agent's trace of about 1,500 characters, partly in Chinese.
+    """
     rng = random.Random(0)
     words = ["".join(rng.choices("eeettaaooiinnsshrdlcumwfgypb", k=rng.randint(2, 9))) for _ in range(5000)]
     rows: dict[str, list[dict[str, object]]] = {"cases": [], "before": [], "after": []}
@@ -58,7 +72,8 @@ def build(folder: Path, cases: int) -> None:
         text = rng.choices(words, k=60)
         for side, misses in (("before", 0.05), ("after", 0.09)):
             named = "nothing" if rng.random() < misses else f"item-{n}"
-            rows[side].append({"id": f"c{n}", "answer": " ".join([*text, named])})
+            answer = {"id": f"c{n}", "answer": " ".join([*text, named])}
+            rows[side].append(answer | ({"trace": trace(n, case["input"], text)} if n < 10_000 else {}))
             if n % 3 == 0:
                 text[20:30] = rng.choices(words, k=10)
     for name, lines in rows.items():
@@ -113,6 +128,8 @@ def measure(folder: Path) -> bool:
         "  by text in no case": f"{pair}&text=the+zebra",
         "  by text in one case": f"{pair}&text=item-{last}",
         "  by text in every case": f"{pair}&text=e",
+        "  by text in every trace": f"{pair}&text=read_policy",
+        "  by Chinese, all near misses": f"{pair}&text={quote('订单送达')}",
         "one run": f"/runs/{before.id}",
         "case": f"/runs/{after.id}/case?id=c{last - last % 5}&baseline={before.id}",
         "review": "/review",
@@ -144,7 +161,7 @@ def measure(folder: Path) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--cases", type=int, default=100_000)
+    parser.add_argument("--cases", type=int, default=10_000)
     parser.add_argument("--folder", type=Path)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

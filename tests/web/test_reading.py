@@ -145,7 +145,7 @@ def test_images_are_drawn_and_tool_results_are_folded(folder, serve, page, expec
     agents(folder)
     page.goto(serve().url + "/runs/new/case?id=c0&baseline=old")
     expect(page.locator("img.attached")).to_have_js_property("naturalWidth", 1)
-    old, new = (side.bounding_box() for side in page.locator(".trace .side").all())
+    old, new = (side.bounding_box() for side in page.locator(".of-trace .side").all())
     assert old["y"] == new["y"] and old["x"] < new["x"]
     result = page.locator(".tool.result").first
     expect(result.locator(".reading")).to_be_hidden()

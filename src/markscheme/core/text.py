@@ -52,7 +52,7 @@ def from_difference(before: str, after: str, width: int) -> tuple[str, str]:
     shared = next(differing, min(len(before), len(after)))
     if shared <= width // 2:
         return before, after
-    start = shared - width // 4
+    start = shared - min(width // 4, 120)
     return "…" + before[start:], "…" + after[start:]
 
 

@@ -32,6 +32,7 @@ ShownVerdict = Outcome | Literal["scored"]  # `scored` where no grader decides, 
 MOST_CHARS = 2000  # of one text, wherever several cases are shown
 MOST_PASSAGES = 20
 _PASSAGE_CHARS = 300
+_DIFF_CHARS = 4000
 _LINE_CHARS = 100
 _CHANGED_FILE = re.compile(r'^diff --git .* "?b/(.*?)"?$', re.MULTILINE)
 
@@ -58,9 +59,8 @@ class CaseSide(Value):
     @property
     def sample_name(self) -> str:
         """Empty where there is only one."""
-        if self.sample and self.sample > self.samples:
-            return f"resample {self.sample - self.samples}"
-        return f"sample {self.sample}" if self.sample and self.samples > 1 else ""
+        is_only_one = self.sample == self.samples == 1
+        return "" if is_only_one or not self.sample else sample_name(self.sample, self.samples)
 
 
 class CaseView(Value):
@@ -79,6 +79,11 @@ class CaseView(Value):
     @property
     def sides(self) -> list[CaseSide]:
         return [self.baseline, self.candidate] if self.baseline else [self.candidate]
+
+
+def sample_name(sample: int, samples: int) -> str:
+    """Resamples are stored after the plan's samples, and are counted from 1 again."""
+    return f"resample {sample - samples}" if sample > samples else f"sample {sample}"
 
 
 def choose_samples(old: Sequence[Graded], new: Sequence[Graded], plan: Plan, kind: CaseKind) -> SamplePair:
@@ -162,7 +167,6 @@ def excerpt_of(run: str, view: CaseView) -> Excerpt:
     old = view.baseline.attempt if view.baseline else None
     new = view.candidate.attempt or Attempt("")
     passes = [f"{side.passes}/{side.samples}" for side in view.sides if side.samples > 1]
-    old_diff, new_diff = from_difference((old and old.diff) or "", new.diff or "", 2 * MOST_CHARS)
     kind = view.kind
     if kind == "not compared" and view.candidate.verdict in ("fail", "pending"):
         kind = "failing" if view.candidate.verdict == "fail" else "pending"
@@ -182,8 +186,8 @@ def excerpt_of(run: str, view: CaseView) -> Excerpt:
         first_difference=view.first_difference,
         evidence=_passages(new),
         baseline_evidence=_passages(old) if old else None,
-        diff=None if new.diff is None else clipped(new_diff, 2 * MOST_CHARS),
-        baseline_diff=None if not old or old.diff is None else clipped(old_diff, 2 * MOST_CHARS),
+        diff=None if new.diff is None else clipped(new.diff, _DIFF_CHARS),
+        baseline_diff=None if not old or old.diff is None else clipped(old.diff, _DIFF_CHARS),
         workspace=_of_both(changed_files(old.diff) if old else None, changed_files(new.diff)),
         calls=_of_both(calls_line(old.calls) if old else None, calls_line(new.calls)),
     )

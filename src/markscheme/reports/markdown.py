@@ -127,7 +127,7 @@ def _titled(table: Table) -> list[str]:
 def _excerpt(excerpt: Excerpt) -> Iterator[str]:
     yield f"#### {escape(excerpt.case)} ({' · '.join(about(excerpt))})"
     yield _bullets(f"{escape(grader)}: {escape(reason)}" for grader, reason in excerpt.reasons)
-    yield from (f"{label.capitalize()}: {escape(text)}" for label, text in detail_lines(excerpt))
+    yield from (f"{label.capitalize()}: {_sentence(text)}" for label, text in detail_lines(excerpt))
     tags = f" ({escape(listed(excerpt.tags))})" if excerpt.tags else ""
     blocks = [
         (f"Input{tags}", excerpt.input, "text"),
@@ -149,12 +149,10 @@ def _passages(passages: list[tuple[str, str]] | None) -> str | None:
 
 
 def _brief(excerpt: Excerpt) -> str:
-    reasons = [(grader, shorten(reason, 200)) for grader, reason in excerpt.reasons[:1]]
-    lines = [f"- {escape(shorten(excerpt.case, 80))} ({' · '.join(about(excerpt))})"]
-    lines += [
-        f"  - {escape(f'{label}: {text}')}" for label, text in (*text_lines(excerpt), *detail_lines(excerpt), *reasons)
-    ]
-    return "\n".join(lines)
+    lines = [escape(f"{label}: {text}") for label, text in text_lines(excerpt)]
+    lines += [_sentence(f"{label}: {text}") for label, text in detail_lines(excerpt)]
+    lines += [escape(f"{grader}: {shorten(reason, 200)}") for grader, reason in excerpt.reasons[:1]]
+    return "\n  - ".join([f"- {escape(shorten(excerpt.case, 80))} ({' · '.join(about(excerpt))})", *lines])
 
 
 def _closing(view: ResultView) -> list[str]:

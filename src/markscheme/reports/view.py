@@ -54,7 +54,7 @@ class GateView:
     findings: list[str]
     requests: RequestsView | None
     tables: list[Table]
-    changed_cases: list[str]  # a line for each kind of change
+    changed_cases: list[str]  # a line for each kind of change, unless all its cases have excerpts
     excerpts: list[Excerpt]
     more_cases: int  # that got worse or fail, and have no excerpt
     runs: list[RunResult]  # in the order of `names`
@@ -156,7 +156,7 @@ def _gate_view(result: Result, item: Comparison | RunResult, length: Length) -> 
         findings=findings,
         requests=_requests(comparison.requests) if comparison and comparison.requests else None,
         tables=[table for table in shown if table.rows],
-        changed_cases=_changed_cases(comparison, length.names) if comparison else [],
+        changed_cases=_changed_cases(comparison, excerpts, length.names) if comparison else [],
         excerpts=excerpts,
         more_cases=max(0, lost - sum(excerpt.kind != "pending" for excerpt in excerpts)),
         runs=runs,
@@ -198,7 +198,7 @@ def _requests(changes: RequestChanges) -> RequestsView:
     return RequestsView(" ".join(said), edits)
 
 
-def _changed_cases(comparison: Comparison, most: int) -> list[str]:
+def _changed_cases(comparison: Comparison, excerpts: Sequence[Excerpt], most: int) -> list[str]:
     kinds = {
         "Newly over a red line": comparison.new_red_lines,
         "Newly failing": comparison.newly_failing,
@@ -206,7 +206,8 @@ def _changed_cases(comparison: Comparison, most: int) -> list[str]:
         **{f"Less preferred on {name}": item.lost for name, item in comparison.preferences.items()},
         "Newly passing": comparison.newly_passing,
     }
-    return [f"{kind} ({len(cases):,}): {listed(cases, most)}" for kind, cases in kinds.items() if cases]
+    shown = {excerpt.case for excerpt in excerpts}
+    return [f"{kind} ({len(cases):,}): {listed(cases, most)}" for kind, cases in kinds.items() if set(cases) - shown]
 
 
 def _notes(result: Result) -> list[str]:
