@@ -283,7 +283,7 @@ def test_a_journey_from_a_case_to_one_of_its_calls_and_back(folder, server, serv
     expect(page.locator("#changed .removed")).to_have_text("- 核对订单以后再退款。")
     page.get_by_role("link", name="订单-1").click()
     calls = page.locator(".sample[open] table.calls")
-    expect(calls.last.locator("tbody tr").last).to_have_text(re.compile(r"Call 2\s+big\s+100\s+10\s+\$0.0100\s*$"))
+    expect(calls.last.locator("tbody tr").last).to_have_text("Call 2 big 100 10 $0.0100")
     expect(calls.get_by_text("reused", exact=True)).to_have_count(1)
     calls.first.get_by_role("link", name="Call 2").click()
     expect(page.locator(".conversation")).to_contain_text("核对订单以后再退款。")
