@@ -129,3 +129,8 @@ def test_the_rankings_margin_is_in_its_address(folder, serve, page, expect):
     page.click("#ranking a:text('large')")
     page.go_back()
     expect(page.locator("#ranking tr", has_text="pick")).to_contain_text("tiny")
+    page.click("#run-picker summary")
+    page.click("text=Show these runs")
+    page.click("nav a:text('Judges')")
+    page.click("nav a:text('Ranking')")
+    expect(page.locator("[name=within]")).to_have_value("0.7")

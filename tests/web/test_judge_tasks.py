@@ -154,3 +154,30 @@ def test_the_essay_example_gives_a_new_rubric_a_result_on_every_scale(folder, se
         judgment = judged_by(page, expect, page.get_by_role("button", name="Test").click)
         assert judgment["problem"] is None and judgment["score"] is not None, scale
         expect(page.locator("#outcome")).to_contain_text(judgment["reason"])
+
+
+def test_the_form_says_what_a_prompt_ignores_and_asks_before_changing_a_shared_file(
+    folder, server, serve, page, expect
+):
+    shared = folder.write("r.md", "Is right.\n")
+    server.reply = lambda request: score(4)
+    prompt = "Is right. {{ input.city }}: {{ final_message }}"
+    graders = {"quality": {"rubric": {"file": "r.md"}, "judge_prompt": prompt}, "other": {"rubric": {"file": "./r.md"}}}
+    cases = [{"id": "c0", "input": {"city": "北京"}, "expected": "好"}]
+    folder.eval(cases, variants={"v": folder.recorded("v", {"c0": "a"})}, judge=server.model(), graders=graders)
+    markscheme.run()
+    page.goto(serve().url + "/judges/edit?name=quality")
+    expect(page.get_by_label("The input is JSON")).to_be_checked()
+    page.locator("#input").fill('{"city": "上海"}')
+    judged_by(page, expect, page.get_by_role("button", name="Test").click)
+    assert server.received[-1].user.startswith("Is right. 上海: a")
+
+    page.locator("[name=reference]").select_option("expected")
+    page.locator("[name=scale]").select_option("pass_fail")
+    expect(page.locator("#unsent p")).to_contain_text(["does not get the reference", "your change of scale"])
+    page.locator("#rubric").fill("我的措辞。")
+    page.get_by_role("button", name="Save", exact=True).click()
+    expect(page.locator("#draft-error")).to_contain_text("also used by graders.other.rubric")
+    page.get_by_role("button", name="Change only this judge").click()
+    expect(page.locator("h1")).to_have_text("quality")
+    assert (shared.read_text(), "我的措辞。" in (folder.path / "markscheme.yaml").read_text()) == ("Is right.\n", True)

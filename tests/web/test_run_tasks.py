@@ -10,6 +10,8 @@ import markscheme
 
 pytestmark = pytest.mark.browser
 
+PRICE = {"input": 1, "output": 1}
+EQUALS = {"check": "equals"}
 WAITING_AGENT = """\
 import os, time
 
@@ -42,14 +44,35 @@ def test_regrading_returns_to_the_comparison_with_the_same_sides(folder, server,
     app = serve()
     page.goto(app.url)
     compare(page, lenient, strict)
-    page.get_by_role("button", name="Grade it under today's graders").click()
+    page.get_by_role("button", name="Grade again and compare").click()
     expect(page.get_by_label("Verdict")).to_contain_text("Regressed.")
     expect(page.locator("h1")).to_have_text("strict → lenient")
 
     page.goto(app.url)
-    compare(page, markscheme.runs()[0].id, lenient)  # the copy is the newest run
+    compare(page, markscheme.runs()[0].id, lenient)  # the baseline's copy is the newest run
     expect(page.locator("h1")).to_have_text("strict → lenient")
     expect(page.get_by_label("Verdict")).to_contain_text("Regressed.")
+
+
+def test_runs_with_other_samples_lead_to_a_new_run_and_a_mistyped_form_is_kept(folder, server, serve, page, expect):
+    settings = {"variants": {name: server.model(name, price=PRICE) for name in "ab"}, "graders": {"same": EQUALS}}
+    folder.eval(2, **settings)
+    old = markscheme.run(variants="a").runs[0].id
+    folder.eval(2, samples=2, **settings)
+    new = markscheme.run(variants="b").runs[0].id
+    page.goto(f"{serve().url}/runs/{new}?baseline={old}")
+    page.get_by_role("button", name="Run a again").click()
+    page.get_by_role("link", name="Compare with the newer run of a").click()
+    expect(page.locator("h1")).to_have_text("a → b")
+
+    page.get_by_role("link", name="Runs", exact=True).click()
+    page.get_by_role("button", name="New run").click()
+    page.get_by_label("Only these tags").fill("退宽")
+    page.get_by_label("Budget").fill("2.5")
+    page.get_by_role("button", name="Start").click()
+    expect(page.locator("#job")).to_contain_text("The run failed.")
+    expect(page.get_by_label("Budget")).to_be_visible()
+    expect(page.get_by_label("Budget")).to_have_value("2.5")
 
 
 def test_a_new_run_regrades_the_pinned_baseline(folder, server, serve, page, expect):

@@ -2,9 +2,12 @@ import os
 import re
 import signal
 import socket
+import threading
+import time
 from contextlib import contextmanager
 
 import pytest
+from labels.test_align import team  # noqa: F401 - a fixture
 from web_kit import Client, capitals, eventually
 
 import markscheme
@@ -57,6 +60,60 @@ def test_a_run_shows_its_progress_and_can_be_stopped_and_resumed(folder, serve):
     job = app.job()
     assert (job["state"], job["verdict"], job["run"]) == ("finished", "ok", row["id"])
     assert app.get("/api/runs/v/cases").json["counts"] == {"passing": 3}
+
+
+def test_stop_during_resampling_keeps_the_calls_in_flight_and_can_be_resumed(folder, server, serve):
+    may_reply = threading.Event()
+
+    def reply(request):
+        if len(server.received) > 8:  # a resample
+            may_reply.wait(60)
+        return "wrong" if request.model == "new" else request.user
+
+    server.reply = reply
+    folder.eval(
+        4, variants={name: server.model(name) for name in ("old", "new")}, graders={"same": {"check": "equals"}}
+    )
+    app = serve()
+    app.post("/api/job", concurrency=2)
+    eventually(lambda: len(server.received) == 10)
+    app.send("DELETE", "/api/job")
+    time.sleep(3)  # longer than a job waits for code that does not return
+    may_reply.set()
+    stopped = app.job()
+    assert (stopped["state"], stopped["progress"]["stage"][:10], len(server.received)) == ("stopped", "Resampling", 10)
+    (row,) = [row for row in app.get("/api/runs").json["runs"] if row["resumable"]]
+    assert "Resume" in app.get("/").text
+    app.post("/api/job", resume_run=row["id"])
+    assert (app.job()["verdict"], len(markscheme.runs())) == ("regressed", 2)
+    paid = len(server.received)
+    markscheme.run(markscheme.Project(folder.path, db=str(folder.path / "other.db")))
+    assert paid == len(server.received) - paid  # as many as a run that is never stopped
+
+
+def test_stop_keeps_the_calls_in_flight_of_a_job_that_makes_no_run(folder, server, team, serve):  # noqa: F811
+    team()
+    may_reply = threading.Event()
+    judge = server.reply
+    server.reply = lambda request: may_reply.wait(60) and judge(request)
+    app = serve()
+    app.post("/api/calibration")
+    eventually(lambda: len(server.received) == 8)
+    app.send("DELETE", "/api/job")
+    time.sleep(0.5)
+    may_reply.set()
+    assert app.job()["state"] == "stopped"
+    app.post("/api/calibration")
+    assert (app.job()["state"], len(server.received)) == ("finished", 60)
+
+
+def test_every_page_of_a_new_project_opens_and_says_what_to_do(folder, serve):
+    folder.eval(1, variants={"v": folder.recorded("v", {"c0": "a"})}, graders={"same": {"check": "equals"}})
+    app = serve()
+    review = ("/review" + page for page in ("", "/blind", "/pairs", "/read", "/modes", "/drafts"))
+    for path in ("/history", "/ranking", "/blame", "/audit", "/audit/prompt", "/calibration", *review):
+        page = app.get(path)
+        assert (path, page.status, 'class="card empty"' in page.text) == (path, 200, True)
 
 
 def test_code_that_crashes_does_not_take_the_server_with_it(folder, serve):

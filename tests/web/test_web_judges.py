@@ -1,5 +1,5 @@
 import pytest
-from model_server import Http
+from model_server import Http, score
 from web_kit import with_rubric
 
 import markscheme
@@ -142,3 +142,15 @@ def test_unknown_and_taken_names_are_refused(app, file):
     assert app.post("/api/judges/test", name="quality", trial={"run": "logged", "case": "chad"}).status == 404
     assert [save(app, "POST", name=name, rubric="Good.").status for name in ("quality", "pass_rate")] == [400, 400]
     assert file.read_text() == before
+
+
+def test_a_variants_model_judges_without_its_parameters_and_sees_what_was_typed(folder, server, serve):
+    server.reply = lambda request: score(4)
+    answering = server.model("big", params={"temperature": 1.3, "stop": ["}"]})
+    folder.eval(1, variants={"big": answering}, graders={"same": {"check": "equals"}})
+    prompt = "{{ input.city }} {{ level }} {{ final_state.paid }} {{ final_message }}"
+    folder.jsonl("cases.jsonl", [{"id": "c0", "input": "q", "expected": "q", "level": 1}])
+    trial = {"input": {"city": "北京"}, "answer": "好", "others": {"level": 2, "final_state": {"paid": 42}}}
+    serve().post("/api/judges/test", name="new", model="variants.big", judge_prompt=prompt, trial=trial)
+    (sent,) = server.received
+    assert (sent.user.startswith("北京 2 42 好"), sent.body["temperature"], "stop" in sent.body) == (True, 0, False)

@@ -16,7 +16,7 @@ _RECORDED_SINCE = ("server", "code")
 
 def require_same_asking(baseline: Run, today: Plan) -> None:
     """Any other difference can be removed by grading the baseline again."""
-    if differences := list(_asking_differences(baseline.plan, today)):
+    if differences := list(asking_differences(baseline.plan, today)):
         raise NotComparable(
             f"{baseline.variant} ({baseline.id}) is not comparable with a run of today's eval: "
             f"{'; '.join(differences)}.\n{_run_again(baseline)}"
@@ -27,7 +27,7 @@ def _run_again(baseline: Run) -> str:
     return f"Run the baseline again with today's settings: markscheme run --variant {baseline.variant}"
 
 
-def _asking_differences(old: Plan, new: Plan) -> Iterator[str]:
+def asking_differences(old: Plan, new: Plan) -> Iterator[str]:
     if old.samples.n != new.samples.n:
         yield f"one has {old.samples.n} samples of each case, the other {new.samples.n}"
     was = old.conversation or {}
@@ -52,7 +52,7 @@ def require_comparable(baseline: Run, candidate: Run, methods: tuple[Methods, Me
         if (was := methods[0][name]) != (now := methods[1][name])
     ]
     differences += reweighted
-    if asked := list(_asking_differences(old, new)):
+    if asked := list(asking_differences(old, new)):
         differences = differences + asked
         fix = _run_again(baseline)
     else:

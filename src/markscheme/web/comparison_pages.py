@@ -24,10 +24,10 @@ from markscheme.reports.view import PAGE, view_of
 from markscheme.store.runs import made_with
 from markscheme.web.background_jobs import Runner, is_resumable
 from markscheme.web.dependencies import Baseline, Page, View
+from markscheme.web.regrading import incomparable_page, regraded_pair
 from markscheme.web.responses import render_page, url
 from markscheme.web.text_search import matching
 from markscheme.web.views.project_view import ProjectView
-from markscheme.web.views.regrading import regraded_pair, runs_to_regrade
 
 pages = APIRouter()
 api = APIRouter()
@@ -134,10 +134,7 @@ def result_page(view: View, runner: Runner, run: str, filters: CaseFilters, base
         assert against
         if copies := regraded_pair(view, found, against):
             return RedirectResponse(list_address(*copies, _valid_for(view, copies[0], filters)), 303)
-        outdated = runs_to_regrade(view, found, against)
-        return render_page(
-            view, "incomparable.html", 409, message=str(error), runs=[against, found], outdated=outdated, job=job
-        )
+        return incomparable_page(view, found, against, str(error), job)
     shown = view_of(result, PAGE)
     return render_page(
         view,

@@ -1,6 +1,7 @@
 """The pages of `rank`, `history`, `audit` and `blame`."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 from fastapi import APIRouter
@@ -14,7 +15,7 @@ from markscheme.execution.versions.git import Repository
 from markscheme.explain.audit import Audit
 from markscheme.explain.blame import Blame
 from markscheme.explain.history import History, default_branch, read_history
-from markscheme.explain.prompt_audit import PromptAudit
+from markscheme.explain.prompt_audit import PromptAudit, PromptPart
 from markscheme.explain.ranking import Ranking, rank_stored, rankable_metrics
 from markscheme.jobs.git_baseline import GIT
 from markscheme.reports import explanations
@@ -185,12 +186,27 @@ def prompt_audit_page(view: View, runner: Runner, variant: Variant = None) -> HT
         view,
         "prompt_audit.html",
         kept=kept,
+        prompts=[_prompt_lines(parts) for parts in kept.value.prompts] if kept else [],
         variant=variant,
         variants=variants,
         explanations=explanations,
         here=here,
         job=job,
     )
+
+
+def _prompt_lines(parts: Sequence[PromptPart]) -> list[PromptPart]:
+    """An instruction takes with it what stands before it on its line, such as a bullet."""
+    lines = []
+    lead = ""
+    for part, following in zip_longest(parts, parts[1:]):
+        text = lead + part.text
+        lead = ""
+        if part.instruction is None and following:
+            text, _, lead = text.rpartition("\n")
+        if text.strip():
+            lines.append(PromptPart(text=text.strip("\n"), instruction=part.instruction))
+    return lines
 
 
 # blame
@@ -245,7 +261,7 @@ def _blame_arguments(view: ProjectView, request: BlameRequest) -> dict[str, Any]
     old = view.run(request.baseline)
     commit = _earlier_commit(view, old, new, variant)
     if commit:
-        return {"baseline": GIT + commit, "variants": [variant]}
+        return {"baseline": GIT + commit[:12], "variants": [variant]}
     if old.variant != variant and {old.variant, variant} <= variants.keys():
         return {"a": old.variant, "b": variant}
     return {"a": old.id, "b": new.id if new else variant}

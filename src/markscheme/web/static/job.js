@@ -32,6 +32,8 @@ function requestOf(form) {
 }
 
 for (const form of all("form[data-job]")) {
+  // An estimate is for what the form held then.
+  form.addEventListener("input", ({ target }) => target.name !== "budget" && one("#job[data-state=estimated]")?.remove());
   form.addEventListener("submit", (event) => {
     event.preventDefault();
     runAction(one("button", form), error, async () => showPage((await api("POST", form.dataset.job, requestOf(form))).page));
@@ -39,10 +41,12 @@ for (const form of all("form[data-job]")) {
 }
 
 onClick("[data-start]", async ({ dataset }) => {
-  await api(dataset.method ?? "POST", dataset.start, JSON.parse(dataset.request));
+  const request = JSON.parse(dataset.request);
+  const budget = one("form[data-job] [name=budget]"); // it is often set only after the estimate is seen
+  if (budget) request.budget = budget.value === "" ? null : Number(budget.value);
+  await api(dataset.method ?? "POST", dataset.start, request);
   location.reload();
 });
-onClick("[data-rejudge]", (button) => start({ rejudge: button.dataset.rejudge }));
 onClick("[data-resume]", (button) => start({ resume_run: button.dataset.resume }));
 onClick("#stop", () => api("DELETE", "/job"));
 
