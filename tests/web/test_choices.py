@@ -124,7 +124,7 @@ def test_labelling_pairs_by_keyboard_changes_the_comparison_that_one_goes_back_t
 def test_the_rankings_margin_is_in_its_address(folder, serve, page, expect):
     priced(folder)
     page.goto(f"{serve().url}/ranking")
-    page.fill("[name=within]", "0.7")
+    page.get_by_label("Within").fill("0.7")
     page.click("button:text('Rank')")
     page.click("#ranking a:text('large')")
     page.go_back()
@@ -133,4 +133,4 @@ def test_the_rankings_margin_is_in_its_address(folder, serve, page, expect):
     page.click("text=Show these runs")
     page.click("nav a:text('Judges')")
     page.click("nav a:text('Ranking')")
-    expect(page.locator("[name=within]")).to_have_value("0.7")
+    expect(page.get_by_label("Within")).to_have_value("0.7")

@@ -49,7 +49,8 @@ def test_regrading_returns_to_the_comparison_with_the_same_sides(folder, server,
     expect(page.locator("h1")).to_have_text("strict → lenient")
 
     page.goto(app.url)
-    compare(page, markscheme.runs()[0].id, lenient)  # the baseline's copy is the newest run
+    (copy,) = [run.id for run in markscheme.runs() if run.variant == "strict" and run.id != strict]
+    compare(page, copy, lenient)
     expect(page.locator("h1")).to_have_text("strict → lenient")
     expect(page.get_by_label("Verdict")).to_contain_text("Regressed.")
 
@@ -58,7 +59,7 @@ def test_runs_with_other_samples_lead_to_a_new_run_and_a_mistyped_form_is_kept(f
     settings = {"variants": {name: server.model(name, price=PRICE) for name in "ab"}, "graders": {"same": EQUALS}}
     folder.eval(2, **settings)
     old = markscheme.run(variants="a").runs[0].id
-    folder.eval(2, samples=2, **settings)
+    folder.eval(2, samples={"n": 2}, **settings)
     new = markscheme.run(variants="b").runs[0].id
     page.goto(f"{serve().url}/runs/{new}?baseline={old}")
     page.get_by_role("button", name="Run a again").click()
