@@ -2,7 +2,7 @@ import json
 
 import markscheme
 from markscheme.web.comparison_pages import case_list
-from markscheme.web.views.project_view import ProjectView
+from markscheme.web.project_view import ProjectView
 
 
 def test_text_is_found_as_typed_in_inputs_and_answers(folder, db_url):

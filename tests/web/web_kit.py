@@ -16,7 +16,7 @@ from model_server import score, verdict
 import markscheme
 from markscheme.web.access import Access
 from markscheme.web.app import create_app
-from markscheme.web.views.project_view import ProjectView
+from markscheme.web.project_view import ProjectView
 
 MARKUP = '<img src=x onerror="document.title=1"><script>document.title=2</script></div></textarea>{{ 7*7 }} & "so"'
 

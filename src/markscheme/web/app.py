@@ -31,8 +31,8 @@ from markscheme.web import (
     run_list_pages,
 )
 from markscheme.web.access import Access, AccessMiddleware
+from markscheme.web.project_view import ProjectView
 from markscheme.web.responses import TEMPLATES, Json, Problem, render_page, wants_json
-from markscheme.web.views.project_view import ProjectView
 
 # Each has a router for its `pages`, and one for its part of the JSON `api`.
 # The routes of `comparison_pages` take any path under /runs, so `case_pages` comes before it.
@@ -96,16 +96,22 @@ def _warm_up(view: ProjectView) -> None:
 
 
 def _error_response(request: Request, error: Exception) -> Response:
-    status, message, field, headers = 500, "This is a fault in markscheme. Its terminal has the details.", None, None
+    status = 500
+    message = "This is a fault in markscheme. Its terminal has the details."
+    field = None
+    headers = None
     if isinstance(error, RequestValidationError):
         error = _invalid(error.errors())
     if isinstance(error, MarkschemeError):
-        status, message = next((code for kind, code in _STATUS.items() if isinstance(error, kind)), 400), str(error)
+        status = next((code for kind, code in _STATUS.items() if isinstance(error, kind)), 400)
+        message = str(error)
         field = str(error.path[0]) if isinstance(error, Invalid) and error.path else None
         if isinstance(error, SharedFile):
             field = "shared_files"
     elif isinstance(error, HTTPException):
-        status, message, headers = error.status_code, _HTTP.get(error.status_code, error.detail), error.headers
+        status = error.status_code
+        message = _HTTP.get(error.status_code, error.detail)
+        headers = error.headers
     if wants_json(request):
         return Json({"error": message, "field": field}, status, headers)
     title = {400: "That cannot be shown", 500: "Something went wrong"}.get(status, HTTPStatus(status).phrase)

@@ -30,9 +30,8 @@ from markscheme.spec.edit import Conflict
 from markscheme.store.cache import load_cached, save_cached
 from markscheme.store.database import now
 from markscheme.store.runs import get_run, list_runs, load_resampling
-from markscheme.web.dependencies import View
-from markscheme.web.views.project_view import ProjectView
-from markscheme.web.views.request_model import RequestModel
+from markscheme.web.dependencies import RequestModel, View
+from markscheme.web.project_view import ProjectView
 
 api = APIRouter()
 

@@ -21,11 +21,10 @@ from markscheme.spec.edit import Conflict, file_version, require_yaml
 from markscheme.store import runs
 from markscheme.store.labels import all_labels, labelled_positions
 from markscheme.web.background_jobs import BackgroundJob, Runner, kept_result
-from markscheme.web.dependencies import Runs, View
+from markscheme.web.dependencies import RequestModel, Runs, View
+from markscheme.web.project_view import ProjectView
 from markscheme.web.responses import render_page, url
 from markscheme.web.review_pages import RUNS_OFFERED, oldest_first, runs_to_offer, runs_to_review
-from markscheme.web.views.project_view import ProjectView
-from markscheme.web.views.request_model import RequestModel
 
 pages = APIRouter()
 api = APIRouter()

@@ -24,10 +24,10 @@ from markscheme.reports.view import PAGE, view_of
 from markscheme.store.runs import made_with
 from markscheme.web.background_jobs import Runner, is_resumable
 from markscheme.web.dependencies import Baseline, Page, View
+from markscheme.web.project_view import ProjectView
 from markscheme.web.regrading import incomparable_page, regraded_pair
 from markscheme.web.responses import render_page, url
 from markscheme.web.text_search import matching
-from markscheme.web.views.project_view import ProjectView
 
 pages = APIRouter()
 api = APIRouter()

@@ -1,12 +1,16 @@
-"""What routes and pages take from the app and from a request's query."""
+"""What routes and pages take from the app and from a request's query and body."""
 
+import re
 from contextlib import suppress
 from typing import Annotated
 
 from fastapi import Depends, Query, Request
+from pydantic import ConfigDict, field_validator
 
 from markscheme.core.errors import MarkschemeError
-from markscheme.web.views.project_view import ProjectView
+from markscheme.core.jsontext import as_text
+from markscheme.core.settings import Settings
+from markscheme.web.project_view import ProjectView
 
 Page = Annotated[int, Query(ge=1, le=1_000_000, description="Of 20, from 1.")]
 Skip = Annotated[int, Query(ge=0, le=1_000_000)]
@@ -37,3 +41,16 @@ def _back(back: str = "") -> str | None:
 
 View = Annotated[ProjectView, Depends(_view)]
 Back = Annotated[str | None, Depends(_back)]
+
+
+class RequestModel(Settings):
+    """What a request may hold. Any other key is refused."""
+
+    model_config = ConfigDict(defer_build=False)  # FastAPI warns when one is built as late as its first request
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _whole_characters(cls, value: object) -> object:
+        if re.search("[\ud800-\udfff]", as_text(value)):
+            raise ValueError("it holds half of a character, which no file or store can keep")
+        return value

@@ -15,9 +15,8 @@ from markscheme.labels.drafting import writing_model
 from markscheme.labels.generate import decide_drafts, read_drafts
 from markscheme.spec.edit import file_version, require_yaml
 from markscheme.web.background_jobs import BackgroundJob, JobOptions, Runner
-from markscheme.web.dependencies import Skip, View
+from markscheme.web.dependencies import RequestModel, Skip, View
 from markscheme.web.responses import render_page
-from markscheme.web.views.request_model import RequestModel
 
 pages = APIRouter()
 api = APIRouter()

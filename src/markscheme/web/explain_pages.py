@@ -29,11 +29,10 @@ from markscheme.web.background_jobs import (
     kept_result,
     require_variants,
 )
-from markscheme.web.dependencies import Back, Baseline, Runs, Variant, View
+from markscheme.web.dependencies import Back, Baseline, RequestModel, Runs, Variant, View
+from markscheme.web.project_view import ProjectView
 from markscheme.web.responses import render_page, url
 from markscheme.web.review_pages import runs_to_offer
-from markscheme.web.views.project_view import ProjectView
-from markscheme.web.views.request_model import RequestModel
 
 pages = APIRouter()
 api = APIRouter()

@@ -34,10 +34,9 @@ from markscheme.spec.includes import with_files
 from markscheme.spec.row import as_name
 from markscheme.store.records import record_of
 from markscheme.variants.base import make_attempt
-from markscheme.web.dependencies import Back, View
+from markscheme.web.dependencies import Back, RequestModel, View
+from markscheme.web.project_view import ProjectView
 from markscheme.web.responses import render_page
-from markscheme.web.views.project_view import ProjectView
-from markscheme.web.views.request_model import RequestModel
 
 pages = APIRouter()
 api = APIRouter()

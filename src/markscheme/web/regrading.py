@@ -12,8 +12,8 @@ from markscheme.jobs.results import load_comparer
 from markscheme.store.run_queries import regraded_copies
 from markscheme.store.runs import list_runs
 from markscheme.web.background_jobs import BackgroundJob
+from markscheme.web.project_view import ProjectView
 from markscheme.web.responses import render_page
-from markscheme.web.views.project_view import ProjectView
 
 
 def regraded_pair(view: ProjectView, run: Run, baseline: Run) -> tuple[Run, Run] | None:

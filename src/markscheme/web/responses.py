@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from markscheme.core.jsontext import dumps
 from markscheme.core.text import scrub
 from markscheme.reports.html.environment import environment
-from markscheme.web.views.project_view import ProjectView
+from markscheme.web.project_view import ProjectView
 
 
 class Problem(BaseModel):

@@ -33,10 +33,9 @@ from markscheme.labels.review import (
 from markscheme.store import runs
 from markscheme.store.labels import BlindSample, list_draws
 from markscheme.store.revisions import bodies
-from markscheme.web.dependencies import Back, Baseline, Limit, Runs, Skip, View
+from markscheme.web.dependencies import Back, Baseline, Limit, RequestModel, Runs, Skip, View
+from markscheme.web.project_view import ProjectView
 from markscheme.web.responses import render_page, url
-from markscheme.web.views.project_view import ProjectView
-from markscheme.web.views.request_model import RequestModel
 
 pages = APIRouter()
 api = APIRouter()

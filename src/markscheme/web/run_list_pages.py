@@ -18,10 +18,9 @@ from markscheme.jobs.results import load_comparison, load_summary
 from markscheme.store import runs
 from markscheme.store.run_queries import answered_at, variant_names
 from markscheme.web.background_jobs import Runner, branches_and_tags, is_resumable
-from markscheme.web.dependencies import Page, Variant, View
+from markscheme.web.dependencies import Page, RequestModel, Variant, View
+from markscheme.web.project_view import ProjectView
 from markscheme.web.responses import render_page
-from markscheme.web.views.project_view import ProjectView
-from markscheme.web.views.request_model import RequestModel
 
 pages = APIRouter()
 api = APIRouter()

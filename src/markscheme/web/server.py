@@ -15,7 +15,7 @@ from markscheme.api.project import Project
 from markscheme.core.errors import MarkschemeError
 from markscheme.web.access import Access
 from markscheme.web.app import create_app
-from markscheme.web.views.project_view import ProjectView
+from markscheme.web.project_view import ProjectView
 
 
 def serve(project: Project, host: str, port: int, token: str | None, announce: Callable[[str], None]) -> None:

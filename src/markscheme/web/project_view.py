@@ -22,7 +22,8 @@ class ProjectView:
     """Stored runs stay in view while the eval file has a mistake in it."""
 
     def __init__(self, project: Project) -> None:
-        self.project, self.workspace = project, open_project(project)
+        self.project = project
+        self.workspace = open_project(project)
         if not project.path.is_file() and not project.db:
             self.workspace.document()  # says that there is none, and what to do
         # Given its store by name, a project opens it without reading the eval file.
@@ -30,7 +31,8 @@ class ProjectView:
             Project(project.path, project.db or str(self.workspace.make_folder() / "store.db"))
         ).open_store()
         self._eval: str | None = None
-        self._listings, self._results = Recent[CaseListing](2), Recent[Result](8)
+        self._listings = Recent[CaseListing](2)
+        self._results = Recent[Result](8)
         self._suite_sizes = Recent[int](200)
         keep_tables_in_memory(self.db)
 
