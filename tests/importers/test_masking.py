@@ -97,3 +97,21 @@ def test_values_are_found_in_any_order_and_company():
         assert ORDINARY[0] in masked
         for value in re.findall("<(.*?)>", text):
             assert value not in masked.replace(ORDINARY[1], ""), masked
+
+
+def test_times_and_fractions_are_not_phone_numbers():
+    draw = random.Random(0)
+    for _ in range(500):
+        clock = f"{draw.randrange(24):02}:{draw.randrange(60):02}:{draw.randrange(12):02}"
+        record = {
+            "time": f"2026-12-29T{clock}.{draw.randrange(10**6):06}+00:00",
+            "line": f"2026-12-29 {clock}.{draw.randrange(10**9):09} started",
+            "score": f"It scored {draw.random():.{draw.randrange(6, 14)}f}.",
+        }
+        assert Masker().masked(record) == record
+
+
+def test_a_phone_number_after_a_time_is_masked():
+    masked = Masker().masked("At 10:05 020 7946 0958 rang, and at 10:06:13812345678.")
+
+    assert re.fullmatch(r"At 10:05 \+1-\d{3}-555-01\d\d rang, and at 10:06:14000\d{6}\.", masked)

@@ -187,6 +187,7 @@ class _Rule:
 
 
 _MANY_DIGITS = r"\d(?:[ ().-]{0,2}\d){5}"
+_NO_TIME_OR_FRACTION = r"(?!(?<=\d:)\d\d(?!\d)|0\.\d+(?!\.?\d))"  # 14:14:05.991244 and 0.2079460958
 # Where two match at one place, the earlier wins.
 _RULES = [
     _Rule("key", "-----BEGIN", r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[^-]{1,8000}(?:-----END [A-Z ]+-----)?", _key),
@@ -224,7 +225,11 @@ _RULES = [
         _other_id,
     ),
     _Rule(
-        "phone number", _MANY_DIGITS, rf"{_START}(?!\d \d \d )\(?\+?\d(?:[ ().-]{{0,2}}\d){{6,16}}{_END}", _phone, True
+        "phone number",
+        _MANY_DIGITS,
+        rf"{_START}{_NO_TIME_OR_FRACTION}(?!\d \d \d )\(?\+?\d(?:[ ().-]{{0,2}}\d){{6,16}}{_END}",
+        _phone,
+        True,
     ),
 ]
 _SIGNS = {rule.sign: re.compile(rule.sign, re.ASCII) for rule in _RULES}
