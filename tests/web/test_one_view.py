@@ -181,6 +181,21 @@ def test_a_tag_that_regressed_comes_before_smaller_tags_that_fell_further(folder
     assert_shown(texts, r"pass_rate 0.500 0.750", r"\bc7\b", r"\bc6\b", r"\bc11\b")
 
 
+def test_a_tag_that_regressed_on_another_metric_has_that_metrics_figures(folder, serve):
+    cases = [
+        {"id": f"c{n}", "input": "q", "expected": ["a", "b"], "tags": ["vip" if n < 8 else "rest"]} for n in range(9)
+    ]
+    old = folder.recorded("old", {case["id"]: '["a", "b"]' for case in cases})
+    new = folder.recorded("new", {case["id"]: '["a", "c"]' for case in cases})
+    graders = {"short": {"check": "length", "max": 99}, "found": {"check": "set_f1", "of": "output"}}
+    folder.eval(cases, variants={"old": old, "new": new}, graders=graders)
+    markscheme.run()
+    assert_shown(
+        renderings(folder, serve(), "old", "new"),
+        r"vip 1.000 0.500 -0.500 past the tolerance 8 regressed on found",
+    )
+
+
 def test_every_rendering_has_the_baselines_counts_in_a_confusion_matrix(folder, serve):
     expected = ["退款", "退款", "其他"]
     cases = [{"id": f"c{n}", "input": "q", "expected": label} for n, label in enumerate(expected)]

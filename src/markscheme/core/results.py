@@ -155,6 +155,9 @@ class TagChange(Value):
     worse: bool
     regressed_on: list[str] = Field(description="The metrics on which this tag fails the gate.")
     evidence: str | None = Field(None, description="What showed that it regressed, or how many of its cases broke.")
+    regressed_values: tuple[float, float] | None = Field(
+        None, description="Where it regressed only on other metrics, each side's value of the first of them."
+    )
 
 
 class Resampled(Value):

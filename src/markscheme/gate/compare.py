@@ -138,6 +138,15 @@ def _tag_evidence(gating: Gating, tag: str, broke: Flags) -> str | None:
     return f"{counted(count, 'case')} broke" if count else None
 
 
+def _regressed_values(
+    gating: Gating, comparer: RunComparer, tag: str, metrics: list[str]
+) -> tuple[float, float] | None:
+    if not metrics or not comparer.lead or comparer.lead.name in metrics:
+        return None
+    pair = comparer.pairs[metrics[0]].part(gating.table.tags[tag])
+    return (pair.values[0], pair.values[1]) if pair else None
+
+
 def _detectable(gating: Gating, comparer: RunComparer, tests: dict[str, Tested]) -> dict[str, float]:
     sizes = {}
     for name, tested in tests.items():
@@ -183,7 +192,9 @@ def _tags(gating: Gating, comparer: RunComparer) -> list[TagChange]:
     pairs = {tag: pair for tag, pair in parts.items() if pair}
     failing = [(item.measured.tag, item.measured.metric) for item in gating.tested if item.is_worse]
     broke = np.zeros(len(gating.table), bool)
-    broke[gating.table.rows_of({case for item in gating.tested if item.is_worse for case in item.broke})] = True
+    for item in gating.tested:
+        if item.is_worse and item.measured.metric == lead.name:
+            broke[gating.table.rows_of(item.broke)] = True
     changes = [
         TagChange(
             tag=tag,
@@ -198,6 +209,9 @@ def _tags(gating: Gating, comparer: RunComparer) -> list[TagChange]:
             worse=lead.sign * pair.delta < -EPSILON,
             regressed_on=list(dict.fromkeys(metric for name, metric in failing if name == tag)),
             evidence=_tag_evidence(gating, tag, broke),
+            regressed_values=_regressed_values(
+                gating, comparer, tag, [metric for name, metric in failing if name == tag]
+            ),
         )
         for (tag, pair), adjusted in zip(pairs.items(), holm([pair.p for pair in pairs.values()]), strict=True)
     ]

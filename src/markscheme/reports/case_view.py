@@ -34,6 +34,7 @@ MOST_PASSAGES = 20
 _PASSAGE_CHARS = 300
 _DIFF_CHARS = 4000
 _LINE_CHARS = 100
+_ONE_UNMEASURED_CALL = "1 model call"  # which tells a reader nothing
 _CHANGED_FILE = re.compile(r'^diff --git .* "?b/(.*?)"?$', re.MULTILINE)
 
 
@@ -167,6 +168,7 @@ def excerpt_of(run: str, view: CaseView) -> Excerpt:
     old = view.baseline.attempt if view.baseline else None
     new = view.candidate.attempt or Attempt("")
     passes = [f"{side.passes}/{side.samples}" for side in view.sides if side.samples > 1]
+    calls = _of_both(calls_line(old.calls) if old else None, calls_line(new.calls))
     kind = view.kind
     if kind == "not compared" and view.candidate.verdict in ("fail", "pending"):
         kind = "failing" if view.candidate.verdict == "fail" else "pending"
@@ -189,7 +191,7 @@ def excerpt_of(run: str, view: CaseView) -> Excerpt:
         diff=None if new.diff is None else clipped(new.diff, _DIFF_CHARS),
         baseline_diff=None if not old or old.diff is None else clipped(old.diff, _DIFF_CHARS),
         workspace=_of_both(changed_files(old.diff) if old else None, changed_files(new.diff)),
-        calls=_of_both(calls_line(old.calls) if old else None, calls_line(new.calls)),
+        calls=None if calls == _ONE_UNMEASURED_CALL else calls,
     )
 
 

@@ -94,7 +94,9 @@ def changes_table(comparison: Comparison) -> Table:
         evidence = change.evidence or interval(name, change.ci, True)
         scored = f"{change.scored:,}/{change.total:,}"
         short: dict[int, Tone] = {5: "doubt"} if change.scored < change.total else {}
-        rows.append(TableRow([name, *_moved(name, change), evidence, scored, word], tone, short))
+        rows.append(
+            TableRow([name, *_moved(name, change.baseline, change.candidate), evidence, scored, word], tone, short)
+        )
     heading = _evidence_heading([change.evidence for change in comparison.metrics.values()])
     return Table(["metric", *sides(comparison), "change", heading, "scored", ""], "lrrrrrl", rows, "metrics", "Metrics")
 
@@ -111,8 +113,8 @@ def _standing(change: Change) -> tuple[str, Tone]:
     return ("better", "good") if gained and change.p < 0.05 else ("", "plain")
 
 
-def _moved(metric: str, change: Change | TagChange) -> list[str]:
-    return [figure(metric, change.baseline), figure(metric, change.candidate), figure(metric, change.delta, True)]
+def _moved(metric: str, baseline: float, candidate: float) -> list[str]:
+    return [figure(metric, baseline), figure(metric, candidate), figure(metric, candidate - baseline, True)]
 
 
 def _evidence_heading(evidence: Sequence[str | None]) -> str:
@@ -128,7 +130,10 @@ def tag_changes_table(comparison: Comparison, most: int, only_worse: bool) -> Ta
     for tag in shown:
         words, tone = _tag_standing(tag)
         evidence = tag.evidence or interval(tag.metric, tag.ci, True)
-        rows.append(TableRow([tag.tag, *_moved(tag.metric, tag), evidence, f"{tag.cases:,}", words], tone))
+        figures = _moved(tag.metric, tag.baseline, tag.candidate)
+        if tag.regressed_values:
+            figures = _moved(tag.regressed_on[0], *tag.regressed_values)
+        rows.append(TableRow([tag.tag, *figures, evidence, f"{tag.cases:,}", words], tone))
     first = f"tag, by {tags[0].metric}" if tags else "tag"
     headings = [first, *sides(comparison), "change", _evidence_heading([tag.evidence for tag in shown]), "cases", ""]
     return Table(headings, "lrrrrrl", rows, "tags", "Tags, worst first", _part(len(shown), len(tags), "tags"))

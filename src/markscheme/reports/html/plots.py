@@ -40,7 +40,7 @@ def whiskers(gate: GateView, table: Table, plan: Plan) -> dict[str, Whisker]:
     if gate.comparison and table.kind == "metrics":
         return _change_whiskers(gate.comparison, plan)
     if gate.comparison:
-        return _tag_whiskers([tag for tag in gate.comparison.tags if tag.tag in names])
+        return _tag_whiskers([tag for tag in gate.comparison.tags if tag.tag in names and not tag.regressed_values])
     if table.kind == "metrics":
         levels = {name: _level_whisker(name, metric, plan) for name, metric in run.metrics.items()}
     else:
