@@ -74,6 +74,11 @@ def lowered(random: Random, cases: int, drop: float = 0.1, chances: Chances = be
     return old, old * (1 - drop / old.mean())
 
 
+def shifted(random: Random, cases: int, drop: float = 0.1) -> Systems:
+    old = beta(random, cases)
+    return old, np.maximum(0, old - drop)
+
+
 def misjudged(random: Random, cases: int, chances: Chances = beta, noisy: bool = False) -> Systems:
     """A harmless rewording, and a judge that is steadily wrong about 8% of each side's answers."""
     true = chances(random, cases)

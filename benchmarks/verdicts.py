@@ -126,10 +126,10 @@ def other_setups(random: sim.Random, trials: int) -> Iterator[Row]:
 
 
 def early_stops(random: sim.Random, trials: int) -> Iterator[Row]:
-    shares = [sim.share_run(random, sim.lowered(random, 2000)) for _ in range(trials)]
+    shares = [sim.share_run(random, sim.shifted(random, 2000)) for _ in range(trials)]
     yield Row("--stop-early, 2,000 cases, a 10-point drop", "median share of cases run", np.median(shares), most=0.2)
     for change, drop in (("no change", 0.0), ("a 2-point drop", 0.02)):
-        stops = [sim.share_run(random, sim.lowered(random, 2000, drop)) < 1 for _ in range(trials // 2)]
+        stops = [sim.share_run(random, sim.shifted(random, 2000, drop)) < 1 for _ in range(trials // 2)]
         yield Row(f"--stop-early, 2,000 cases, {change}", "false stops", np.mean(stops), most=0.05)
 
 
