@@ -135,6 +135,8 @@ def tag_changes_table(comparison: Comparison, most: int, only_worse: bool) -> Ta
             figures = _moved(tag.regressed_on[0], *tag.regressed_values)
         rows.append(TableRow([tag.tag, *figures, evidence, f"{tag.cases:,}", words], tone))
     first = f"tag, by {tags[0].metric}" if tags else "tag"
+    if any(tag.regressed_values for tag in shown):
+        first += " or as named"
     headings = [first, *sides(comparison), "change", _evidence_heading([tag.evidence for tag in shown]), "cases", ""]
     return Table(headings, "lrrrrrl", rows, "tags", "Tags, worst first", _part(len(shown), len(tags), "tags"))
 

@@ -17,7 +17,7 @@ from markscheme.core.values import Attempt, Graded, Judgment, Record
 from markscheme.graders.claims import find_markers
 from markscheme.jobs.suite_history import Revision, history_in
 from markscheme.labels.review import Questions, ReviewQuestion
-from markscheme.reports.case_view import CaseSide, CaseView, ShownVerdict, sample_verdict
+from markscheme.reports.case_view import CaseSide, CaseView, ShownVerdict, sample_name, sample_verdict
 from markscheme.reports.html.reading import turns_in
 from markscheme.store.calls import StoredCall, calls_under
 from markscheme.store.database import Database
@@ -69,6 +69,7 @@ class Sample(Value):
 
 class SampleVerdict(Value):
     sample: int
+    name: str
     verdict: ShownVerdict
     retry: bool = Field(description="A resample, drawn to confirm a drop. It does not count in the case's verdict.")
 
@@ -155,7 +156,12 @@ def get_case(view: View, run: str, id: str, baseline: Baseline = None, sample: i
         raise NotFound(f"The run {found.id} has no sample {sample} of `{id}`.")
     first = numbers.index(sample) // SAMPLES_PER_PAGE * SAMPLES_PER_PAGE if sample else 0
     verdicts = [
-        SampleVerdict(sample=number, verdict=sample_verdict(record, graded, plan), retry=number > plan.samples.n)
+        SampleVerdict(
+            sample=number,
+            name=sample_name(number, plan.samples.n),
+            verdict=sample_verdict(record, graded, plan),
+            retry=number > plan.samples.n,
+        )
         for number, graded in zip(numbers, every, strict=True)
     ]
     questions = Questions(db, found)

@@ -57,11 +57,11 @@ def search_inputs(db: Database, text: str) -> InputMatches:
     return InputMatches([id for id in ids if id[0] != "?"], [id[1:] for id in ids if id[0] == "?"])
 
 
-def answers_and_traces(db: Database, run: Run, positions: Sequence[int]) -> Iterator[tuple[int, str, Any]]:
+def attempt_texts(db: Database, run: Run, positions: Sequence[int]) -> Iterator[tuple[int, str, str | None]]:
+    """Each attempt's position, its answer, and its trace as the stored JSON."""
     query = sa.select(attempts.c.position, attempts.c.answer, attempts.c.trace).where(*_own(run))
     for page in pages(positions):
-        for position, answer, trace in db.rows(query.where(attempts.c.position.in_(page))):
-            yield position, answer, trace and json.loads(trace)
+        yield from db.rows(query.where(attempts.c.position.in_(page)))
 
 
 def _own(run: Run) -> tuple[sa.ColumnElement[bool], ...]:
