@@ -10,6 +10,8 @@ from web_kit import MARKUP, words
 
 import markscheme
 from markscheme.reports.html.reading import show, show_pair
+from markscheme.web.comparison_pages import case_list
+from markscheme.web.project_view import ProjectView
 
 PIXEL = "data:image/gif;base64,R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7"
 EQUALS = {"same": {"check": "equals"}}
@@ -117,6 +119,24 @@ def test_search_finds_what_the_reader_sees(folder, serve):
     ]:
         for text in texts:
             assert [row["case"] for row in app.get("/api/runs/v/cases", text=text).json["cases"]] == expected, text
+
+
+def test_search_finds_any_piece_of_a_tools_result(folder, serve):
+    rng = random.Random(0)
+    pieces = [*' \n"\\*_[](),:中文É%', "word", "Next", "n", "u4e2d"]
+    results = {f"c{n}": "".join(rng.choices(pieces, k=30)) for n in range(8)}
+    answers = {}
+    for id, result in results.items():
+        messages = trace(("find", {}, ""))
+        messages[2]["content"] = result
+        answers[id] = {"answer": "Done.", "trace": messages}
+    folder.eval(8, variants={"v": folder.recorded("v", answers)}, graders=EQUALS)
+    markscheme.run()
+    view = ProjectView(markscheme.Project(folder.path))
+    for id, result in list(results.items()) * 15:
+        start = rng.randrange(len(result) - 8)
+        text = result[start : start + rng.randint(3, 8)]
+        assert id in [case.case for case in case_list(view, "v", None, text=text).cases], text
 
 
 @pytest.mark.browser
