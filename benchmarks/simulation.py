@@ -55,12 +55,6 @@ def unchanged(random: Random, cases: int, chances: Chances = beta) -> Systems:
     return old, old.copy()
 
 
-def unchanged_agent(random: Random, cases: int) -> Systems:
-    """As noisy as GPT-4o on tau-bench's airline tasks: this Beta has its pass^1 of 0.42 and its pass^4 of 0.20."""
-    chances = random.beta(0.53, 0.73, cases)
-    return chances, chances.copy()
-
-
 def broken(random: Random, cases: int, count: int, chances: Chances = beta, fixed: int = 0) -> Systems:
     old, new = unchanged(random, cases, chances)
     old[:count] = new[count : count + fixed] = 0.95

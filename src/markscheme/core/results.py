@@ -168,7 +168,7 @@ class Resampled(Value):
     broke: list[str] = Field(description="The cases that were worse again.")
 
 
-class Preference(Value):
+class PreferenceResult(Value):
     """The pairs of one `prefer` grader, from the candidate's side. The figures are None until a pair is decided."""
 
     wins: int
@@ -226,7 +226,7 @@ class Comparison(Value):
     paired: int
     coverage: float
     metrics: dict[str, Change]
-    preferences: dict[str, Preference] = Field({}, description="The result of each `prefer` grader.")
+    preferences: dict[str, PreferenceResult] = Field({}, description="The result of each `prefer` grader.")
     tags: list[TagChange] = Field(description="Worst first.")
     worst_tag: str | None
     detectable_drop: dict[str, float] = Field(

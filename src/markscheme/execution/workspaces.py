@@ -20,7 +20,7 @@ _NOT_IN_DIFF = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", "n
 
 
 @dataclass(frozen=True)
-class Workspace:
+class AttemptWorkspace:
     place: Path  # holds the folder, and the git data behind its diff
     record: WorkspaceRecord
 
@@ -33,20 +33,20 @@ class Workspaces:
     def __init__(self, root: Path) -> None:
         self._root = root
         self._top: tempfile.TemporaryDirectory[str] | None = None
-        self._kept: dict[str, Workspace] = {}
+        self._kept: dict[str, AttemptWorkspace] = {}
 
     def new_place(self) -> Path:
         if self._top is None:
             self._top = tempfile.TemporaryDirectory(prefix="markscheme-", ignore_cleanup_errors=True)
         return Path(tempfile.mkdtemp(dir=self._top.name)).resolve()
 
-    async def open(self, root: Path, source: str, hidden: Collection[str]) -> Workspace:
+    async def open(self, root: Path, source: str, hidden: Collection[str]) -> AttemptWorkspace:
         """It lasts until `remove`. `hidden` are the folders of the checks' files, from the eval's folder."""
         workspace = await asyncio.to_thread(_copied, self.new_place(), root, source, hidden)
         self._kept[workspace.record["id"]] = workspace
         return workspace
 
-    async def diff(self, workspace: Workspace) -> str:
+    async def diff(self, workspace: AttemptWorkspace) -> str:
         return await asyncio.to_thread(_diff, workspace)
 
     async def remove(self, id: str) -> None:
@@ -94,7 +94,7 @@ async def remove_folder(folder: Path) -> None:
     await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
 
 
-def _copied(place: Path, root: Path, source: str, hidden: Collection[str]) -> Workspace:
+def _copied(place: Path, root: Path, source: str, hidden: Collection[str]) -> AttemptWorkspace:
     left_out = {(root / name).resolve() for name in hidden}
 
     def skipped(parent: str, names: list[str]) -> list[str]:
@@ -106,7 +106,7 @@ def _copied(place: Path, root: Path, source: str, hidden: Collection[str]) -> Wo
     except OSError as error:
         raise MarkschemeError(f"The workspace {source} cannot be copied: {shorten(str(error), 300)}") from None
     _git(place, "init", "--quiet", "--template=")
-    return Workspace(
+    return AttemptWorkspace(
         place, {"id": secrets.token_hex(8), "source": source, "hidden": sorted(hidden), "tree": _tree(place)}
     )
 
@@ -137,7 +137,7 @@ def _tree(place: Path) -> str:
     return _git(place, "write-tree").strip()
 
 
-def _diff(workspace: Workspace) -> str:
+def _diff(workspace: AttemptWorkspace) -> str:
     workspace.folder.mkdir(exist_ok=True)  # the attempt may have deleted it
     trees = workspace.record["tree"], _tree(workspace.place)
     return _git(workspace.place, "diff-tree", "--patch", "--binary", *trees)

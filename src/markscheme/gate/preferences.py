@@ -8,7 +8,7 @@ import numpy as np
 
 from markscheme.core.pairs import PairedAttempts, PairJudgment, PairOutcome, judges_judgment, peoples_winner
 from markscheme.core.plan import MetricSpec
-from markscheme.core.results import Preference
+from markscheme.core.results import PreferenceResult
 from markscheme.core.text import counted
 from markscheme.gate.comparer import RunComparer
 from markscheme.gate.pairing import Paired
@@ -88,17 +88,17 @@ class PreferenceTally:
                 return f"{word} answer in both orders for {picked:,} of {counted(judged, 'pair')}"
         return None
 
-    def result(self) -> Preference:
+    def result(self) -> PreferenceResult:
         """Whether it regressed is the rule's to say."""
         wins, ties, losses = self._counts.sum(axis=0).tolist()
         decided = wins + ties + losses
         total = len(self.rows) * self._comparer.plan.samples.n
         counts = {"wins": wins, "ties": ties, "losses": losses, "pending": total - decided}
         if not decided:
-            return Preference(**counts)
+            return PreferenceResult(**counts)
         pair = self._paired()
         judged = self._positions.total()
-        return Preference(
+        return PreferenceResult(
             **counts,
             win_rate=(1 + pair.delta) / 2,
             ci=((1 + pair.ci[0]) / 2, (1 + pair.ci[1]) / 2),

@@ -33,9 +33,9 @@ F = TypeVar("F", bound=Form)
 def writing_model(config: Config, setting: ModelSetting | None) -> Model | None:
     """The one that is named, or else the eval's judge if that is a language model."""
     if setting is None:
-        return config.judge if config.judge and config.judge.provider != "local" else None
+        return config.judge if config.judge and not config.judge.entailment_only else None
     model = named_model(config, setting, "--model")
-    if model.provider == "local":
+    if model.entailment_only:
         raise MarkschemeError(f"`{model.model}` cannot write text. Name a language model: --model MODEL")
     return model
 

@@ -16,7 +16,7 @@ TO_BLAME = "To find what broke each case:"
 
 
 @dataclass(frozen=True)
-class Length:
+class ViewSize:
     """How much a format has room for."""
 
     tags: int
@@ -26,9 +26,9 @@ class Length:
     names: int  # in a list of cases
 
 
-BRIEF = Length(tags=3, only_worse_tags=True, classes_and_fields=8, cases=3, names=5)
-PAGE = Length(tags=12, only_worse_tags=False, classes_and_fields=30, cases=0, names=5)
-FULL = Length(tags=50, only_worse_tags=False, classes_and_fields=50, cases=23, names=200)
+BRIEF = ViewSize(tags=3, only_worse_tags=True, classes_and_fields=8, cases=3, names=5)
+PAGE = ViewSize(tags=12, only_worse_tags=False, classes_and_fields=30, cases=0, names=5)
+FULL = ViewSize(tags=50, only_worse_tags=False, classes_and_fields=50, cases=23, names=200)
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ class Report(Protocol):
     def ranking(self) -> Ranking | None: ...
 
 
-def view_of(result: Result, length: Length) -> ResultView:
+def view_of(result: Result, size: ViewSize) -> ResultView:
     return ResultView(
         eval=result.eval,
         verdict=result.verdict,
@@ -117,7 +117,7 @@ def view_of(result: Result, length: Length) -> ResultView:
         runs=tables.runs_table(result.runs),
         stopped=result.stopped,
         is_partial=bool(result.stopped) and any(run.status != "finished" for run in result.runs),
-        gates=[_gate_view(result, item, length) for item in result.gated],
+        gates=[_gate_view(result, item, size) for item in result.gated],
         corrected=tables.corrected_table(result.corrected),
         notes=_notes(result),
         usage=tables.usage_line([run.usage for run in result.runs]),
@@ -125,7 +125,7 @@ def view_of(result: Result, length: Length) -> ResultView:
     )
 
 
-def _gate_view(result: Result, item: Comparison | RunResult, length: Length) -> GateView:
+def _gate_view(result: Result, item: Comparison | RunResult, size: ViewSize) -> GateView:
     findings = list(item.findings)
     if isinstance(item, Comparison):
         by_id = {run.id: run for run in result.runs}
@@ -136,7 +136,7 @@ def _gate_view(result: Result, item: Comparison | RunResult, length: Length) -> 
         shown = [
             tables.preferences_table(item),
             tables.changes_table(item),
-            tables.tag_changes_table(item, length.tags, length.only_worse_tags),
+            tables.tag_changes_table(item, size.tags, size.only_worse_tags),
         ]
         shown.sort(key=lambda table: not table.has_regression)
     else:
@@ -144,11 +144,11 @@ def _gate_view(result: Result, item: Comparison | RunResult, length: Length) -> 
         runs = [item]
         names = (item.variant,)
         lost = item.cases["fail"]
-        shown = [tables.metrics_table(item), tables.tags_table(item, length.tags)]
+        shown = [tables.metrics_table(item), tables.tags_table(item, size.tags)]
         if item.verdict == "ok":
             findings.append("Nothing was compared: with no baseline, only red lines, bounds and coverage gate.")
-    shown += _breakdowns(names, runs, length.classes_and_fields)
-    excerpts = [excerpt for excerpt in result.excerpts if excerpt.run == runs[-1].id][: length.cases]
+    shown += _breakdowns(names, runs, size.classes_and_fields)
+    excerpts = [excerpt for excerpt in result.excerpts if excerpt.run == runs[-1].id][: size.cases]
     return GateView(
         names=names,
         verdict=item.verdict,
@@ -156,7 +156,7 @@ def _gate_view(result: Result, item: Comparison | RunResult, length: Length) -> 
         findings=findings,
         requests=_requests(comparison.requests) if comparison and comparison.requests else None,
         tables=[table for table in shown if table.rows],
-        changed_cases=_changed_cases(comparison, excerpts, length.names) if comparison else [],
+        changed_cases=_changed_cases(comparison, excerpts, size.names) if comparison else [],
         excerpts=excerpts,
         more_cases=max(0, lost - sum(excerpt.kind != "pending" for excerpt in excerpts)),
         runs=runs,

@@ -43,7 +43,7 @@ _UNBROKEN = re.compile(
 
 
 @dataclass
-class _Rule:
+class _NamedRule:
     bullet: str | None
     lines: list[str]
     has_list: bool = False  # one of its lines ended in a colon, so what follows is its own
@@ -69,13 +69,13 @@ def has_named_rules(cell: Any) -> bool:
 def read_criteria(cell: str) -> dict[str, dict[str, str]]:
     """Graders by name. Every line is a heading, the start of a rule or more of one; anything else raises Invalid."""
     lines = [part.strip() for line in cell.split("\n") for part in _UNBROKEN.split(line) if part.strip()]
-    rules: dict[str, _Rule] = {}
-    current: _Rule | None = None
+    rules: dict[str, _NamedRule] = {}
+    current: _NamedRule | None = None
     for line, following in zip(lines, [*lines[1:], ""], strict=False):
         if start := _start(line):
             if start["name"] in rules:
                 raise Invalid((), f"two rules are called {start['name']}. Give each its own number.")
-            current = rules[start["name"]] = _Rule(start["bullet"], [])
+            current = rules[start["name"]] = _NamedRule(start["bullet"], [])
             _extend(current, line[start.end() :])
         elif _OPTIONAL.fullmatch(line):
             raise Invalid((), f"the rules under “{line}” would all be required. Move them to a rubric or the notes.")
@@ -97,14 +97,14 @@ def _start(line: str) -> re.Match[str] | None:
     return next(filter(None, (pattern.match(line) for pattern in _RULE_STARTS)), None)
 
 
-def _is_heading(line: str, following: str, current: _Rule | None) -> bool:
+def _is_heading(line: str, following: str, current: _NamedRule | None) -> bool:
     if _KNOWN_HEADING.fullmatch(line) and not line.startswith("* "):
         return True
     awaited = current is not None and (not current.lines or current.lines[-1].endswith((":", "：")))
     return bool(_ANY_HEADING.fullmatch(line) and not _LIKE_A_RULE.match(line) and _start(following) and not awaited)
 
 
-def _continues(rule: _Rule, line: str) -> bool:
+def _continues(rule: _NamedRule, line: str) -> bool:
     """Not if it could as well be a rule or a heading that is written wrongly."""
     if _LIKE_A_RULE.match(line):
         return False
@@ -114,7 +114,7 @@ def _continues(rule: _Rule, line: str) -> bool:
     return not _ANY_HEADING.fullmatch(line) and (bullet is None or bullet != rule.bullet)
 
 
-def _extend(rule: _Rule, text: str) -> None:
+def _extend(rule: _NamedRule, text: str) -> None:
     if not rule.lines:
         text = _LEADING_LABEL.sub("", text)
     if inner := NAMED_RULE.search(text):
