@@ -17,8 +17,7 @@ from markscheme.stats.slide import largest_slide
 from markscheme.store import revisions
 from markscheme.store.database import Database
 from markscheme.store.records import read_records, records_of
-from markscheme.store.run_queries import DatedRun, own_runs
-from markscheme.store.runs import positions_in
+from markscheme.store.runs import DatedRun, own_runs, positions_in
 
 MOST_POINTS = 60  # of each variant
 _CASES_FOR_MODELS = 20  # the served models are read from this many cases of a run

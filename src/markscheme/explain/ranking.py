@@ -19,8 +19,7 @@ from markscheme.stats import Floats, Ints
 from markscheme.stats.intervals import by_cluster, difference_interval, mean_interval
 from markscheme.store.database import Database
 from markscheme.store.records import latency_percentile
-from markscheme.store.run_queries import own_runs
-from markscheme.store.runs import made_with
+from markscheme.store.runs import made_with, own_runs
 
 LEVEL = 0.05  # the chance of picking a variant that is really further below the best than allowed
 _POWER_Z = 0.84  # an estimate of the cases needed aims to decide four times in five

@@ -25,12 +25,10 @@ from markscheme.gate.summary import summarise
 from markscheme.jobs.pairs import judged_pairs, resampled_pairs
 from markscheme.jobs.request_changes import request_changes
 from markscheme.jobs.suite_edits import suite_edits
-from markscheme.store.cache import cached
-from markscheme.store.changes import state_of, status_of
+from markscheme.store.cache import Recent, cached, state_of, status_of
 from markscheme.store.database import Database
 from markscheme.store.labels import BlindSample, labelled_positions, labels_state
 from markscheme.store.pairs import pair_judgments_state
-from markscheme.store.recent import Recent
 from markscheme.store.records import read_records, records_of
 from markscheme.store.runs import load_resampling
 

@@ -12,9 +12,8 @@ from markscheme.explain.history import finished_runs
 from markscheme.jobs.results import keep_tables_in_memory
 from markscheme.labels.labels_file import EvalLabels
 from markscheme.store import runs
-from markscheme.store.changes import state_around, state_of
+from markscheme.store.cache import Recent, state_around, state_of
 from markscheme.store.labels import labels_state
-from markscheme.store.recent import Recent
 from markscheme.store.revisions import count_members
 
 

@@ -9,8 +9,7 @@ from markscheme.core.errors import MarkschemeError, NotComparable
 from markscheme.core.plan import Run
 from markscheme.gate.comparable import asking_differences, grading_differences
 from markscheme.jobs.results import load_comparer
-from markscheme.store.run_queries import regraded_copies
-from markscheme.store.runs import list_runs
+from markscheme.store.runs import list_runs, regraded_copies
 from markscheme.web.background_jobs import BackgroundJob
 from markscheme.web.project_view import ProjectView
 from markscheme.web.responses import render_page
