@@ -33,7 +33,7 @@ def test_out_never_replaces_a_file_of_the_eval(folder, three, name):
 def test_a_report_after_a_red_gate_is_red_whichever_variant_regressed(three):
     assert markscheme.report(format="summary").startswith("### ❌")
     gate = ElementTree.fromstring(markscheme.report(format="junit"))[0]
-    assert {test.get("name"): len(test) for test in gate} == {"b": 1, "c": 0}
+    assert {test.get("name"): [part.tag for part in test] for test in gate} == {"b": ["failure"], "c": ["system-out"]}
     assert "regressed</title>" in markscheme.report(format="html")
     assert markscheme.report("c", format="summary").startswith("### ✅")
 

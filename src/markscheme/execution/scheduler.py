@@ -76,7 +76,9 @@ class Scheduler:
 
     def begin(self, stage: str, attempts: int) -> None:
         progress = self.engine.progress
-        progress.stage, progress.done, progress.total = stage, 0, attempts
+        progress.stage = stage
+        progress.done = 0
+        progress.total = attempts
         self.engine.report(at_once=True)
 
     def jobs(self, variant_run: VariantRun, positions: Iterable[int] | None, resamples: int = 0) -> Iterator[Job]:

@@ -173,7 +173,8 @@ def _moves(comparer: RunComparer) -> dict[str, list[str]]:
     lost[rows] = (new.fails[rows] > old.fails[partners]) & (new.passes[rows] < old.passes[partners])
     lost[rows] |= (new.empty[rows] > old.empty[partners]) & (new.passes[rows] <= old.passes[partners])
     for name in comparer.plan.core:
-        if (pair := comparer.pairs.get(name)) and (span := pair.measure.span):
+        pair = comparer.pairs.get(name)
+        if pair and (span := pair.measure.span):
             fell = pair.sign * (pair.before - pair.after) > comparer.plan.gate.threshold(name, span) + EPSILON
             lost[pair.rows[fell]] = True
     failing = (old.verdicts[partners] == PASS) & (new.verdicts[rows] == FAIL)
@@ -186,7 +187,8 @@ def _moves(comparer: RunComparer) -> dict[str, list[str]]:
 
 
 def _tags(gating: Gating, comparer: RunComparer) -> list[TagChange]:
-    if not (lead := comparer.lead):
+    lead = comparer.lead
+    if not lead:
         return []
     parts = {tag: lead.part(rows) for tag, rows in gating.table.tags.items()}
     pairs = {tag: pair for tag, pair in parts.items() if pair}

@@ -93,7 +93,8 @@ def show_alignment(screen: Screen, result: Alignment) -> None:
         screen.line("The model's reason: ", result.reason)
     if result.after is not None:
         screen.line()
-        before, after = dict(_settings(result.before)), dict(_settings(result.after))
+        before = dict(_settings(result.before))
+        after = dict(_settings(result.after))
         for key in before | after:
             if before.get(key) != after.get(key):
                 show_edit(screen, key, before.get(key), after.get(key))

@@ -45,7 +45,8 @@ class AccessMiddleware:
         await (response or self._app)(scope, receive, with_headers)
 
     def _intercept(self, request: Request) -> Response | None:
-        headers, access = request.headers, self._access
+        headers = request.headers
+        access = self._access
         host = headers.get("host", "").lower()
         # Another site can point a name of its own at this address. Where there is a token, that site lacks it.
         if access.token is None and _name_in(host) not in (*_LOOPBACK, (access.loopback or "").lower()):

@@ -49,7 +49,8 @@ class Python(Check):
         if returned.error:
             raise Pending("check_failed", f"`{self.value}` failed: {returned.error}")
         if isinstance(result, tuple | list) and len(result) == 2 and isinstance(result[1], str | None):
-            result, reason = result[0], clipped(result[1] or "")
+            reason = clipped(result[1] or "")
+            result = result[0]
         if isinstance(result, bool | np.bool_):
             reason = reason or f"`{self.value}` returned {result}."
             return CheckResult(bool(result) if self.pass_at is None else float(result), reason)
