@@ -161,6 +161,32 @@ def test_every_rendering_opens_with_the_evidence_and_then_what_changed_in_the_re
     assert not [name for name, text in texts.items() if "too few cases" in text]
 
 
+def test_a_case_that_broke_only_in_resamples_is_shown_by_a_resample(folder, serve):
+    folder.write(
+        "agent.py",
+        """\
+import os
+
+def old(text):
+    return text
+
+def new(text):
+    if text == "q0" and not os.path.exists("lucky.log"):
+        return "wrong"
+    if text == "q0":
+        os.remove("lucky.log")
+    return text
+""",
+    )
+    variants = {name: {"python": f"agent:{name}"} for name in ("old", "new")}
+    folder.eval(8, variants=variants, graders={"same": {"check": "contains"}})
+    markscheme.run()
+    folder.write("lucky.log", "")  # run again, it passes at the first attempt only
+    assert markscheme.run().comparisons[0].newly_failing == []
+    texts = renderings(folder, serve(), "old", "new")
+    assert_shown(texts, "1 case broke", "(?i)worse", "in resamples too", "resample 1", "wrong")
+
+
 def test_a_tag_that_regressed_comes_before_smaller_tags_that_fell_further(folder, serve):
     tags = ["vip"] * 8 + ["a", "b", "c", "d"] + ["other"] * 12
     cases = [{"id": f"c{n}", "input": "q", "expected": "y", "tags": [tag]} for n, tag in enumerate(tags)]

@@ -26,7 +26,7 @@ from markscheme.jobs.named_runs import named_runs
 from markscheme.jobs.setup import Names, as_list, set_up
 from markscheme.jobs.suite_history import Revision, wordings
 from markscheme.reports.explanations import blame_markdown
-from markscheme.reports.ranking import described
+from markscheme.reports.ranking_table import described
 from markscheme.spec.suite import load_suite
 from markscheme.store.database import Database
 

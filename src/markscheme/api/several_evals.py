@@ -13,7 +13,7 @@ from markscheme.core.errors import MarkschemeError, NothingChosen
 from markscheme.core.results import Estimate
 from markscheme.execution.progress import OnProgress, Progress
 from markscheme.reports import FORMATS
-from markscheme.reports.several_evals import WORST_FIRST, EvalOutcome, SeveralResults, joined_junit, summary
+from markscheme.reports.evals_summary import WORST_FIRST, EvalOutcome, SeveralResults, joined_junit, summary
 from markscheme.spec.config import FILE_NAMES
 from markscheme.spec.files import shown_path
 

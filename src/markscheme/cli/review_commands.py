@@ -173,7 +173,7 @@ def calibrate(
     """Measure judges against people's labels: the eval's labels file, the runs' reviews, or a file."""
     from markscheme.core.results import EXIT_CODES
     from markscheme.reports.listings import show_agreements
-    from markscheme.reports.progress import watching
+    from markscheme.reports.progress_line import watching
 
     with users_code(), watching() as watcher:
         agreements = markscheme.calibrate(
@@ -207,7 +207,7 @@ def align(
     """Propose a clearer rule from people's labels, and measure it on labels that it did not see."""
     from markscheme.core.results import EXIT_CODES
     from markscheme.reports.listings import show_alignment
-    from markscheme.reports.progress import watching
+    from markscheme.reports.progress_line import watching
 
     with users_code(), watching() as watcher:
         result = markscheme.align(
@@ -246,7 +246,7 @@ def discover(
 ) -> None:
     """Group the reasons why answers failed into failure modes, and draft a criterion for each."""
     from markscheme.core.results import EXIT_CODES
-    from markscheme.reports.progress import watching
+    from markscheme.reports.progress_line import watching
 
     with users_code(), watching() as watcher:
         found = markscheme.discover(
@@ -318,7 +318,7 @@ def generate(
 ) -> None:
     """Have a model draft cases, which count once you accept them."""
     from markscheme.core.text import counted
-    from markscheme.reports.progress import watching
+    from markscheme.reports.progress_line import watching
 
     given = [values for values in (documents, like, accept, drop) if values]
     if len(given) > 1 or (more and not given):

@@ -25,7 +25,7 @@ from markscheme.cli.common import (
 )
 
 if TYPE_CHECKING:
-    from markscheme.reports.several_evals import SeveralResults
+    from markscheme.reports.evals_summary import SeveralResults
 
 T = TypeVar("T")
 Fresh = Annotated[bool, typer.Option("--fresh", help="Reuse no stored model call.")]
@@ -92,13 +92,13 @@ def run(
 
 
 def _conclude_several(results: "SeveralResults", as_json: bool) -> NoReturn:
-    from markscheme.reports import several_evals
+    from markscheme.reports import evals_summary
 
     if as_json:
         print_json(results)
     else:
-        several_evals.show(screen(), results)
-    add_to_step_summary(lambda: several_evals.summary(results))
+        evals_summary.show(screen(), results)
+    add_to_step_summary(lambda: evals_summary.summary(results))
     if any(item.result and item.result.stopped for item in results.evals):
         say_how_to_go_on(None, again("--resume"))
     raise typer.Exit(results.exit_code)
@@ -157,7 +157,7 @@ def carried_out(work: Callable[[Any], Coroutine[Any, Any, T]], resume: str) -> t
     from markscheme.cli.signals import interruptible
 
     try:
-        from markscheme.reports.progress import watching
+        from markscheme.reports.progress_line import watching
 
         with users_code(), watching() as watcher:
             return interruptible(work(watcher), begun=lambda: bool(watcher.runs)), watcher.runs

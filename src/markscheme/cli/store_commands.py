@@ -51,7 +51,7 @@ def rank(
     db: Db = None,
 ) -> None:
     """Order the variants, and pick the cheapest that is good enough."""
-    from markscheme.reports.ranking import show_ranking
+    from markscheme.reports.ranking_table import show_ranking
 
     with users_code():
         ranking = markscheme.rank(runs or (), metric=metric, within=within, project=markscheme.Project(eval, db))

@@ -23,7 +23,9 @@ def attempt_lines(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
     for record in records:
         case = record.case
         for graded in record.attempts:
-            attempt, counting, machine = graded.attempt, graded.counting(), graded.counting(people=False)
+            attempt = graded.attempt
+            counting = graded.counting()
+            machine = graded.counting(people=False)
             yield {
                 "case": case.id,
                 "sample": attempt.sample,

@@ -35,7 +35,8 @@ class InputMatches(NamedTuple):
 
 
 def search_attempts(db: Database, run: Run, text: str) -> AttemptMatches:
-    answer, position = attempts.c.answer, attempts.c.position
+    answer = attempts.c.answer
+    position = attempts.c.position
     found = sa.or_(_has_words(db, answer, text), _has_words(db, attempts.c.trace, text))
     signed = sa.case((_like(db, answer, [text]), position), else_=-1 - position)
     numbers = np.fromstring(_joined(db, signed, *_own(run), found), np.int64, sep=" ")
@@ -44,7 +45,8 @@ def search_attempts(db: Database, run: Run, text: str) -> AttemptMatches:
 
 def search_inputs(db: Database, text: str) -> InputMatches:
     """One pass over the table is several times quicker than looking up a suite's cases one by one."""
-    body, id = revisions.c.body, revisions.c.id
+    body = revisions.c.body
+    id = revisions.c.id
     # At an escaped NUL SQLite ends the text, and PostgreSQL fails; it fails at a lone surrogate too.
     if db.sqlite:
         given = sa.func.json_extract(sa.func.replace(body, r"\u0000", r"\ufffd"), "$.input")

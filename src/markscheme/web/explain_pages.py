@@ -19,7 +19,7 @@ from markscheme.explain.prompt_audit import PromptAudit, PromptPart
 from markscheme.explain.ranking import Ranking, rank_stored, rankable_metrics
 from markscheme.jobs.git_baseline import GIT
 from markscheme.reports import explanations
-from markscheme.reports.ranking import described
+from markscheme.reports.ranking_table import described
 from markscheme.web.background_jobs import (
     BackgroundJob,
     EstimatedJobOptions,

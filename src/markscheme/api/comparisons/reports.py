@@ -16,7 +16,7 @@ from markscheme.explain.ranking import Ranking, ranking_beside
 from markscheme.jobs.named_runs import named_run
 from markscheme.reports import FORMATS
 from markscheme.reports.export import attempt_lines, csv_lines
-from markscheme.reports.ranking import described
+from markscheme.reports.ranking_table import described
 from markscheme.store.database import Database
 from markscheme.store.records import read_records
 

@@ -76,7 +76,8 @@ def assemble(db: Database, gated: Sequence[tuple[Run | None, Run]], stopped: str
     for old, new in gated:
         shown += [old, new] if old and old not in shown else [new]
         if old:
-            comparisons.append(comparison := load_comparison(db, old, new))
+            comparison = load_comparison(db, old, new)
+            comparisons.append(comparison)
             if comparison.verdict == "regressed" and comparison.lost_cases and not stopped:
                 blame = blame or _blame_command(old, new)
         excerpts += CaseListing(db, new, old, comparisons[-1] if old else None).excerpts()

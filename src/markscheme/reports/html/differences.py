@@ -13,8 +13,10 @@ _SHORTEST_MATCH = 3
 
 
 def differences(before: str, after: str) -> tuple[Pieces, Pieces]:
-    old, new = _TOKEN.findall(before), _TOKEN.findall(after)
-    old_changed, new_changed = [True] * len(old), [True] * len(new)
+    old = _TOKEN.findall(before)
+    new = _TOKEN.findall(after)
+    old_changed = [True] * len(old)
+    new_changed = [True] * len(new)
     head, tail = _shared_ends(old, new)
     middles = old[head : len(old) - tail], new[head : len(new) - tail]
     pairs = [(n, n) for n in range(head)] + [(-n - 1, -n - 1) for n in range(tail)]
@@ -45,26 +47,31 @@ def _common(old: list[str], new: list[str]) -> list[tuple[int, int]]:
     for token in old:
         matched = rows[-1] & places.get(token, 0)
         rows.append(((rows[-1] + matched) | (rows[-1] - matched)) & ones)
-    pairs, i, j = [], len(old), len(new)
+    pairs = []
+    i = len(old)
+    j = len(new)
     while i and j:
         if rows[i] >> (j - 1) & 1:
             j -= 1
         elif not rows[i - 1] >> (j - 1) & 1:
             i -= 1
         else:
-            i, j = i - 1, j - 1
+            i -= 1
+            j -= 1
             pairs.append((i, j))
     return _with_spaces(pairs[::-1], old, new)
 
 
 def _with_spaces(pairs: list[tuple[int, int]], old: list[str], new: list[str]) -> list[tuple[int, int]]:
     """A space beside a shared word is shared too, if it is the same on both sides."""
-    found, last = [], (-1, -1)
+    found = []
+    last = (-1, -1)
     for i, j in pairs:
         for a, b in ((i - 1, j - 1), (i, j), (i + 1, j + 1)):
             inside = last[0] < a < len(old) and last[1] < b < len(new)
             if inside and old[a] == new[b] and (a == i or old[a].isspace()):
-                found.append(last := (a, b))
+                last = (a, b)
+                found.append(last)
     return found
 
 

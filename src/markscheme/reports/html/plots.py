@@ -65,7 +65,8 @@ def _change_whiskers(comparison: Comparison, plan: Plan) -> dict[str, Whisker]:
     shared = max((reach(changes[name]) / span for name, span in spans.items() if span), default=0)
     found = {}
     for name, change in changes.items():
-        edge = shared * span if (span := spans[name]) else reach(change)
+        span = spans[name]
+        edge = shared * span if span else reach(change)
         left = change.direction == "higher" or (change.direction == "shown" and change.delta < 0)
         allowed = change.tolerance
         limit = None if allowed is None else _place(-allowed if left else allowed, -edge, edge)
