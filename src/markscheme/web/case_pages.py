@@ -8,7 +8,7 @@ from fastapi.responses import HTMLResponse
 from markupsafe import Markup
 from pydantic import Field
 
-from markscheme.api.comparisons.cases import CaseListing
+from markscheme.api.comparisons.case_listing import CaseListing
 from markscheme.core.errors import NotComparable, NotFound
 from markscheme.core.plan import Run
 from markscheme.core.results import Value

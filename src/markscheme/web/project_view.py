@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 
-from markscheme.api.comparisons.cases import CaseListing
+from markscheme.api.comparisons.case_listing import CaseListing
 from markscheme.api.comparisons.results import assemble, compare_runs
 from markscheme.api.project import Project, open_project
 from markscheme.core.errors import MarkschemeError

@@ -11,7 +11,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from markscheme.api.comparisons.cases import CaseListing
+from markscheme.api.comparisons.case_listing import CaseListing
 from markscheme.core.jsontext import dumps
 from markscheme.core.text import CJK
 from markscheme.gate.score_table import ScoredRun

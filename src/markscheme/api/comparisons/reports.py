@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, Literal
 
-from markscheme.api.comparisons.cases import CaseListing
+from markscheme.api.comparisons.case_listing import CaseListing
 from markscheme.api.comparisons.latest_command import latest_runs
 from markscheme.api.comparisons.results import assemble, compare_runs, located, two_runs, with_own_baselines
 from markscheme.api.project import ProjectLike, Workspace, open_project

@@ -11,7 +11,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from markscheme.api.comparisons.cases import CaseListing
+from markscheme.api.comparisons.case_listing import CaseListing
 from markscheme.api.project import ProjectLike, Workspace, open_project
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.plan import Run
