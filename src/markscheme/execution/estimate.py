@@ -28,7 +28,7 @@ from markscheme.store.database import Database
 from markscheme.store.records import read_records
 from markscheme.store.runs import list_runs
 from markscheme.usercode import FunctionCall, FunctionResult
-from markscheme.variants.base import OwnSystem, Session
+from markscheme.variants.base import Session
 from markscheme.variants.conversation import Conversation
 
 T = TypeVar("T")
@@ -248,7 +248,8 @@ async def estimate(
     models = counter.models()
     for item in variant_runs:
         # The old side of a git baseline sends what an earlier run sent, so its replies are reused.
-        if isinstance(item.variant, OwnSystem) and (item.variant.ref or "ref" not in item.run.plan.variant):
+        variant = item.variant
+        if variant and variant.makes_own_calls and (variant.ref or "ref" not in item.run.plan.variant):
             models += _from_last_run(db, item, len(selected) * n, notes)
     attempts = len(selected) * n * len(answerers)
     return Estimate(attempts=attempts, models=models, other_calls=counter.other_calls, notes=list(notes))

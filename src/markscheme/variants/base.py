@@ -37,6 +37,7 @@ class Variant(Settings):
     """A system under test. Its fields are its keys in the eval file."""
 
     can_resample: ClassVar[bool] = True  # asking again gives a new answer
+    makes_own_calls: ClassVar[bool] = False  # it calls models itself, so a dry run cannot count them
     can_converse: ClassVar[bool] = False  # it defines `reply`
     has_versions: ClassVar[bool] = False  # all that it does comes from the files of `running_version()`
     runs_commands: ClassVar[bool] = False  # it starts the project's programs
@@ -156,6 +157,7 @@ class OwnSystem(Variant):
     """The user's own function, program or service."""
 
     can_converse: ClassVar[bool] = True
+    makes_own_calls: ClassVar[bool] = True
 
     price: AttemptPrice | None = Field(None, description="`{attempt: USD}`, where its model calls cannot be seen.")
 
