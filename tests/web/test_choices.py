@@ -134,3 +134,24 @@ def test_the_rankings_margin_is_in_its_address(folder, serve, page, expect):
     page.click("nav a:text('Judges')")
     page.click("nav a:text('Ranking')")
     expect(page.get_by_label("Within")).to_have_value("0.7")
+
+
+def test_blame_starts_from_a_comparison_with_a_branch_and_refuses_other_revisions(folder, serve):
+    broken_since_main(folder)
+    old, new = (run.id for run in markscheme.run(baseline="git:main").runs)
+    app = serve()
+    assert app.post("/api/blame", run="v", against="HEAD").status == 400
+    assert app.post("/api/blame", run=new, baseline=old).status == 202
+    job = app.job()
+    assert [(cause["commit"], len(cause["cases"])) for cause in job["result"]["causes"]] == [("working tree", 8)]
+    assert "It broke 8 cases" in app.get(job["page"]).text
+
+
+def test_blame_starts_from_a_comparison_of_two_prompts(folder, server, serve):
+    server.reply = lambda request: request.user if "Echo." in request.messages[0]["content"] else "no"
+    variants = {"old": server.model(system="Be kind.\nEcho."), "new": server.model(system="Be kind.")}
+    folder.eval(1, variants=variants, graders={"right": {"check": "equals"}})
+    old, new = (run.id for run in markscheme.run().runs)
+    app = serve()
+    app.post("/api/blame", run=new, baseline=old)
+    assert "Echo." in app.job()["result"]["causes"][0]["edit"]

@@ -33,7 +33,7 @@ def test_two_runs_are_picked_compared_filtered_and_opened_by_keyboard(folder, se
 def test_a_run_is_started_watched_and_pinned(folder, serve, page, expect):
     folder.write(
         "agent.py",
-        "import os, time\ndef answer(q):\n    while not os.path.exists('go'): time.sleep(0.02)\n    return q",
+        "import os, time\ndef answer(q):\n    while not os.path.exists('go.log'): time.sleep(0.02)\n    return q",
     )
     folder.eval(3, variants={"v": {"python": "agent:answer"}}, graders={"same": {"check": "equals"}})
     page.goto(serve().url)
@@ -74,8 +74,7 @@ def test_a_blind_sample_leads_to_a_disagreement_that_is_overruled(folder, server
     page.get_by_label("Your name").fill("Tester")
     page.get_by_role("button", name="Draw").click()
     for done in range(6):
-        expect(page.locator(".status")).to_contain_text(f"{done} of 6")
-        page.wait_for_load_state()
+        expect(page.locator(".status")).to_contain_text(f"{done} of 6 labelled by Tester")
         assert "secret-variant" not in page.locator("main").inner_text()
         page.keyboard.press("1" if page.locator("#question").get_attribute("data-case") < "c3" else "2")
     page.get_by_role("link", name="See how the judge did").click()
@@ -186,7 +185,8 @@ def test_no_page_is_wider_than_a_phone(folder, server, serve, page):
     markscheme.draw_sample(1)
     app = serve()
     page.set_viewport_size({"width": 360, "height": 700})
-    pages = "/ /runs/big /runs/big?baseline=logged /runs/big/case?id=peru /review /review/blind /calibration /judges"
+    pages = "/ /history /blame /audit /audit/prompt /review/read /review/modes /review/drafts"
+    pages += " /runs/big /runs/big?baseline=logged /runs/big/case?id=peru /review /review/blind /calibration /judges"
     for path in (*pages.split(), "/judges/view?name=quality", "/judges/edit?name=quality"):
         assert page.goto(app.url + path).ok, path
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, path

@@ -1,3 +1,4 @@
+from model_server import verdict
 from web_kit import judged, with_rubric
 
 import markscheme
@@ -88,3 +89,21 @@ def test_a_label_of_the_whole_answer_is_given_and_shown(folder, server, serve):
         app.post("/api/reviews", run=run, case="c2", label="fail", reviewer="tester", reason="Off topic.").status == 201
     )
     assert "Off topic." in app.get(f"/runs/{run}/case", id="c2").text
+
+
+def test_a_blind_sample_has_the_evidence_and_the_calls_but_no_prompt_or_reasoning(folder, server, serve):
+    trace = [
+        {"role": "system", "content": "secret system prompt"},
+        {"role": "user", "content": "secret template"},
+        {"role": "assistant", "tool_calls": [{"id": "1", "function": {"name": "find_order", "arguments": "{}"}}]},
+        {"role": "tool", "tool_call_id": "1", "content": "shipped"},
+    ]
+    answer = {"answer": "<think>secret</think>Sent.", "trace": trace, "evidence": [{"id": "1", "text": "A passage."}]}
+    server.reply = lambda request: verdict("satisfied")
+    graders = {"looks": {"must": "It looks the order up.", "of": "trace"}}
+    folder.eval(1, variants={"v": folder.recorded("v", {"c0": answer})}, judge=server.model(), graders=graders)
+    markscheme.run()
+    markscheme.draw_sample(1)
+    app = serve()
+    for shown in (app.get("/review/blind").text, app.get("/api/sample").text):
+        assert [word in shown for word in ("find_order", "A passage.", "secret")] == [True, True, False]

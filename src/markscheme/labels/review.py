@@ -2,9 +2,9 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from itertools import islice
+from itertools import dropwhile, islice
 from pathlib import Path
 
 import numpy as np
@@ -16,12 +16,14 @@ from markscheme.core.label import WITHDRAWN, Label, by_case, whole_answer_meanin
 from markscheme.core.media import input_text
 from markscheme.core.pairs import OUTCOMES, PairedAttempts
 from markscheme.core.plan import Run
+from markscheme.core.reasoning import split_reasoning
 from markscheme.core.results import Value
 from markscheme.core.secrets import redact
 from markscheme.core.settings import DataFile, Invalid, Settings
 from markscheme.core.templates import names_in
 from markscheme.core.text import scrub
-from markscheme.core.values import WHOLE_ANSWER, Graded, Judgment, Record, combined, word_for
+from markscheme.core.traces import InvalidTrace, as_trace, read_trace
+from markscheme.core.values import WHOLE_ANSWER, Attempt, Graded, Judgment, Record, combined, word_for
 from markscheme.graders import Grader, Scope, Subject
 from markscheme.graders.asking import judged_text
 from markscheme.graders.checks.base import MissingValue
@@ -144,9 +146,13 @@ class ReviewQuestion:
             choices=grader.labels(self.name) if self.version else None,
         )
 
+    def shown(self, blind: bool) -> Attempt:
+        attempt = self.graded.attempt
+        return _without_its_variant(attempt, keep_reasoning=self.grader.is_red_line) if blind else attempt
+
     def item(self, blind: bool = False) -> ReviewItem:
         case = self.record.case
-        attempt = self.graded.attempt
+        attempt = self.shown(blind)
         tie = self.person if self.disputed and not blind else None
         return ReviewItem(
             run=self.run.id,
@@ -165,6 +171,24 @@ class ReviewQuestion:
             judge_reason=None if blind or self.machine.source != "model" else self.machine.reason,
             dispute=tie.reason if tie else None,
         )
+
+
+def _without_its_variant(attempt: Attempt, keep_reasoning: bool) -> Attempt:
+    """Only what the system did. Its prompts, or that it reasons aloud, would tell which variant it is."""
+    answer = attempt.answer if keep_reasoning else split_reasoning(attempt.answer)[0]
+    try:
+        messages = read_trace(attempt.trace or [])
+    except InvalidTrace:  # the prompts cannot be told from the rest
+        messages = []
+    roles = {"user", "assistant", "tool"}
+    # In a conversation that we held, the user's messages are the case's or the simulated user's. Elsewhere the
+    # first is the filled-in prompt, and in the calls of the user's own code any may be.
+    if attempt.ended not in ("script", "done", "max_turns"):
+        messages = list(dropwhile(lambda message: message.role != "assistant", messages))
+        if attempt.trace_is_derived:
+            roles.remove("user")
+    kept = [replace(message, original=None) for message in messages if message.role in roles]
+    return replace(attempt, answer=answer, trace=as_trace(kept) if attempt.trace is not None else None)
 
 
 def also_judged(grader: Grader, subject: Subject) -> dict[str, str]:

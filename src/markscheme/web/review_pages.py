@@ -1,7 +1,6 @@
 """Labelling: the queue, the blind sample, pairs, and reading a run's answers."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query
@@ -13,10 +12,8 @@ from markscheme.core.errors import NotComparable, NotFound, not_found
 from markscheme.core.jsontext import digest
 from markscheme.core.pairs import PairedAttempts, peoples_labels
 from markscheme.core.plan import Run
-from markscheme.core.reasoning import split_reasoning
 from markscheme.core.results import Value
-from markscheme.core.traces import InvalidTrace, as_trace, read_trace
-from markscheme.core.values import Attempt, Judgment, word_for
+from markscheme.core.values import Judgment, word_for
 from markscheme.jobs.pairs import judged_pairs
 from markscheme.jobs.results import load_comparer
 from markscheme.labels.blind_sample import latest_draw, queue_of_draw
@@ -42,7 +39,6 @@ api = APIRouter()
 
 Reviewer = Annotated[str | None, Query(description="Whose labels count as given. The default is anybody's.")]
 RUNS_OFFERED = 20
-_OF_THE_CONVERSATION = ("user", "assistant", "tool")
 _HIDDEN = "blind:"  # begins the name that a blind page has for a run
 
 
@@ -133,7 +129,7 @@ def _first_item(view: ProjectView, queue: ReviewQueue | None, blind: bool = Fals
         return {"item": None}
     item = queue.items[0]
     question = find_question(view.db, view.run(item.run), item.case, item.sample, item.grader)
-    attempt = question.graded.attempt
+    attempt = question.shown(blind)
     is_scale = question.grader.gives_scores(item.grader)
     given = [(review, word_for(review, is_scale)) for review in question.graded.reviews(item.grader)]
     also_judged = item.also_judged
@@ -142,7 +138,7 @@ def _first_item(view: ProjectView, queue: ReviewQueue | None, blind: bool = Fals
     return {
         "item": item,
         "case": question.record.case,
-        "attempt": _without_its_variant(attempt, question.grader.is_red_line) if blind else attempt,
+        "attempt": attempt,
         "also_judged": also_judged,
         "given": [] if blind else given,
     }
@@ -202,19 +198,6 @@ def _named_run(view: ProjectView, name: str) -> Run:
             if any(_hidden_name(draw, run, case) == name for case in draw.cases):
                 return view.run(run)
     return view.run(name)
-
-
-def _without_its_variant(attempt: Attempt, keep_reasoning: bool) -> Attempt:
-    """Only what the system did. Its prompts, which come before its first message, would tell which variant it is."""
-    try:
-        messages = read_trace(attempt.trace or [])
-    except InvalidTrace:
-        messages = []
-    first = next((at for at, message in enumerate(messages) if message.role == "assistant"), len(messages))
-    done = [replace(message, original=None) for message in messages[first:] if message.role in _OF_THE_CONVERSATION]
-    is_only_the_answer = len(done) == 1 and not done[0].tool_calls
-    answer = attempt.answer if keep_reasoning else split_reasoning(attempt.answer)[0]
-    return Attempt(answer, trace=None if is_only_the_answer else as_trace(done))
 
 
 # Pairs

@@ -74,7 +74,8 @@ for (const form of all("form[data-keep]")) {
 }
 
 // A section's link leads back to what was last chosen there.
-if (one("form[data-remember]") && !new URLSearchParams(location.search).has("back")) {
+const query = new URLSearchParams(location.search);
+if (one("form[data-remember]") && !query.has("back") && !query.has("case")) {
   sessionStorage.setItem(`query ${location.pathname}`, location.search);
 }
 for (const link of all(".top nav a")) link.search = sessionStorage.getItem(`query ${link.pathname}`) ?? "";
