@@ -23,9 +23,8 @@ from markscheme.models.model import Model, RequestLimits
 from markscheme.spec.config import EvalFile
 from markscheme.variants.answer_records import AnswerRecord
 from markscheme.variants.base import OwnCode, Variant
-from markscheme.variants.conversation import Conversation
+from markscheme.variants.conversation import Conversation, SimulatedUser
 from markscheme.variants.http import Http
-from markscheme.variants.simulated_user import SimulatedUser
 from markscheme.variants.tools import ToolSettings
 
 DOCS = Path(__file__).parents[2] / "docs"

@@ -11,7 +11,7 @@ from dialects import EQUALS
 from model_server import Http, score
 
 import markscheme as ms
-from markscheme.variants.http_reply import streamed_reply
+from markscheme.variants.http import streamed_reply
 
 PICTURE = random.Random(0).randbytes(300_000)
 ENCODED = base64.b64encode(PICTURE).decode()

@@ -170,7 +170,8 @@ def diff(
         found = markscheme.diff(before, after, project=markscheme.Project(eval, db))
     if as_json:
         return print_json(found)
-    shown, same = screen(), "the same" if found.before == found.after else "the cases are in another order"
+    shown = screen()
+    same = "the same" if found.before == found.after else "the cases are in another order"
     changed = found.added or found.removed or found.edits
     shown.line(f"Suite {found.before[:8]} → {found.after[:8]}" + ("" if changed else f": {same}."))
     for kind, cases in (("added", found.added), ("removed", found.removed)):

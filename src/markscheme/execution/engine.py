@@ -12,13 +12,14 @@ from markscheme.core.errors import Stop
 from markscheme.core.secrets import redact
 from markscheme.execution.budget import Budget, unknown_price
 from markscheme.execution.calls import Calls, CallScope, Slots, current_scope, within
-from markscheme.execution.function_runner import Functions
 from markscheme.execution.lookup import ReplyLookup
 from markscheme.execution.model_calls import ModelCalls
 from markscheme.execution.programs import Programs
 from markscheme.execution.progress import OnProgress, Reporter
 from markscheme.execution.user_calls import Running, StateExpired, UserCalls
+from markscheme.execution.versions.version import Versions
 from markscheme.execution.workers.interception import UNWATCHED, belonging_to
+from markscheme.execution.workers.threads import ThreadRunner
 from markscheme.execution.workspaces import Workspaces
 from markscheme.execution.writer import RunWriter
 from markscheme.models.endpoint import Endpoints
@@ -28,13 +29,44 @@ from markscheme.models.request import Request
 from markscheme.models.services import Call, Program, ProgramResult, Usable
 from markscheme.store.call_locks import in_use
 from markscheme.store.database import Database, StoreError
-from markscheme.usercode import FunctionCall, FunctionResult, FunctionRunner
+from markscheme.usercode import FunctionCall, FunctionResult, FunctionRunner, running_version
 from markscheme.usercode.function_call import timed_out
 
 T = TypeVar("T")
 
 # Whoever wants to stop a command from outside sets a list here. The command's engine adds itself to it.
 engines_in_use: ContextVar["list[Engine] | None"] = ContextVar("engines_in_use", default=None)
+
+
+class Functions:
+    """In a worker process of the running version. A callable that only this process has runs in a thread."""
+
+    def __init__(self, root: Path, ray_address: str | None = None) -> None:
+        self._root = root
+        self._threads = ThreadRunner(root)
+        self._own_versions: Versions | None = None  # for a command that runs no variant
+        self._cluster: FunctionRunner | None = None
+        self.parallel = ray_address is not None
+        if ray_address is not None:
+            from markscheme.execution.workers.cluster import RayRunner
+
+            self._cluster = RayRunner(ray_address, root)
+
+    async def call(self, call: FunctionCall) -> FunctionResult:
+        version = running_version()
+        if version is None:
+            self._own_versions = self._own_versions or Versions(self._root)
+            version = self._own_versions.here
+        if self._cluster and version.is_in_place:  # the cluster has today's files only
+            return await self._cluster.call(call)
+        if version.in_worker(call.function):
+            return await version.call(call)
+        return await self._threads.call(call)
+
+    def close(self) -> None:
+        for runner in (self._threads, self._own_versions, self._cluster):
+            if runner:
+                runner.close()
 
 
 @dataclass(frozen=True)

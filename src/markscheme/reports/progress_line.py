@@ -15,7 +15,8 @@ from markscheme.core.text import counted
 from markscheme.execution.progress import Progress
 from markscheme.reports.terminal import inert, text
 
-_LOG_SECONDS, _WAIT_SECONDS = 15, 5
+_LOG_SECONDS = 15
+_WAIT_SECONDS = 5
 
 
 def counts(progress: Progress) -> str:
@@ -48,7 +49,8 @@ class Watcher:
             self._waited_at = now
             print(inert(progress.waiting), file=sys.stderr, flush=True)
         if progress.stage != self._stage or now - self._logged_at > _LOG_SECONDS:
-            self._stage, self._logged_at = progress.stage, now
+            self._stage = progress.stage
+            self._logged_at = now
             print(f"{progress.stage}: {counts(progress)}", file=sys.stderr, flush=True)
 
 

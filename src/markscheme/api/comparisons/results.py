@@ -35,7 +35,8 @@ def compare(baseline: str, candidate: str, *, project: ProjectLike = None) -> Re
 
 
 def two_runs(workspace: Workspace, baseline: str, candidate: str) -> tuple[Run, Run]:
-    old, new = named_run(workspace, baseline), named_run(workspace, candidate)
+    old = named_run(workspace, baseline)
+    new = named_run(workspace, candidate)
     if old.id == new.id and baseline != candidate:
         raise MarkschemeError(
             f"`{baseline}` and `{candidate}` are both the run {old.id}: a variant's name means its latest run, "
