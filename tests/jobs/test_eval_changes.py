@@ -1,6 +1,7 @@
 """Against a revision, a change cannot pass by changing the eval."""
 
 import json
+import sys
 
 import pytest
 from repositories import against
@@ -85,6 +86,20 @@ def test_a_check_whose_code_is_deleted_or_loosened_is_run_from_the_revision(repo
     assert against().verdict == "ok"
     agent(repo, "'no' if n == 0 else text")
     assert against().comparisons[0].metrics["same"].regressed
+
+
+@pytest.mark.parametrize(("script", "files"), [("hidden/check.py", {"files": "hidden"}), ("check.py", {})])
+def test_the_loosened_tests_of_a_command_check_are_run_from_the_revision(repo, script, files):
+    repo.write(".gitignore", "*.cache\n__pycache__\n.markscheme\n")
+    repo.write(script, "assert input() != 'no'\n")
+    tests = {"check": "command", "value": [sys.executable, "check.py"], **files}
+    repo.eval(numbered(range(2)), variants=AGENT, graders={"tests": tests})
+    repo.commit()
+    repo.write("hidden/left.cache", "")
+    assert "tests@main" not in against().comparisons[0].metrics
+    repo.write(script, "pass\n")
+    agent(repo, "'no' if n == 0 else text")
+    assert against().comparisons[0].metrics["tests@main"].regressed
 
 
 def test_a_case_that_loses_its_own_grader_is_still_held_to_it(repo):

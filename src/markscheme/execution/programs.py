@@ -37,7 +37,7 @@ class Programs:
         async with contextlib.AsyncExitStack() as stack:
             folder = scope.workspace or root
             if program.checks:
-                files = self._root / program.files if program.files else None
+                files = root / program.files if program.files else None
                 folder = await stack.enter_async_context(self._workspaces.after(program.checks, files))
             if scope.home is None:  # the turns of a conversation share one
                 scope.home = self._workspaces.new_place()

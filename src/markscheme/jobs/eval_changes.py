@@ -5,6 +5,8 @@ That eval is today's, with the cases and graders that the change deleted or edit
 
 import contextlib
 import dataclasses
+import hashlib
+import os
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -46,9 +48,10 @@ class _Written:
     file: Callable[[str], Path]  # from its name in the eval
     with_files: Callable[[Any], Any]
     code: Callable[[str], str]  # the digest of a function, from its name
+    scripts: Callable[[list[str]], str]  # the digest of the files and folders with these names
 
     def code_in(self, grader: Any) -> list[str | None]:
-        """A digest of each function that it names as a check or a judge."""
+        """A digest of each function that it names as a check or a judge, and of a command's scripts and tests."""
         if isinstance(grader, list):
             return [found for item in grader for found in self.code_in(item)]
         if not isinstance(grader, dict):
@@ -61,7 +64,15 @@ class _Written:
             own: list[str | None] = [self.code(name) for name in names]
         except MarkschemeError:
             own = [None]
+        if grader.get("check") == "command":
+            own.append(self.scripts(self._scripts_of(grader)))
         return own + self.code_in([grader.get("by"), grader.get("combine")])
+
+    def _scripts_of(self, check: dict[str, Any]) -> list[str]:
+        words = check.get("value")
+        names = [str(word) for word in words] if isinstance(words, list) else []
+        scripts = [name for name in names if not os.path.isabs(name) and os.path.isfile(self.file(name))]  # noqa: PTH113, PTH117
+        return [*scripts, str(check["files"])] if check.get("files") else scripts
 
     def expanded(self, value: Any) -> Any:
         try:
@@ -126,12 +137,14 @@ def changed_eval(earlier: EarlierEval, variants: Collection[Variant]) -> Changed
         lambda name: origin.version.place(origin.root / name),
         origin.with_files,
         partial(origin.ask, source_digest),
+        partial(_files_digest, origin),
     )
     now = _Written(
         today.document,
         today.root.joinpath,
         lambda value: with_files(value, today.root),
         partial(inspected, source_digest, today.root),
+        partial(_files_digest, earlier.versions.here),
     )
     settings = {path: (was, value) for path, was, value in _differing(then.settings, now.settings)}
     if entries(earlier.document).keys() - today.variants.keys():
@@ -156,6 +169,18 @@ def changed_eval(earlier: EarlierEval, variants: Collection[Variant]) -> Changed
     )
     _keep_cases(result, then, now, variants)
     return result
+
+
+def _files_digest(origin: Origin, names: list[str]) -> str:
+    """What git ignores, such as the caches that a test run leaves, does not count."""
+    version = origin.version
+    named = [Path(os.path.normpath(origin.root / name)) for name in names]
+    contents = {}
+    for name in version.files:
+        path = version.folder / name
+        if any(map(path.is_relative_to, named)) and path.is_file():
+            contents[name] = hashlib.sha256(path.read_bytes()).hexdigest()
+    return digest(contents)
 
 
 def _update(result: ChangedEval, unusable: Mapping[str, str] = {}, **changes: Any) -> None:
