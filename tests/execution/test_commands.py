@@ -202,6 +202,20 @@ def test_stored_attempts_are_checked_again_in_a_workspace_made_from_their_diff(p
     assert {line["verdict"] for line in project.lines("agent").values()} == {"pending"}
 
 
+def test_a_binary_file_that_holds_a_key_is_only_named_in_the_diff(project, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-planted-0123456789abcdef")
+    project.write("task/notes.txt", "")
+    code = """
+    open('log.bin', 'w').write('\\0' + os.environ['OPENAI_API_KEY'])
+    open('other.bin', 'w').write('\\0')
+    print(text)
+    """
+    named = {"check": "contains", "of": "diff", "value": "Binary files /dev/null and b/log.bin differ"}
+    one_patch = {"check": "equals", "of": "diff.split('GIT binary patch') | length", "value": 2}
+    write(project, code, 1, {"workspace": "task"}, graders={"named": named, "one_patch": one_patch})
+    assert run(project)["c0"]["verdict"] == "pass"
+
+
 def test_a_variants_workspace_is_part_of_its_version_and_a_cases_is_todays(project):
     project.write("task/rules.txt", "q0")
     project.write("other/rules.txt", "q0")

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from markscheme.core.errors import MarkschemeError, Pending
+from markscheme.core.secrets import holds_a_secret
 from markscheme.core.text import shorten
 from markscheme.core.values import Attempt, WorkspaceRecord
 
@@ -140,7 +141,19 @@ def _tree(place: Path) -> str:
 def _diff(workspace: AttemptWorkspace) -> str:
     workspace.folder.mkdir(exist_ok=True)  # the attempt may have deleted it
     trees = workspace.record["tree"], _tree(workspace.place)
-    return _git(workspace.place, "diff-tree", "--patch", "--binary", *trees)
+    # A binary patch is compressed, so the store could not take a key out of it. Such a file is only named.
+    private = _binary_files_with_a_key(workspace, trees)
+    others = [f":(exclude,literal){name}" for name in private]
+    diff = _git(workspace.place, "diff-tree", "--patch", "--binary", *trees, "--", *others)
+    for name in private:
+        diff += _git(workspace.place, "diff-tree", "--patch", *trees, "--", f":(literal){name}")
+    return diff
+
+
+def _binary_files_with_a_key(workspace: AttemptWorkspace, trees: tuple[str, str]) -> list[str]:
+    changes = _git(workspace.place, "diff-tree", "-r", "--numstat", "-z", "--diff-filter=d", *trees).split("\0")
+    binary = [change.removeprefix("-\t-\t") for change in changes if change.startswith("-\t-\t")]
+    return [name for name in binary if holds_a_secret(_git(workspace.place, "cat-file", "blob", f"{trees[1]}:{name}"))]
 
 
 def _git(place: Path, *args: str, input: str = "") -> str:
