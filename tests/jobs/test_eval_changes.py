@@ -1,6 +1,7 @@
 """Against a revision, a change cannot pass by changing the eval."""
 
 import json
+import shutil
 import sys
 
 import pytest
@@ -100,6 +101,28 @@ def test_the_loosened_tests_of_a_command_check_are_run_from_the_revision(repo, s
     repo.write(script, "pass\n")
     agent(repo, "'no' if n == 0 else text")
     assert against().comparisons[0].metrics["tests@main"].regressed
+
+
+def test_a_cases_own_check_whose_code_is_loosened_is_run_from_the_revision(repo):
+    repo.write("checks.py", "def same(case, attempt):\n    return attempt.answer == case.expected\n")
+    own = {"same": {"check": "python", "value": "checks:same"}}
+    repo.eval(numbered(range(2), graders=own), variants=AGENT, graders=SHORT)
+    repo.commit()
+    repo.write("checks.py", "def same(case, attempt):\n    return True\n")
+    assert against().verdict == "ok"
+    agent(repo, "'no' if n == 0 else text")
+    assert against().comparisons[0].retries.broke == ["c0@main"]
+
+
+def test_a_case_that_is_deleted_with_its_hidden_tests_is_still_held_to_them(repo):
+    repo.write("hidden/check.py", "assert input() != 'no'\n")
+    own = {"tests": {"check": "command", "value": [sys.executable, "check.py"], "files": "hidden"}}
+    repo.eval(numbered([0], graders=own) + numbered([1]), variants=AGENT, graders=SHORT)
+    repo.commit()
+    shutil.rmtree(repo.path / "hidden")
+    repo.eval(numbered([1]), variants=AGENT, graders=SHORT)
+    agent(repo, "'no' if n == 0 else text")
+    assert against().comparisons[0].retries.broke == ["c0"]
 
 
 def test_a_case_that_loses_its_own_grader_is_still_held_to_it(repo):

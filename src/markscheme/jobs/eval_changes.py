@@ -3,13 +3,14 @@
 That eval is today's, with the cases and graders that the change deleted or edited, and the stricter of the two gates.
 """
 
+import bisect
 import contextlib
 import dataclasses
 import hashlib
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -38,6 +39,30 @@ from markscheme.variants import Variant
 _SETTINGS = ("gate", "samples", "judge", "task", "conversation")
 _OWN_GRADERS = ("graders", "must", "must_not", "states")
 _NOT_GRADED = ("id", "tags", "group")
+
+
+class _FileDigests:
+    """Of one version. What git ignores, such as the caches that a test run leaves, does not count."""
+
+    def __init__(self, origin: Origin) -> None:
+        self._origin = origin
+        self._contents = cache(self._read)
+
+    @cached_property
+    def _paths(self) -> list[str]:
+        return sorted(self._origin.version.files)
+
+    def of(self, names: list[str]) -> str:
+        """`names` are files and folders, from the eval's folder."""
+        return digest([self._contents(name) for name in names])
+
+    def _read(self, name: str) -> dict[str, str]:
+        top = self._origin.version.folder
+        named = Path(os.path.relpath(self._origin.root / name, top)).as_posix()
+        first = bisect.bisect_left(self._paths, f"{named}/")
+        end = bisect.bisect_left(self._paths, f"{named}0")  # the character after the slash
+        paths = [named] if named in self._origin.version.files else self._paths[first:end]
+        return {path: hashlib.sha256((top / path).read_bytes()).hexdigest() for path in paths if (top / path).is_file()}
 
 
 @dataclass(frozen=True)
@@ -94,7 +119,10 @@ class _Written:
     @cached_property
     def cases(self) -> dict[str, str]:
         """A digest of each, by id."""
-        return {case: digest(_without(row.data, ["id"])) for case, row in self.rows()}
+        return {case: digest([_without(row.data, ["id"]), self.own_code(row.data)]) for case, row in self.rows()}
+
+    def own_code(self, case: Mapping[str, Any]) -> list[str | None]:
+        return self.code_in(list(_own_graders(case).values()))
 
     @cached_property
     def graders(self) -> dict[str, Any]:
@@ -107,14 +135,22 @@ class _Written:
 
 
 @dataclass(frozen=True)
-class _KeptGrader(NamedGrader):
-    """A revision's grader. It gives its metric and can find a red line, but today's graders decide who passes."""
+class _EarlierGrader(NamedGrader):
+    """A revision's grader."""
 
     origin: Origin | None = None  # the version whose code it runs, where that is not today's
 
     async def grade(self, subject: Subject, services: Services) -> list[Judgment]:
         with self.origin.running() if self.origin else contextlib.nullcontext():
-            judgments = await super().grade(subject, services)
+            return await super().grade(subject, services)
+
+
+@dataclass(frozen=True)
+class _KeptGrader(_EarlierGrader):
+    """One of the whole suite. It gives its metric and can find a red line, but today's graders decide who passes."""
+
+    async def grade(self, subject: Subject, services: Services) -> list[Judgment]:
+        judgments = await super().grade(subject, services)
         return [item if item.outcome == "pending" else dataclasses.replace(item, outcome=None) for item in judgments]
 
 
@@ -137,14 +173,14 @@ def changed_eval(earlier: EarlierEval, variants: Collection[Variant]) -> Changed
         lambda name: origin.version.place(origin.root / name),
         origin.with_files,
         partial(origin.ask, source_digest),
-        partial(_files_digest, origin),
+        _FileDigests(origin).of,
     )
     now = _Written(
         today.document,
         today.root.joinpath,
         lambda value: with_files(value, today.root),
-        partial(inspected, source_digest, today.root),
-        partial(_files_digest, earlier.versions.here),
+        cache(partial(inspected, source_digest, today.root)),
+        _FileDigests(earlier.versions.here).of,
     )
     settings = {path: (was, value) for path, was, value in _differing(then.settings, now.settings)}
     if entries(earlier.document).keys() - today.variants.keys():
@@ -167,20 +203,8 @@ def changed_eval(earlier: EarlierEval, variants: Collection[Variant]) -> Changed
         deleted=[case for case in old if case not in new],
         edited=[case for case in new if old.get(case, new[case]) != new[case]],
     )
-    _keep_cases(result, then, now, variants)
+    _keep_cases(result, then, now, origin, variants)
     return result
-
-
-def _files_digest(origin: Origin, names: list[str]) -> str:
-    """What git ignores, such as the caches that a test run leaves, does not count."""
-    version = origin.version
-    named = [Path(os.path.normpath(origin.root / name)) for name in names]
-    contents = {}
-    for name in version.files:
-        path = version.folder / name
-        if any(map(path.is_relative_to, named)) and path.is_file():
-            contents[name] = hashlib.sha256(path.read_bytes()).hexdigest()
-    return digest(contents)
 
 
 def _update(result: ChangedEval, unusable: Mapping[str, str] = {}, **changes: Any) -> None:
@@ -198,9 +222,8 @@ def _keep_graders(result: ChangedEval, then: _Written, now: _Written, origin: Or
         is_edited = name in config.graders
         kept_name = f"{name}@{result.changes.ref}" if is_edited else name
         try:
-            grader = _as_kept(
-                written, kept_name, config, origin if then.code_in(written) != now.code_in(written) else None
-            )
+            has_other_code = then.code_in(written) != now.code_in(written)
+            grader = _as_kept(_KeptGrader, written, kept_name, config, origin if has_other_code else None)
         except MarkschemeError as error:
             _update(result, unusable={f"metric:{name}": origin.explained(error)})
             continue
@@ -215,15 +238,17 @@ def _keep_graders(result: ChangedEval, then: _Written, now: _Written, origin: Or
     _update(result, kept_metrics=metrics)
 
 
-def _as_kept(written: Any, name: str, config: Config, origin: Origin | None) -> _KeptGrader:
+def _as_kept(
+    kind: type[_EarlierGrader], written: Any, name: str, config: Config, origin: Origin | None
+) -> _EarlierGrader:
     """`origin` is given where the grader's code was edited or deleted."""
     if origin is None:
         made = make_grader(written, config.scope(name))
-        return _KeptGrader(made.scope, made.grader)
+        return kind(made.scope, made.grader)
     origin.make_ready()
     with origin.running():
         made = make_grader(written, dataclasses.replace(config.scope(name), root=origin.root))
-        kept = _KeptGrader(made.scope, made.grader, origin)
+        kept = kind(made.scope, made.grader, origin)
         assert kept.revision  # it is worked out at its first use, which must be here
     return kept
 
@@ -242,7 +267,9 @@ def _keep_gate(result: ChangedEval, then: _Written, origin: Origin) -> None:
     _update(result, accepted=earlier.accept, is_loosened=gate != config.gate)
 
 
-def _keep_cases(result: ChangedEval, then: _Written, now: _Written, variants: Collection[Variant]) -> None:
+def _keep_cases(
+    result: ChangedEval, then: _Written, now: _Written, origin: Origin, variants: Collection[Variant]
+) -> None:
     """A deleted case keeps its id. An edited one is kept beside today's, unless only tags or new fields differ."""
     changes = result.changes
     renamed = {now.cases[case] for case in changes.added}
@@ -251,21 +278,30 @@ def _keep_cases(result: ChangedEval, then: _Written, now: _Written, variants: Co
     if not deleted and not edited:
         return
     today = {case: row.data for case, row in now.rows() if case in edited}
-    reader = CaseReader(result.config)
+    graders: dict[str, dict[str, NamedGrader]] = {}
+    config = dataclasses.replace(result.config, kept_graders=graders)
+    reader = CaseReader(config)
     rows: list[Row] = []
     kept: dict[str, str | None] = {}
     unusable = []
     for case, row in then.rows():
+        if case not in deleted and case not in edited:
+            continue
+        own = _own_graders(row.data)
+        with_other_code = {name: item for name, item in own.items() if then.code_in(item) != now.code_in(item)}
         if case in deleted:
             kept_id = case
             data = row.data
-        elif case in edited and _asks_otherwise(row.data, today[case]):
+        elif with_other_code or _asks_otherwise(row.data, today[case]):
             kept_id = f"{case}@{changes.ref}"
             data = _without(today[case], _OWN_GRADERS) | row.data | {"id": kept_id}
         else:
             continue
         row = dataclasses.replace(row, data=data)
         try:
+            graders[kept_id] = {
+                name: _as_kept(_EarlierGrader, item, name, config, origin) for name, item in with_other_code.items()
+            }
             made = reader.read(row)
             check_own_fields(reader, made, row)
             check_variants(result.config, {str(at): item for at, item in enumerate(variants)}, made, row)
@@ -277,8 +313,13 @@ def _keep_cases(result: ChangedEval, then: _Written, now: _Written, variants: Co
     if unusable:
         cases = f"{counted(len(unusable), 'case')} of {changes.ref}"
         result.notes.append(f"{cases} cannot be run with today's variants and graders: {listed(unusable)}.")
-    result.config = dataclasses.replace(result.config, kept_rows=tuple(rows))
+    result.config = dataclasses.replace(config, kept_rows=tuple(rows))
     _update(result, kept_cases=kept)
+
+
+def _own_graders(case: Mapping[str, Any]) -> dict[str, Any]:
+    written = case.get("graders")
+    return written if isinstance(written, dict) else {}
 
 
 def _asks_otherwise(was: Mapping[str, Any], now: Mapping[str, Any]) -> bool:

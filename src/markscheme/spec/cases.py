@@ -92,6 +92,10 @@ def _applies(named: NamedGrader, case: Case) -> bool:
         raise Invalid((), f"the `when` of `{named.scope.name}` fails for the case `{case.id}`: {error}.") from None
 
 
+def _use_of(grader: NamedGrader) -> tuple[set[str], list[tuple[str, str]]]:
+    return fields_read(grader), list(list_fields([grader]))
+
+
 class CaseReader:
     def __init__(self, config: Config) -> None:
         self._config = config
@@ -110,7 +114,7 @@ class CaseReader:
             [
                 getattr(config, item.name)
                 for item in dataclasses.fields(config)
-                if item.name not in ("cases", "kept_rows")
+                if item.name not in ("cases", "kept_rows", "kept_graders")
             ]
         )
         self._lists = list(list_fields(config.graders.values()))
@@ -155,14 +159,14 @@ class CaseReader:
         return "criteria" if is_criteria(key) else None
 
     def _find_own_use(self, name: str, data: str) -> tuple[set[str], list[tuple[str, str]]]:
-        grader = self._own_grader(name, data)
-        return fields_read(grader), list(list_fields([grader]))
+        return _use_of(self._own_grader(name, data))
 
     def _refuse_misreading(self, case: Case, row: Row) -> None:
         read = self.names_read
         lists = self._lists
+        kept = self._config.kept_graders.get(case.id, {})
         for name, grader in case.graders.items():
-            own_read, own_lists = self._own_use(name, dumps(grader))
+            own_read, own_lists = _use_of(kept[name]) if name in kept else self._own_use(name, dumps(grader))
             read = read | own_read
             lists = lists + own_lists
         refuse_unread_assertions(case.fields, read)
@@ -217,7 +221,10 @@ class CaseReader:
         return f" It has {listed(list(fields))}. If one of those is it: cases: {how_to_map(source.file, key, likely)}"
 
     def own_graders(self, case: Case) -> list[NamedGrader]:
-        return [self._own_grader(name, dumps(data)) for name, data in case.graders.items()]
+        return [self._grader_of(case.id, name, data) for name, data in case.graders.items()]
+
+    def _grader_of(self, case: str, name: str, data: Any) -> NamedGrader:
+        return self._config.kept_graders.get(case, {}).get(name) or self._own_grader(name, dumps(data))
 
     def _own_graders(self, data: dict[str, Any]) -> dict[str, Any]:
         written = with_files(data.get("graders") or {}, self._config.root, ("graders",))
@@ -236,7 +243,7 @@ class CaseReader:
                     ("graders", name), f"the eval already has a grader or metric called `{name}`. Rename this one."
                 )
             try:
-                graders[name] = self._own_grader(name, dumps(grader)).grader.written()
+                graders[name] = self._grader_of(as_name(data["id"], "id"), name, grader).grader.written()
             except Invalid as invalid:
                 raise invalid.under("graders", name) from None
         return graders

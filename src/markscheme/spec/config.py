@@ -74,6 +74,8 @@ class Config:
     # Against a git revision: its cases that a change deleted or edited, and the tags that its gate had rules for.
     kept_rows: tuple[Row, ...] = ()
     kept_tags: frozenset[str] = frozenset()
+    # By kept case and name: its own graders whose code has changed since, which run the revision's.
+    kept_graders: dict[str, dict[str, NamedGrader]] = field(default_factory=dict)
 
     @property
     def root(self) -> Path:
