@@ -40,7 +40,7 @@ from markscheme.jobs.git_baseline import GIT, checked_draft, variant_at
 from markscheme.jobs.job import ComparisonJob
 from markscheme.jobs.lifecycle import resumable, store_suite
 from markscheme.jobs.resampling import uses_known_servers
-from markscheme.jobs.results import load_comparison
+from markscheme.jobs.stored_results import load_comparison
 from markscheme.spec.suite import Suite
 from markscheme.store.calls import requests_under, reusable_replies
 from markscheme.store.database import Database

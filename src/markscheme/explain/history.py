@@ -11,7 +11,7 @@ from markscheme.core.plan import Run
 from markscheme.core.results import Metric, Value
 from markscheme.core.values import Outcome, Record
 from markscheme.gate.outcomes import case_result
-from markscheme.jobs.results import load_scored, load_summary
+from markscheme.jobs.stored_results import load_scored, load_summary
 from markscheme.stats import Floats, Ints
 from markscheme.stats.slide import largest_slide
 from markscheme.store import revisions

@@ -14,7 +14,7 @@ from markscheme.core.plan import Direction, MetricSpec, Run
 from markscheme.core.results import Reason, Value, inconclusive, noted
 from markscheme.gate.pairing import Pairing
 from markscheme.gate.score_table import ScoredRun, joined, shared_clusters
-from markscheme.jobs.results import load_comparer, load_summary
+from markscheme.jobs.stored_results import load_comparer, load_summary
 from markscheme.stats import Floats, Ints
 from markscheme.stats.intervals import by_cluster, difference_interval, mean_interval
 from markscheme.store.database import Database

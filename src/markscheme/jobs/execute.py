@@ -11,7 +11,7 @@ from markscheme.jobs.lifecycle import end_run, old_code_error, resumable, stoppi
 from markscheme.jobs.pairs import judge_pairs, judged_pairs
 from markscheme.jobs.rejudge import copy_if_code_grades_otherwise, finish_regrading, regraded_baseline
 from markscheme.jobs.resampling import Resampler, draw_spares, stored_variant
-from markscheme.jobs.results import load_comparer
+from markscheme.jobs.stored_results import load_comparer
 from markscheme.store import runs
 from markscheme.store.database import Database
 

@@ -17,7 +17,7 @@ from markscheme.gate.comparable import grading_differences
 from markscheme.graders import Subject
 from markscheme.graders.kinds import runs_users_code
 from markscheme.jobs.lifecycle import draft_run, end_run, ending
-from markscheme.jobs.results import load_summary
+from markscheme.jobs.stored_results import load_summary
 from markscheme.jobs.suite_edits import suite_edits
 from markscheme.store import records, runs
 from markscheme.store.database import Database

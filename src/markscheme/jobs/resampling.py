@@ -18,7 +18,7 @@ from markscheme.gate.procedure import ROUNDS
 from markscheme.gate.resamples import NEW, OLD, Resamples
 from markscheme.gate.rules import apply_rules
 from markscheme.jobs.pairs import judge_pairs, resampled_pairs
-from markscheme.jobs.results import load_gating, read_resamples
+from markscheme.jobs.stored_results import load_gating, read_resamples
 from markscheme.models.model import Model
 from markscheme.store.database import Database
 from markscheme.store.records import records_of

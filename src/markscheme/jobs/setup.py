@@ -20,7 +20,7 @@ from markscheme.jobs.eval_changes import changed_eval
 from markscheme.jobs.git_baseline import GIT, draft, earlier_selves, git_lineups
 from markscheme.jobs.job import ComparisonJob, JobRequest, Lineup, OpenProject
 from markscheme.jobs.named_runs import file_in_folder, named_baseline
-from markscheme.jobs.results import load_scored
+from markscheme.jobs.stored_results import load_scored
 from markscheme.spec.config import Config
 from markscheme.spec.suite import Suite, load_suite
 from markscheme.spec.warnings import suite_warnings

@@ -22,7 +22,7 @@ from markscheme.gate.outcomes import attempt_values
 from markscheme.gate.pairing import Pairing
 from markscheme.gate.score_table import ScoreTable
 from markscheme.gate.summary import clusters_of
-from markscheme.jobs.results import Labels, load_labels, load_scored
+from markscheme.jobs.stored_results import Labels, load_labels, load_scored
 from markscheme.labels.review import Questions, ReviewQuestion, ReviewQueue
 from markscheme.stats import Floats, Ints
 from markscheme.stats.intervals import mean_interval

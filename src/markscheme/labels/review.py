@@ -29,7 +29,7 @@ from markscheme.graders.asking import judged_text
 from markscheme.graders.checks.base import MissingValue
 from markscheme.graders.rubric import Rubric
 from markscheme.graders.rubric_judge import JUDGE_NAMES
-from markscheme.jobs.results import load_scored
+from markscheme.jobs.stored_results import load_scored
 from markscheme.labels.labels_file import EvalLabels, as_word
 from markscheme.spec.row import LABELS, Row, as_name
 from markscheme.spec.rows import read_rows

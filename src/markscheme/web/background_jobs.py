@@ -25,7 +25,7 @@ from markscheme.execution.engine import Options
 from markscheme.execution.progress import Progress
 from markscheme.execution.versions.git import Repository
 from markscheme.jobs.git_baseline import GIT
-from markscheme.jobs.results import load_comparison, load_summary
+from markscheme.jobs.stored_results import load_comparison, load_summary
 from markscheme.spec.edit import Conflict
 from markscheme.store.cache import load_cached, save_cached
 from markscheme.store.database import now

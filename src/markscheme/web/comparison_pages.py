@@ -17,7 +17,7 @@ from markscheme.core.errors import NotComparable
 from markscheme.core.plan import Run
 from markscheme.core.results import CaseKind, Result, Value
 from markscheme.core.text import scrub
-from markscheme.jobs.results import load_scored
+from markscheme.jobs.stored_results import load_scored
 from markscheme.reports import html
 from markscheme.reports.case_view import CaseView
 from markscheme.reports.view import PAGE, view_of

@@ -9,7 +9,7 @@ from markscheme.core.errors import MarkschemeError
 from markscheme.core.plan import Run
 from markscheme.core.results import Result
 from markscheme.explain.history import finished_runs
-from markscheme.jobs.results import keep_tables_in_memory
+from markscheme.jobs.stored_results import keep_tables_in_memory
 from markscheme.labels.labels_file import EvalLabels
 from markscheme.store import runs
 from markscheme.store.cache import Recent, state_around, state_of

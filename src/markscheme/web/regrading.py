@@ -8,7 +8,7 @@ from fastapi.responses import HTMLResponse
 from markscheme.core.errors import MarkschemeError, NotComparable
 from markscheme.core.plan import Run
 from markscheme.gate.comparable import asking_differences, grading_differences
-from markscheme.jobs.results import load_comparer
+from markscheme.jobs.stored_results import load_comparer
 from markscheme.store.runs import list_runs, regraded_copies
 from markscheme.web.background_jobs import BackgroundJob
 from markscheme.web.project_view import ProjectView

@@ -15,7 +15,7 @@ from markscheme.core.plan import Run
 from markscheme.core.results import Value
 from markscheme.core.values import Judgment, word_for
 from markscheme.jobs.pairs import judged_pairs
-from markscheme.jobs.results import load_comparer
+from markscheme.jobs.stored_results import load_comparer
 from markscheme.labels.blind_sample import latest_draw, queue_of_draw
 from markscheme.labels.labels_file import as_word
 from markscheme.labels.review import (

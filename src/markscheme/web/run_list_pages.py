@@ -14,7 +14,7 @@ from markscheme.core.results import Metric, Value, Verdict
 from markscheme.core.values import Outcome
 from markscheme.explain.history import finished_runs, grading_of, metric_choice
 from markscheme.jobs.named_runs import require_finished
-from markscheme.jobs.results import load_comparison, load_summary
+from markscheme.jobs.stored_results import load_comparison, load_summary
 from markscheme.store import runs
 from markscheme.store.runs import answered_at, variant_names
 from markscheme.web.background_jobs import Runner, branches_and_tags, is_resumable

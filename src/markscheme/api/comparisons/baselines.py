@@ -12,7 +12,7 @@ from markscheme.core.text import counted
 from markscheme.jobs.baseline_file import write_baseline
 from markscheme.jobs.named_runs import named_baseline
 from markscheme.jobs.prune import Pruned, prune_runs
-from markscheme.jobs.results import load_summary
+from markscheme.jobs.stored_results import load_summary
 from markscheme.spec.files import shown_path
 from markscheme.store import runs
 from markscheme.store.call_locks import alone

@@ -13,7 +13,7 @@ from markscheme.core.values import Graded, Record
 from markscheme.gate.pairing import Pairing
 from markscheme.gate.preferences import JudgedPair
 from markscheme.gate.score_table import FAIL, PENDING, ScoreTable
-from markscheme.jobs.results import load_scored
+from markscheme.jobs.stored_results import load_scored
 from markscheme.reports.case_view import (
     KINDS,
     KINDS_ALONE,

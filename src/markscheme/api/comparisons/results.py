@@ -17,7 +17,7 @@ from markscheme.core.errors import MarkschemeError
 from markscheme.core.plan import Run
 from markscheme.core.results import Comparison, Excerpt, Result, RunResult
 from markscheme.jobs.named_runs import named_run, require_finished
-from markscheme.jobs.results import load_comparison, load_summary
+from markscheme.jobs.stored_results import load_comparison, load_summary
 from markscheme.labels.blind_sample import corrected_metrics
 from markscheme.reports import markdown
 from markscheme.reports.export import attempt_lines, flat_row
