@@ -13,7 +13,7 @@ from markscheme.core.plan import Run
 from markscheme.core.text import CJK
 from markscheme.stats import Ints
 from markscheme.store.database import Database
-from markscheme.store.revisions import pages
+from markscheme.store.revisions import at_positions, pages
 from markscheme.store.schema import attempts, revisions
 
 _WORD = re.compile(rf"[{CJK}]|[^\W_{CJK}]+")
@@ -59,11 +59,15 @@ def search_inputs(db: Database, text: str) -> InputMatches:
     return InputMatches([id for id in ids if id[0] != "?"], [id[1:] for id in ids if id[0] == "?"])
 
 
-def attempt_texts(db: Database, run: Run, positions: Sequence[int]) -> Iterator[tuple[int, str, str | None]]:
-    """Each attempt's position, its answer, and its trace as the stored JSON."""
-    query = sa.select(attempts.c.position, attempts.c.answer, attempts.c.trace).where(*_own(run))
+def attempt_texts(db: Database, run: Run, positions: Sequence[int]) -> Iterator[tuple[int, bytes, bytes | None]]:
+    """Each attempt's position, answer and stored trace. As UTF-8, since decoding would cost more than searching."""
+    texts = [
+        sa.cast(column, sa.LargeBinary) if db.sqlite else sa.func.convert_to(column, "UTF8", type_=sa.LargeBinary)
+        for column in (attempts.c.answer, attempts.c.trace)
+    ]
+    query = sa.select(attempts.c.position, *texts).where(*_own(run))
     for page in pages(positions):
-        yield from db.rows(query.where(attempts.c.position.in_(page)))
+        yield from db.rows(query.where(at_positions(attempts.c.position, page)))
 
 
 def _own(run: Run) -> tuple[sa.ColumnElement[bool], ...]:
