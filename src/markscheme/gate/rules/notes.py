@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from markscheme.core.figures import figure
-from markscheme.core.results import Reason, noted
+from markscheme.core.results import Reason, inconclusive, noted
 from markscheme.core.text import counted, listed
 from markscheme.gate.comparer import RunComparer
 from markscheme.gate.gating import Gating
@@ -68,8 +68,7 @@ def _moved(name: str, pair: Paired, shown: list[str], unit: str) -> str:
 
 def _about_the_comparison(comparer: RunComparer) -> Iterator[Reason]:
     old = comparer.baseline.run
-    if worst := [name for name in comparer.plan.core if name in comparer.pairs and _is_worst(comparer.pairs[name])]:
-        yield noted("note", f"Every case has the worst {listed(worst)} in both runs, so no drop could show there.")
+    yield from _at_the_worst(comparer)
     for kind, cases in comparer.left_out.items():
         if cases:
             yield noted("note", f"Left out: {counted(len(cases), 'case')} {_LEFT_OUT[kind]} ({listed(cases)}).")
@@ -80,6 +79,20 @@ def _about_the_comparison(comparer: RunComparer) -> Iterator[Reason]:
         run = min(old, comparer.candidate.run, key=lambda run: run.plan.checks).id
         said = f"The run {run} was graded by an earlier release's checks."
         yield noted("note", f"{said} To grade it again: `markscheme rejudge {run}`.")
+
+
+def _at_the_worst(comparer: RunComparer) -> Iterator[Reason]:
+    plan = comparer.plan
+    core = [name for name in plan.core if name in comparer.pairs]
+    worst = [name for name in core if _is_worst(comparer.pairs[name])]
+    if not worst:
+        return
+    said = f"Every case has the worst {listed(worst)} in both runs, so no drop could show there."
+    if worst == core and plan.since and not plan.partial:  # the code may have caught its error about a missing file
+        fix = "If the code needs a file that git ignores, list it under `shared:`, or build it with `setup:`."
+        yield inconclusive("missing", said, fix)
+    else:
+        yield noted("note", said)
 
 
 def _is_worst(pair: Paired) -> bool:
