@@ -125,6 +125,32 @@ def test_a_case_that_is_deleted_with_its_hidden_tests_is_still_held_to_them(repo
     assert against().comparisons[0].retries.broke == ["c0"]
 
 
+def test_a_case_that_is_deleted_with_its_workspace_is_run_in_the_revisions(repo):
+    cases = [case | {"folder": case["id"]} for case in numbered(range(2))]
+    for case in cases:
+        repo.write(f"{case['id']}/answer.txt", case["expected"])
+    repo.write("read.py", "print(open('answer.txt').read())\n")
+    reader = {"command": [sys.executable, "read.py"], "workspace_from": "folder"}
+    repo.eval(cases, variants={"v": reader}, graders=EXACT)
+    repo.commit()
+    shutil.rmtree(repo.path / "c0")
+    repo.jsonl("cases.jsonl", cases[1:])
+    assert against().verdict == "ok"
+    repo.write("read.py", "print('q1')\n")
+    assert against().comparisons[0].retries.broke == ["c0"]
+
+
+def test_code_that_hides_the_lack_of_an_ignored_file_and_fails_everything_is_not_ok(repo):
+    repo.write(".gitignore", "index.txt\n__pycache__\n.markscheme\n")
+    repo.write("index.txt", "")
+    agent(repo, "text if __import__('os').path.exists('index.txt') else 'Sorry.'")
+    repo.eval(3, variants=AGENT, graders=EXACT)
+    repo.commit()
+    result = against()
+    assert result.verdict == "inconclusive"
+    assert "no drop could show" in result.comparisons[0].summary
+
+
 def test_a_case_that_loses_its_own_grader_is_still_held_to_it(repo):
     repo.eval(numbered(range(3), graders=EXACT), variants=AGENT, graders=SHORT)
     repo.commit()

@@ -109,7 +109,7 @@ class Attempts:
         workspace = None
         if source:
             origin = self.variant_run.origin
-            root = origin.root if origin and source.is_of_version else self._suite.config.root
+            root = origin.root if origin and source.is_of_version else self._suite.config.root_of(case.id)
             graders = self._suite.graders_for(case)
             hidden = {folder for item in graders for folder in item.grader.hidden_folders(item.scope)}
             workspace = await workspaces.open(root, source.folder, hidden)

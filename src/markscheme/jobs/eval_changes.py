@@ -279,7 +279,7 @@ def _keep_cases(
         return
     today = {case: row.data for case, row in now.rows() if case in edited}
     graders: dict[str, dict[str, NamedGrader]] = {}
-    config = dataclasses.replace(result.config, kept_graders=graders)
+    config = dataclasses.replace(result.config, kept_graders=graders, kept_roots=dict.fromkeys(deleted, origin.root))
     reader = CaseReader(config)
     rows: list[Row] = []
     kept: dict[str, str | None] = {}
@@ -304,7 +304,8 @@ def _keep_cases(
             }
             made = reader.read(row)
             check_own_fields(reader, made, row)
-            check_variants(result.config, {str(at): item for at, item in enumerate(variants)}, made, row)
+            with origin.running() if case in deleted else contextlib.nullcontext():
+                check_variants(result.config, {str(at): item for at, item in enumerate(variants)}, made, row)
         except MarkschemeError:
             unusable.append(case)
             continue

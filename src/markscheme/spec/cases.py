@@ -114,7 +114,7 @@ class CaseReader:
             [
                 getattr(config, item.name)
                 for item in dataclasses.fields(config)
-                if item.name not in ("cases", "kept_rows", "kept_graders")
+                if item.name != "cases" and not item.name.startswith("kept_")
             ]
         )
         self._lists = list(list_fields(config.graders.values()))
@@ -187,9 +187,10 @@ class CaseReader:
             if data.get(key) is None:
                 raise Invalid((), f"the case has no `{key}`.{self._fix(key, data, fields)}")
         group = data.get("group")
+        id = as_name(data["id"], "id")
         case = Case(
-            id=as_name(data["id"], "id"),
-            input=with_media_files(data["input"], self._config.root),
+            id=id,
+            input=with_media_files(data["input"], self._config.root_of(id)),
             expected=data.get("expected"),
             tags=_tags(data.get("tags")),
             group=None if group in (None, "") else as_name(group, "group"),

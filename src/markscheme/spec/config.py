@@ -76,6 +76,7 @@ class Config:
     kept_tags: frozenset[str] = frozenset()
     # By kept case and name: its own graders whose code has changed since, which run the revision's.
     kept_graders: dict[str, dict[str, NamedGrader]] = field(default_factory=dict)
+    kept_roots: dict[str, Path] = field(default_factory=dict)  # by deleted case: the eval's folder at the revision
 
     @property
     def root(self) -> Path:
@@ -84,6 +85,10 @@ class Config:
     @property
     def measures(self) -> dict[str, MetricSpec]:
         return {name: measure for grader in self.graders.values() for name, measure in grader.measures.items()}
+
+    def root_of(self, case: str) -> Path:
+        """Where a case's images and workspace are."""
+        return self.kept_roots.get(case, self.root)
 
     def scope(self, grader: str) -> Scope:
         return Scope(grader, self.root, self.task, self.judge)

@@ -208,6 +208,8 @@ def _note_own_graders(suite: Suite, case: Case) -> None:
 
 
 def check_variants(config: Config, variants: Mapping[str, Variant], case: Case, row: Row) -> None:
+    if case.id in config.kept_roots:  # it was checked against the revision's files before it was kept
+        return
     for name, variant in variants.items():
         try:
             if not config.conversation or variant.answers_file:
