@@ -9,7 +9,9 @@ demo: $(READY)
 	@$(BIN)/markscheme run examples/essay-feedback; test $$? -eq 1
 	@echo; $(BIN)/markscheme audit --prompt --variant strict --eval examples/essay-feedback
 
+# Many tests start processes, and each would compile the source again where Python may not write bytecode.
 test: $(READY)
+	@$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -q -n auto
 
 check: $(READY)

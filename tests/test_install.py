@@ -9,6 +9,7 @@ import urllib.request
 import pytest
 from folders import REPO
 from manual.test_manual import blocks, commands
+from uv import find_uv_bin
 
 pytestmark = pytest.mark.wheel
 
@@ -33,10 +34,11 @@ def git_url(scratch):
 
 
 @pytest.mark.parametrize("source", [wheel, git_url])
-def test_the_readmes_examples_and_serve_work_from_a_clean_install(source, folder, tmp_path_factory):
+def test_the_readmes_examples_and_serve_work_from_a_clean_install(source, folder, tmp_path_factory, monkeypatch):
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # uv leaves compiling to the first import
     home = tmp_path_factory.mktemp("environment")
-    run(sys.executable, "-m", "venv", home)
-    run(home / "bin" / "pip", "install", "--quiet", source(tmp_path_factory.mktemp("source")))
+    run(sys.executable, "-m", "venv", "--without-pip", home)
+    run(find_uv_bin(), "pip", "install", "--quiet", "--python", home, source(tmp_path_factory.mktemp("source")))
     markscheme = home / "bin" / "markscheme"
 
     for language, title, text in blocks(REPO / "README.md"):

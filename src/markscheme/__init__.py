@@ -55,7 +55,7 @@ if TYPE_CHECKING:
     from markscheme.explain.ranking import Ranking
     from markscheme.spec.python_eval import Eval
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Attempt",
     "Audit",

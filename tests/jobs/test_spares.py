@@ -54,7 +54,7 @@ def test_spares_are_in_the_file_and_in_no_metric(folder, product):
     (run,) = markscheme.run(save_baseline="baseline.jsonl").runs
     assert (run.metrics["pass_rate"].value, len(list(markscheme.export("main")))) == (1, 16)
     heading, _, *lines = map(json.loads, (folder.path / "baseline.jsonl").read_text().splitlines())
-    assert (heading["markscheme_baseline"], {len(line["attempts"]) for line in lines}) == (2, {5})
+    assert (heading["markscheme_baseline"], {len(line["attempts"]) for line in lines}) == (3, {5})
 
 
 def test_saving_an_unchanged_system_again_changes_two_lines(folder, product):
@@ -64,6 +64,19 @@ def test_saving_an_unchanged_system_again_changes_two_lines(folder, product):
         assert folder.cli("run", "--save-baseline", "baseline.jsonl", "--db", store).code == 0
         texts.append((folder.path / "baseline.jsonl").read_text().splitlines())
     assert [at for at, (old, new) in enumerate(zip(*texts, strict=True)) if old != new] == [0, 1]
+
+
+def test_the_calls_of_a_model_are_kept_and_change_no_line_of_a_case(folder, server):
+    folder.eval(4, variants={"main": server.model("a")}, graders={"short": {"check": "length", "max": 100}})
+    texts = []
+    for store in ("a.db", "b.db"):
+        assert folder.cli("run", "--save-baseline", "baseline.jsonl", "--db", store).code == 0
+        texts.append((folder.path / "baseline.jsonl").read_text().splitlines())
+    assert [at for at, (old, new) in enumerate(zip(*texts, strict=True)) if old != new] == [0, 1]
+
+    saved = list(markscheme.export("main", project=markscheme.Project(db="b.db")))
+    opened = list(markscheme.export("baseline.jsonl", project=markscheme.Project(db="empty.db")))
+    assert (opened, len(saved[0]["calls"])) == (saved, 1)
 
 
 def test_a_run_that_crashes_does_not_replace_the_file(folder, product):

@@ -2,7 +2,8 @@
 
 Cases that the run left out are written too, since the suite's revision is the digest of them all.
 What differs between two runs of an unchanged system is kept out of the cases' lines, so that saving again gives a
-small diff: the run's id and date are in the heading, and a line of latencies comes before each block of cases.
+small diff: the run's id and date are in the heading, and before each block of cases comes one line with the latencies
+and model calls of its attempts.
 """
 
 import dataclasses
@@ -11,13 +12,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.jsontext import digest, dumps, loads
 from markscheme.core.plan import Run
 from markscheme.core.results import Value
-from markscheme.core.values import Attempt, Case, Graded, Judgment, Record
+from markscheme.core.values import Attempt, CallRecord, Case, Graded, Judgment, Record, WorkspaceRecord
 from markscheme.spec.files import open_text, shown_path
 from markscheme.spec.writing import writing
 from markscheme.store import records, revisions, runs
@@ -25,9 +26,9 @@ from markscheme.store.database import Database
 from markscheme.store.labels import adopt_judgments
 from markscheme.store.migrations.old_plans import converted_plan
 
-FORMAT = 2
+FORMAT = 3
 _PAGE = 200
-_BLOCK = 1000  # cases after each line of latencies
+_BLOCK = 1000  # cases after each line of `_Varying`
 
 
 class _Heading(Value):
@@ -42,8 +43,16 @@ class _JudgedAttempt(Value):
     judgments: list[Judgment]
 
 
-class _Latencies(Value):
-    latency_ms: list[float | None]  # of each attempt in the lines that follow
+class _Varying(Value):
+    """The fields of an attempt that differ from run to run. Each list has an item for each attempt of the block."""
+
+    latency_ms: list[float | None]
+    calls: list[list[CallRecord] | None] = Field([])
+    requests: list[str | None] = Field([])
+    workspace: list[WorkspaceRecord | None] = Field([])
+
+
+_VARYING_FIELDS = tuple(_Varying.model_fields)
 
 
 class _Line(Value):
@@ -64,15 +73,17 @@ def write_baseline(db: Database, run: Run, path: Path) -> None:
         file.write(dumps(heading) + "\n")
         for block in revisions.pages(range(revisions.count_members(db, run.suite)), _BLOCK):
             lines = []
-            latencies = []
+            varying: dict[str, list[Any]] = {name: [] for name in _VARYING_FIELDS}
             for page in revisions.pages(block, _PAGE):
                 cases = revisions.cases_at(db, run.suite, page)
                 found = {
                     item.position: item for item in records.with_spares(db, run, [at for at in page if at in inside])
                 }
                 lines += [dumps(_line(cases[at][1], found.get(at))) + "\n" for at in page]
-                latencies += [graded.attempt.latency_ms for record in found.values() for graded in record.attempts]
-            file.writelines([dumps({"latency_ms": latencies}) + "\n", *lines])
+                attempts = [graded.attempt for record in found.values() for graded in record.attempts]
+                for name, values in varying.items():
+                    values += [getattr(attempt, name) for attempt in attempts]
+            file.writelines([dumps(varying) + "\n", *lines])
 
 
 def _line(case: Case, record: Record | None) -> dict[str, Any]:
@@ -80,7 +91,7 @@ def _line(case: Case, record: Record | None) -> dict[str, Any]:
     if record:
         line["attempts"] = [
             {
-                "attempt": _set_fields(dataclasses.replace(graded.attempt, latency_ms=None, traceback=None)),
+                "attempt": _set_fields(graded.attempt, without=(*_VARYING_FIELDS, "traceback")),
                 "judgments": list(map(_set_fields, graded.history)),
             }
             for graded in record.attempts
@@ -88,8 +99,8 @@ def _line(case: Case, record: Record | None) -> dict[str, Any]:
     return line
 
 
-def _set_fields(value: Attempt | Judgment) -> dict[str, Any]:
-    fields = ((field, getattr(value, field.name)) for field in dataclasses.fields(value))
+def _set_fields(value: Attempt | Judgment, without: tuple[str, ...] = ()) -> dict[str, Any]:
+    fields = ((field, getattr(value, field.name)) for field in dataclasses.fields(value) if field.name not in without)
     return {field.name: item for field, item in fields if item != field.default and item != {}}
 
 
@@ -166,24 +177,23 @@ def _heading(path: Path) -> _Heading:
 def _lines(path: Path) -> Iterator[tuple[Case, list[_JudgedAttempt] | None]]:
     texts = _texts(path)
     next(texts)
-    latencies: Iterator[float | None] = iter(())
+    varying: dict[str, Iterator[Any]] = {}
     for number, text in texts:
         try:
             if "latency_ms" in (data := loads(text)):
-                latencies = iter(_Latencies.model_validate(data).latency_ms)
+                varying = {name: iter(values) for name, values in _Varying.model_validate(data)}
                 continue
             line = _Line.model_validate(data)
             case = Case.from_json(line.case)
         except (ValueError, LookupError, TypeError):
             raise _damaged(path, f"line {number} cannot be read") from None
-        yield case, line.attempts and [_timed(item, next(latencies, None)) for item in line.attempts]
+        yield case, line.attempts and [_completed(item, varying) for item in line.attempts]
 
 
-def _timed(item: _JudgedAttempt, latency_ms: float | None) -> _JudgedAttempt:
-    """Format 1 has the latency in the attempt."""
-    if latency_ms is None:
-        return item
-    return item.model_copy(update={"attempt": dataclasses.replace(item.attempt, latency_ms=latency_ms)})
+def _completed(item: _JudgedAttempt, varying: dict[str, Iterator[Any]]) -> _JudgedAttempt:
+    """With the next value of each varying field. Format 1 has no such line, and has the latency in the attempt."""
+    fields = {name: next(values, None) for name, values in varying.items()}
+    return item.model_copy(update={"attempt": dataclasses.replace(item.attempt, **fields)})
 
 
 def _damaged(path: Path, how: str) -> MarkschemeError:
