@@ -3,6 +3,7 @@
 import json
 import shutil
 import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -35,6 +36,8 @@ def share_the_label(expected):
     """Both sides gave one answer to `refund`. Before 0.3.0, its label counted only in the run where it was given."""
     labelled, other = (expected["runs"][id] for id in expected["compared"])
     assert labelled["export"][1]["answer"] == other["export"][1]["answer"]
+    if other["export"][1]["verdict"] == "pass":
+        return
     other["export"][1]["judgments"]["kind"] = labelled["export"][1]["judgments"]["kind"]
     other["export"][1]["verdict"] = "pass"
     other["cases"] = {"pass": 1, "fail": 1, "pending": 1}
@@ -53,11 +56,19 @@ def test_the_store_has_every_run_review_pin_retry_and_draw(expected):
     assert queue.done + queue.waiting == 4
 
 
-def test_the_stores_calls_and_reviews_are_still_reused_and_its_baseline_is_still_comparable(expected):
-    result = markscheme.run(markscheme.Project(db="store.db"), variants="full", limit=2)
+def count_calls():
+    with closing(sqlite3.connect("store.db")) as db:
+        return db.execute("SELECT count(*) FROM calls").fetchone()[0]
+
+
+def test_the_stores_calls_are_kept_its_reviews_still_count_and_its_baseline_is_still_comparable(expected):
+    project = markscheme.Project(db="store.db")
+    stored_calls = count_calls()
+    markscheme.runs(project)  # opens the store, and so migrates it
+    assert count_calls() == stored_calls
+    result = markscheme.run(project, variants="full", limit=2)
     assert (result.verdict, result.comparisons[0].paired) == ("ok", 2)
-    # Each run calls a variant's `python:` model again. Every call of the judge is reused.
-    assert (result.runs[1].usage.calls, result.runs[1].metrics["语气"].value) == (2, 3)
+    assert result.runs[1].metrics["语气"].value == 3  # the judge gives 4, and a review gave one answer 2
 
 
 def test_the_baseline_file_opens_whole_in_an_empty_store(expected):
@@ -73,3 +84,22 @@ def test_the_baseline_files_spares_are_still_used(expected):
     with sqlite3.connect("empty.db") as db:
         ((samples,),) = db.execute("SELECT max(sample) FROM attempts WHERE run = ?", [result.runs[0].id])
     assert (result.verdict, samples) == ("regressed", 1 + expected.get("spares", 0))
+
+
+@pytest.mark.parametrize("release", sorted(Path(__file__).parent.glob("*/labels.jsonl")), ids=lambda p: p.parent.name)
+def test_the_labels_file_opens_whole_in_an_empty_store(release, folder):
+    shutil.copytree(release.parent, folder.path, dirs_exist_ok=True)
+    eval_text = (folder.path / "markscheme.yaml").read_text("utf-8")
+    if "labels:" not in eval_text:
+        folder.write("markscheme.yaml", eval_text + "labels: labels.jsonl\n")
+    project = markscheme.Project(db="empty.db")
+
+    (run,) = markscheme.run(project, variants="full").runs
+    first, second, _ = markscheme.export(run.id, project=project)
+    assert (first["judgments"]["语气"]["score"], second["judgments"]["kind"]["score"]) == (2, 1)
+    measured = {item.grader: item.labels for item in markscheme.calibrate(project=project)}
+    assert (measured["语气"], measured["fuller"]) == (1, 1)
+
+    assert (folder.path / "labels.jsonl").read_bytes() == release.read_bytes()
+    with closing(sqlite3.connect("empty.db")) as db:
+        assert db.execute("SELECT count(*) FROM labels").fetchone()[0] == len(release.read_bytes().splitlines())

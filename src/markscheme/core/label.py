@@ -18,8 +18,9 @@ from markscheme.core.values import WHOLE_ANSWER, Attempt, Case, Judgment, Outcom
 WITHDRAWN = "withdrawn"  # as a label, it takes back the reviewer's earlier one
 LOG_REVIEWER = "log"  # stands for the user whose feedback a log holds
 
-# A label has a key of its own for the first of these, and no judge sees the rest.
-_NOT_UNDER_ATTEMPT = {"answer", "sample", "evidence", "trace", "latency_ms", "tokens", "cost", "call", "requests"}
+_WITH_A_KEY_OF_THEIR_OWN = {"answer", "sample", "evidence", "trace"}
+_SEEN_BY_NO_JUDGE = {"latency_ms", "tokens", "cost", "call", "calls", "requests", "traceback", "workspace"}
+_NOT_UNDER_ATTEMPT = _WITH_A_KEY_OF_THEIR_OWN | _SEEN_BY_NO_JUDGE
 _OUTCOMES: dict[str, Outcome] = {"pass": "pass", "true": "pass", "fail": "fail", "false": "fail"}
 
 
