@@ -164,3 +164,24 @@ def test_the_levels_of_any_number_of_tries_add_up_to_less_than_five_percent():
 def test_in_simulation_it_rarely_recommends_no_gain_and_usually_finds_ten_points():
     assert recommended_share(0.8, 0.8, tries=5, trials=400) <= 0.05
     assert recommended_share(0.8, 0.9, tries=1, trials=1000) >= 0.8
+
+
+@pytest.mark.parametrize("command", [["calibrate"], ["align", "polite", "--apply"]])
+def test_a_budget_stops_the_command_with_nothing_saved_and_no_call_is_paid_twice(folder, server, team, command):
+    team()
+    path = folder.path / "markscheme.yaml"
+    model = server.model()["model"]
+    assert "`prices:" in folder.cli(*command, "--budget", "1").err
+    assert server.received == []
+
+    path.write_text(path.read_text() + f"prices: {{'{model}': {{input: 1000, output: 0}}}}\n")  # $0.10 a call
+    before = files(folder)
+    stopped = folder.cli(*command, "--budget", "1", "--concurrency", "1")
+    assert (stopped.code, "budget" in stopped.err, files(folder)) == (2, True, before)
+    assert 0 < len(server.received) <= 11
+
+    assert folder.cli(*command).code == 0
+    with_a_stop = len(server.received)
+    path.write_bytes(before["markscheme.yaml"])
+    assert folder.cli(*command, "--db", "other.db").code == 0
+    assert len(server.received) == 2 * with_a_stop

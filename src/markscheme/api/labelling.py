@@ -138,6 +138,7 @@ async def calibrate_async(
     judges: Sequence[str | Mapping[str, Any]] = (),
     min_kappa: float | None = None,
     encoding: str = "utf-8",
+    budget: float | None = None,
     concurrency: int = 8,
     project: ProjectLike = None,
     progress: OnProgress | None = None,
@@ -150,7 +151,7 @@ async def calibrate_async(
     if min_kappa is not None and not -1 <= min_kappa <= 1:
         raise MarkschemeError("`--min-kappa` should be from -1 to 1, such as 0.6.")
     workspace = open_project(project)
-    options = checked(Options(concurrency=concurrency, progress=progress))
+    options = checked(Options(concurrency=concurrency, budget=budget, progress=progress))
     names = as_list(runs)
     if labels is None or (not names and _holds_answers(workspace, Path(labels).absolute(), encoding)):
         given = workspace.labels.all() if labels is None else _read_other_file(workspace, Path(labels), encoding)
@@ -216,6 +217,7 @@ async def align_async(
     model: str | Mapping[str, Any] | None = None,
     again: bool = False,
     apply: bool = False,
+    budget: float | None = None,
     concurrency: int = 8,
     project: ProjectLike = None,
     progress: OnProgress | None = None,
@@ -230,7 +232,7 @@ async def align_async(
         require_yaml(workspace.document(), "`align --apply`")
     version = file_version(workspace.path) if apply else ""
     config = workspace.config()
-    options = checked(Options(concurrency=concurrency, progress=progress))
+    options = checked(Options(concurrency=concurrency, budget=budget, progress=progress))
     rule = rule_to_align(config, grader)
     result = await align_grader(workspace.labels, config, rule, model, again, options)
     if not apply or not result.recommended:

@@ -20,7 +20,7 @@ from markscheme.labels.review import also_judged
 from markscheme.spec.edit import Conflict, file_version, require_yaml
 from markscheme.store import runs
 from markscheme.store.labels import all_labels, labelled_positions
-from markscheme.web.background_jobs import BackgroundJob, Runner, kept_result
+from markscheme.web.background_jobs import BackgroundJob, EstimatedJobOptions, JobOptions, Runner, kept_result
 from markscheme.web.dependencies import RequestModel, Runs, View
 from markscheme.web.project_view import ProjectView
 from markscheme.web.responses import render_page, url
@@ -51,9 +51,9 @@ def get_calibration(view: View, run: Runs) -> list[JudgeCalibration]:
 
 
 @api.post("/calibration", status_code=202)
-def start_calibration(runner: Runner, request: RequestModel) -> BackgroundJob:
+def start_calibration(runner: Runner, request: JobOptions) -> BackgroundJob:
     """Ask today's judges about the labelled answers that they have not judged, as a background job."""
-    return runner.start("calibrate", {}, request, "/calibration")
+    return runner.start("calibrate", request.model_dump(), request, "/calibration")
 
 
 @pages.get("/calibration")
@@ -146,9 +146,8 @@ def _grid(measured: MeasuredJudge) -> ScoreGrid | None:
 # align
 
 
-class AlignRequest(RequestModel):
+class AlignRequest(EstimatedJobOptions):
     grader: str
-    estimate: bool = Field(False, description="Only work out what it would cost.")
     again: bool = Field(False, description="Ask for another proposal than the last.")
 
 
