@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from markscheme.api.comparisons.baselines import baseline, prune, unpin
-    from markscheme.api.comparisons.rejudge import rejudge, rejudge_async
     from markscheme.api.comparisons.reports import export, report
     from markscheme.api.comparisons.results import compare, runs
-    from markscheme.api.comparisons.run import dry_run, run, run_async
+    from markscheme.api.comparisons.run import dry_run, rejudge, rejudge_async, run, run_async
     from markscheme.api.evals.authoring import add, diff, init, lint
     from markscheme.api.explain import (
         audit,
@@ -134,10 +133,9 @@ _HOMES = {
     "explain.prompt_audit": "PromptAudit",
     "api.project": "Project",
     "explain.ranking": "Ranking",
-    "api.comparisons.rejudge": "rejudge rejudge_async",
     "api.comparisons.reports": "export report",
     "api.comparisons.results": "compare runs",
-    "api.comparisons.run": "dry_run run run_async",
+    "api.comparisons.run": "dry_run rejudge rejudge_async run run_async",
     "core.errors": "MarkschemeError NotComparable NotFound",
     "core.values": "Attempt Case",
     "spec.python_eval": "Eval",

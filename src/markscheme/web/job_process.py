@@ -11,8 +11,7 @@ from collections.abc import Callable, Coroutine
 from typing import Any, BinaryIO
 
 from markscheme.api import explain, labelling
-from markscheme.api.comparisons.rejudge import rejudge_async
-from markscheme.api.comparisons.run import run_async
+from markscheme.api.comparisons.run import rejudge_async, run_async
 from markscheme.api.project import Project
 from markscheme.core.errors import MarkschemeError
 from markscheme.core.results import Estimate
