@@ -192,7 +192,7 @@ def _lines(path: Path) -> Iterator[tuple[Case, list[_JudgedAttempt] | None]]:
 
 def _completed(item: _JudgedAttempt, varying: dict[str, Iterator[Any]]) -> _JudgedAttempt:
     """With the next value of each varying field. Format 1 has no such line, and has the latency in the attempt."""
-    fields = {name: next(values, None) for name, values in varying.items()}
+    fields: dict[str, Any] = {name: next(values, None) for name, values in varying.items()}
     return item.model_copy(update={"attempt": dataclasses.replace(item.attempt, **fields)})
 
 
