@@ -6,6 +6,7 @@ import sqlite3
 import textwrap
 import time
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from model_server import Http, completion
@@ -305,6 +306,7 @@ def test_a_returned_cost_is_capped(project):
     write(project, "def answer(text): return {'answer': text, 'cost_usd': 0.1}", 20)
     result = ms.run(budget=0.55)
     assert "budget" in result.stopped and spent(result) == pytest.approx(0.5)
+    assert r"The attempts cost \$0.50." in Path(result.report).read_text()
 
 
 def test_calls_inside_a_check_and_a_judge_are_counted_capped_and_reused(project, server):

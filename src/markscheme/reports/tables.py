@@ -276,7 +276,8 @@ def usage_line(usages: Sequence[Usage]) -> str:
     reused = sum(usage.reused for usage in usages)
     failed = sum(usage.failed for usage in usages)
     if not calls + reused + failed:
-        return "No model calls."
+        costs = [usage.cost_usd for usage in usages]  # as the variants reported them
+        return f"No model calls were seen. The attempts cost {_total(costs)}." if any(costs) else "No model calls."
     parts = [counted(calls, "model call")]
     if reused:
         parts.append(f"{reused:,} reused")
