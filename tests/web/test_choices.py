@@ -117,7 +117,7 @@ def test_labelling_pairs_by_keyboard_changes_the_comparison_that_one_goes_back_t
     page.reload()
     expect(page.locator("#item")).to_contain_text("2 pairs labelled")
     page.go_back()
-    expect(page.locator("table.preferences tbody")).to_contain_text("clearer0200")
+    expect(page.locator("table.preferences tbody")).to_contain_text(re.compile(r"clearer\s*0200"))
 
 
 @pytest.mark.browser

@@ -107,3 +107,15 @@ def test_a_blind_sample_has_the_evidence_and_the_calls_but_no_prompt_or_reasonin
     app = serve()
     for shown in (app.get("/review/blind").text, app.get("/api/sample").text):
         assert [word in shown for word in ("find_order", "A passage.", "secret")] == [True, True, False]
+
+
+def test_calibration_follows_an_edit_of_a_file_that_a_case_includes(folder, server, serve):
+    rule = folder.write("rule.md", "It is polite.")
+    server.reply = lambda request: verdict("satisfied")
+    cases = [{"id": "c0", "input": "q", "graders": {"own": {"must": {"file": "rule.md"}}}}]
+    folder.eval(cases, variants={"v": folder.recorded("v", {"c0": "a"})}, judge=server.model())
+    markscheme.review(markscheme.run().runs[0].id, "c0", "own", "pass", reviewer="tester")
+    app = serve()
+    assert "has not been asked" not in app.get("/calibration").text
+    rule.write_text("It is brief.")
+    assert "has not been asked" in app.get("/calibration").text

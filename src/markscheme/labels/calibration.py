@@ -1,7 +1,7 @@
 """Measures judges against people's labels. The command line, the web app and `align` all use this."""
 
 import dataclasses
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -326,24 +326,25 @@ class Calibration:
         runs: Sequence[Run],
         labels: Sequence[Label],
         grader: str | None = None,
+        load: Callable[[Config], Suite] = load_suite,
     ) -> "Calibration":
         """Of the judges that `runs` had, or with none of today's. With no `config` either, of every stored run's."""
         calibration = cls(db, grader)
         if config and not runs:
-            calibration.add_todays(config, labels)
+            calibration.add_todays(config, labels, load)
             return calibration
         calibration.add_runs(runs or list_runs(db, eval, limit=_RUNS_SEARCHED)[::-1], labels)
         if config:  # a pair belongs to no single run, so the runs stand for their variants
             variants = {run.variant for run in runs}
             pairs = [label for label in labels if label.other_answer is not None and label.variant in variants]
-            calibration.add_todays(config, pairs)
+            calibration.add_todays(config, pairs, load)
         return calibration
 
-    def add_todays(self, config: Config, labels: Sequence[Label]) -> None:
+    def add_todays(self, config: Config, labels: Sequence[Label], load: Callable[[Config], Suite]) -> None:
         """Today's judges, on every answer that these labels hold."""
         if not any(label.grader for label in labels):
             return
-        suite = load_suite(config)
+        suite = load(config)
         found, left_out = for_todays_graders(suite, labels)
         if left_out:
             gone = "whose grader or case is gone, or whose scale changed"

@@ -3,6 +3,7 @@
 import codecs
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TextIO
 
@@ -15,11 +16,27 @@ def shown_path(path: Path) -> str:
     return str(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else str(path)
 
 
+# Whoever keeps something that was made from files sets this, to learn each file's `file_stamp` as it is read.
+files_being_read: ContextVar[dict[Path, object] | None] = ContextVar("files_being_read", default=None)
+
+
+def file_stamp(path: Path) -> object:
+    """Changes when the file is written, replaced or removed."""
+    try:
+        stat = path.stat()
+    except OSError:
+        return None
+    return stat.st_ctime_ns, stat.st_mtime_ns, stat.st_size
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Explains a file that cannot be opened."""
     if "\x00" in str(path):
         raise MarkschemeError(f"{path.name!r} is not a file name. Put a path with backslashes in single quotes.")
+    stamps = files_being_read.get()
+    if stamps is not None and path not in stamps:
+        stamps[path] = file_stamp(path)
     try:
         yield
     except FileNotFoundError:

@@ -19,6 +19,7 @@ from markscheme.reports.html.environment import stylesheet
 from markscheme.spec.edit import Conflict
 from markscheme.spec.grader_files import SharedFile
 from markscheme.store.database import StoreError
+from markscheme.store.labels import all_labels
 from markscheme.web import (
     background_jobs,
     calibration_pages,
@@ -93,6 +94,9 @@ def _warm_up(view: ProjectView) -> None:
             if latest.verdict:
                 comparison_pages.case_list(view, latest.id, latest.baseline)
     importlib.import_module("scipy.stats")  # for calibration, and slow to import
+    with contextlib.suppress(MarkschemeError):
+        if all_labels(view.db, view.eval):
+            view.suite.load(view.workspace.config())
 
 
 def _error_response(request: Request, error: Exception) -> Response:

@@ -114,7 +114,7 @@ def _measured(view: ProjectView, names: Sequence[str]) -> list[MeasuredJudge]:
     labels = all_labels(view.db, view.eval)
     found = None
     with suppress(MarkschemeError):  # stored judgments stay in view while the eval has a mistake in it
-        found = Calibration.of(view.db, view.eval, view.workspace.config(), chosen, labels)
+        found = Calibration.of(view.db, view.eval, view.workspace.config(), chosen, labels, load=view.suite.load)
     found = found or Calibration.of(view.db, view.eval, None, chosen, labels)
     found.recall()
     return found.results()

@@ -15,6 +15,7 @@ from markscheme.store import runs
 from markscheme.store.cache import Recent, state_around, state_of
 from markscheme.store.labels import labels_state
 from markscheme.store.revisions import count_members
+from markscheme.web.kept_suite import KeptSuite
 
 
 class ProjectView:
@@ -32,6 +33,7 @@ class ProjectView:
         self._eval: str | None = None
         self._listings = Recent[CaseListing](2)
         self._results = Recent[Result](8)
+        self.suite = KeptSuite(self.workspace.config)
         self._suite_sizes = Recent[int](200)
         keep_tables_in_memory(self.db)
 
