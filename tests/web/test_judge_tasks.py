@@ -60,7 +60,7 @@ def test_a_rubric_that_the_judge_will_not_get_is_reported_by_test_save_and_lint(
     page.get_by_role("button", name="Test").click()
     expect(page.locator("#outcome")).to_contain_text(warning)
     save(page, expect)
-    expect(page.get_by_role("alert")).to_contain_text(warning)
+    expect(page.get_by_role("alert")).to_contain_text([warning, "does not get the reference"])
     assert warning in " ".join(folder.cli("lint").out.replace("`", "").split())
 
 

@@ -43,7 +43,7 @@ for (const form of all("form[data-job]")) {
 onClick("[data-start]", async ({ dataset }) => {
   const request = JSON.parse(dataset.request);
   const budget = one("form[data-job] [name=budget]"); // it is often set only after the estimate is seen
-  if (budget) request.budget = budget.value === "" ? null : Number(budget.value);
+  if (budget && !dataset.method) request.budget = budget.value === "" ? null : Number(budget.value);
   await api(dataset.method ?? "POST", dataset.start, request);
   location.reload();
 });
