@@ -36,7 +36,7 @@ _ENOUGH_ROUNDS = 4  # to find the cases that were fixed
 _STEPS = (1, 2, 3, 4, 5, 7, 10, 14, 20)  # how many resamples a single case has after each step
 _FEWEST_TO_SHOW = 5
 _FEW = 20  # so many cases are always followed one by one, which tells which of them broke
-_CASES_AT = 0.07  # shared among all cases and metrics; the real rate is far lower, as a case must also fall at first
+_CASES_AT = 0.07  # shared among all cases; the real rate is far lower, as a case must also fall at first
 _NEARLY_ALWAYS = 0.9
 _SMALLEST_FALL = 0.1  # of the range; smaller moves of one case count only in the rounds
 _STEADY_ROUNDS = 2  # a system that repeats every result this often is taken to be deterministic
@@ -284,8 +284,7 @@ def _follow(question: Question, high: Floats, low: Floats, suspects: Flags | Non
     p_values = [stratified_p([_resamples(high[row], low[row])]) for row in tested]
     # Rare falls, as over a red line, are so few that the level is shared among them alone.
     family = 1 + 2 * int((falls > 0).any(axis=1).sum()) if question.follow_at < 0.5 else len(question.drawn)
-    level = _CASES_AT * len(tested) / (family * question.tests)
-    shown_replies = {question.replies[tested[at]] for at in discoveries(p_values, level)}
+    shown_replies = {question.replies[tested[at]] for at in discoveries(p_values, _CASES_AT * len(tested) / family)}
     shown = [row for row in followed if question.replies[row] in shown_replies]
     undecided = (row for row in followed if question.replies[row] not in shown_replies)
     return shown, {row: _next_step(question.drawn[row]) for row in undecided if question.drawn[row] < _STEPS[-1]}
