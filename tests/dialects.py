@@ -83,4 +83,8 @@ def everything_written(folder):
 
 
 def without_times(lines):
-    return [{key: value for key, value in line.items() if key != "latency_ms"} for line in lines]
+    """Exported attempts, less their latency, and less when each reply came and whether it was stored by then."""
+    kept = [{key: value for key, value in line.items() if key != "latency_ms"} for line in lines]
+    for line in kept:
+        line["calls"] = [call | {"at": None, "reused": None} for call in line.get("calls") or []]
+    return kept

@@ -280,7 +280,7 @@ async def judge(messages):
     assert markscheme.run().runs[0].cases["pass"] == 2
     assert folder.lines("v")["c1"]["answer"] == "S:q1"
     usage = markscheme.run().runs[0].usage
-    assert (usage.calls, usage.reused) == (2, 2)  # the variant may read any file, so only the judge is reused
+    assert (usage.calls, usage.reused) == (4, 0)  # a function may read any file, so it runs again
     folder.write("models.py", code % "unsatisfied")
     assert markscheme.run().runs[0].cases["fail"] == 2
 

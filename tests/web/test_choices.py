@@ -47,7 +47,9 @@ def test_a_pair_is_shown_blind_and_on_either_side(folder, server, serve):
     two_sides(folder, server, wins=20)
     markscheme.run()
     app, sides = serve(), []
-    assert not re.search(r"\b(old|new|win|loss)\b", words(app.get("/review/pairs").text))
+    # The lists to choose the two runs from name every run, and say nothing of which answer is whose.
+    page = re.sub(r"(?s)<select.*?</select>", "", app.get("/review/pairs").text)
+    assert not re.search(r"\b(old|new|win|loss)\b", words(page))
     while pair := (queue := app.get("/api/pairs", reviewer="A").json)["pair"]:
         sides.append("a" if "poor" in pair["answer_a"] else "b")
         given = {key: queue[key] for key in ("run", "baseline", "grader")}
