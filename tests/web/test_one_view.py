@@ -101,12 +101,13 @@ def renderings(folder, app, baseline, candidate):
     """The text that a reader sees in each, without the marks that only some formats have."""
     reports = {name: markscheme.report(baseline, candidate, format=name) for name in ("md", "summary", "html", "junit")}
     markdown = MarkdownIt("commonmark").enable("table")
+    tests = ElementTree.fromstring(reports["junit"]).iter("testcase")
     texts = {
         "terminal": folder.cli("compare", baseline, candidate).out,
         "md": visible(markdown.render(reports["md"])),
         "summary": visible(markdown.render(reports["summary"])),
         "html": visible(reports["html"]),
-        "junit": " ".join(ElementTree.fromstring(reports["junit"]).itertext()),
+        "junit": " ".join(f"{test.get('name')} {' '.join(test.itertext())}" for test in tests),
         "web": visible(app.get(f"/runs/{candidate}", baseline=baseline).text),
     }
     return {name: " ".join(re.sub(r"[`|]", "", text).split()) for name, text in texts.items()}
@@ -203,7 +204,6 @@ def test_a_tag_that_regressed_comes_before_smaller_tags_that_fell_further(folder
         "too few cases to tell",
         r"pass_rate 0.500 0.750",
     )
-    del texts["junit"]  # a test's name is no part of its text
     assert_shown(texts, r"pass_rate 0.500 0.750", r"\bc7\b", r"\bc6\b", r"\bc11\b")
 
 
