@@ -174,6 +174,15 @@ def test_a_rise_in_a_metric_where_lower_is_better_is_a_drop():
 
 
 @pytest.mark.parametrize(
+    ("before", "after", "said"), [(100, 150, ["Latency rose by 50%, from 100 to 150 ms."]), (0.02, 1.4, [])]
+)
+def test_the_headline_gives_a_change_of_latency_unless_both_sides_answer_at_once(before, after, said):
+    old, new = ([Graded(Attempt("a", latency_ms=ms), [judgment("P")])] for ms in (before, after))
+    findings = decided([old] * 8, [new] * 8, plan_with()).findings
+    assert [finding for finding in findings if "Latency" in finding] == said
+
+
+@pytest.mark.parametrize(
     ("first", "again", "verdict"), [(15, 17, "ok"), (16, 16, "ok"), (15, 15, "regressed"), (17, 12, "regressed")]
 )
 def test_a_minimum_is_not_decided_by_one_draw(first, again, verdict):

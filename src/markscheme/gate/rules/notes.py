@@ -23,6 +23,7 @@ _PENDING = {
 }
 _LEFT_OUT = {"added": "not in the baseline", "removed": "only in the baseline", "edited": "edited since the baseline"}
 _SMALLEST_MOVE = 0.05  # of cost or latency
+_SHORTEST_LATENCY_MS = 50  # below this, a change says more about the machine than about the variant
 
 
 def check(gating: Gating) -> Iterator[Reason]:
@@ -52,7 +53,7 @@ def _cost_and_latency(comparer: RunComparer) -> Iterator[Reason]:
         thousand = [f"${1000 * value:,.{2 if 1000 * value >= 0.01 else 4}f}" for value in cost.values]
         said.append(_moved("Cost", cost, thousand, " a thousand attempts"))
     latency = comparer.pairs.get("avg_latency_ms")
-    if latency and max(latency.values) >= 1:
+    if latency and max(latency.values) >= _SHORTEST_LATENCY_MS:
         said.append(_moved("Latency", latency, [figure(latency.name, value) for value in latency.values], " ms"))
     if said:
         yield noted("note", " ".join(said))
