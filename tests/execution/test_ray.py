@@ -117,7 +117,7 @@ def test_a_function_that_kills_its_worker_or_returns_what_cannot_travel_harms_on
 import os, threading
 def answer(text):
     if text == "q0": os._exit(1)
-    return threading.Lock() if text == "q1" else text
+    return {"answer": text, "final_state": threading.Lock()} if text == "q1" else text
 """
     write_agent(folder, code)
     folder.eval(3, variants={"v": {"python": "agent:answer"}}, graders=EQUALS)
@@ -157,7 +157,9 @@ def stalling(text):
     with started(folder, "run", "--json", "--ray", cluster.address) as process:
         wait_until(lambda: nodes("answer").count(doomed.node_id) == 4, process)
         cluster.remove_node(doomed, allow_graceful=False)
-        (there,) = ended(process).json["runs"]
+        result = ended(process).json
+    (there,) = result["runs"]
+    assert result["stopped"] is None
     assert len(nodes("answer")) > 150
     cluster.add_node(**NODE)
     assert exported(there["id"]) == exported(markscheme.run().runs[0].id)
@@ -187,7 +189,8 @@ def answer(text):
         20, variants={"v": {"python": "agent:answer"}}, graders=EQUALS, prices={"m": {"input": 100, "output": 0}}
     )
     with started(folder, "run", "--json", "--ray", cluster.address, "--budget", "0.105") as process:
-        assert ("budget" in ended(process).json["stopped"], len(server.received)) == (True, 10)
+        assert "budget" in ended(process).json["stopped"]
+    assert len(server.received) == 10
     with started(folder, "run", "--json", "--ray", cluster.address) as process:
         (run,) = ended(process).json["runs"]
     assert (run["usage"]["calls"], run["usage"]["reused"], run["cases"]["pass"]) == (10, 10, 20)
