@@ -271,7 +271,8 @@ def test_the_gitlab_recipe_fails_with_the_text_that_gitlab_shows_and_never_repor
 
     assert pipeline() == 1
     failures = [item.text for item in ElementTree.parse(report).iter("failure")]
-    assert (len(failures), "6 cases" in failures[0], failures[1].startswith("Newly failing. right:")) == (7, True, True)
+    assert (len(failures), "6 cases" in failures[0]) == (7, True)
+    assert failures[1].startswith("Newly failing, in resamples too. right:"), failures[1]
     clone.write("cases.jsonl", "{")
     assert (pipeline(), report.exists()) == (2, False)
 

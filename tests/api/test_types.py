@@ -88,7 +88,10 @@ MISTAKES = [
 
 
 def mypy(file):
-    command = [sys.executable, "-m", "mypy", "--strict", "--config-file=", "--cache-dir", file.parent / "cache", file]
+    """With a user's plain settings, except that it does not read the extras, which no public type mentions."""
+    settings = file.with_name("mypy.ini")
+    settings.write_text("[mypy]\nstrict = True\n[mypy-pandas.*,ray.*,torch.*,transformers.*]\nfollow_imports = skip\n")
+    command = [sys.executable, "-m", "mypy", "--config-file", settings, "--cache-dir", file.parent / "cache", file]
     said = subprocess.run(command, capture_output=True, text=True, check=False).stdout
     return {int(line): text for line, text in re.findall(r"evals\.py:(\d+): error: (.*)", said)}
 
