@@ -3,6 +3,7 @@
 import json
 from random import Random
 
+import numpy as np
 import pytest
 from made_up_runs import compared, decided, gating, judgment, plan_with, resampled
 
@@ -10,6 +11,7 @@ from markscheme.core.plan import MetricSpec
 from markscheme.core.resampling import Resampling
 from markscheme.core.values import Attempt, Graded, Judgment
 from markscheme.gate.compare import comparison
+from markscheme.gate.procedure import Question, decide
 from markscheme.gate.resamples import Resamples
 from markscheme.gate.rules import apply_rules
 from markscheme.gate.summary import summarise
@@ -51,6 +53,20 @@ def test_the_cases_that_fell_are_sampled_again_first():
 def test_one_case_that_fails_every_time_is_a_regression_in_a_suite_of_any_size(cases):
     result = decided("P" * cases, "F" + "P" * (cases - 1))
     assert (result.verdict, result.retries.cases, result.retries.broke) == ("regressed", ["c0"], ["c0"])
+
+
+@pytest.mark.parametrize(
+    ("metrics", "is_noisy", "outcome", "wanted"),
+    [(1, True, "worse", {}), (6, False, "worse", {}), (6, True, "unclear", {0: 7})],
+)
+def test_a_case_needs_more_resamples_where_several_metrics_are_noisy(metrics, is_noisy, outcome, wanted):
+    old = np.ones((16, 6))
+    new = np.ones((16, 6))
+    new[0] = 0
+    old[1, 3] = new[1, 3] = 0 if is_noisy else 1
+    rows = np.arange(16)
+    decision = decide(Question(old, new, np.full(16, 5), 16, rows, rows, detect=0.1, tests=metrics))
+    assert (decision.outcome, decision.wanted) == (outcome, wanted)
 
 
 def test_a_written_tolerance_is_honoured():

@@ -91,6 +91,12 @@ class Question:
         return _SHOWN_AT / self.tests
 
     @property
+    def level_for_cases(self) -> float:
+        """Each noisy metric is another chance of a false alarm. A baseline's few spares cannot reach a lower level."""
+        is_shared = not self.is_steady and self.baseline_most is None
+        return _CASES_AT / self.tests if is_shared else _CASES_AT
+
+    @property
     def limit(self) -> float:
         """The drop that `ok` rules out."""
         return self.detect / 2 if self.is_bound else max(self.detect, self.tolerance + self.detect / 2)
@@ -284,7 +290,8 @@ def _follow(question: Question, high: Floats, low: Floats, suspects: Flags | Non
     p_values = [stratified_p([_resamples(high[row], low[row])]) for row in tested]
     # Rare falls, as over a red line, are so few that the level is shared among them alone.
     family = 1 + 2 * int((falls > 0).any(axis=1).sum()) if question.follow_at < 0.5 else len(question.drawn)
-    shown_replies = {question.replies[tested[at]] for at in discoveries(p_values, _CASES_AT * len(tested) / family)}
+    level = question.level_for_cases * len(tested) / family
+    shown_replies = {question.replies[tested[at]] for at in discoveries(p_values, level)}
     shown = [row for row in followed if question.replies[row] in shown_replies]
     undecided = (row for row in followed if question.replies[row] not in shown_replies)
     return shown, {row: _next_step(question.drawn[row]) for row in undecided if question.drawn[row] < _STEPS[-1]}
