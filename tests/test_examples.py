@@ -15,7 +15,10 @@ def test_the_essay_example_regresses_with_its_known_table(folder):
     copy(folder, "essay-feedback")
     ran = folder.cli("run")
     assert (ran.code, "scripted stand-in" in ran.err) == (1, True)
-    rows = {line.split()[0]: line.split()[1:3] for line in ran.out.splitlines() if line.endswith("  regressed")}
+    lines = ran.out.splitlines()
+    # A metric that fell on the same cases as an earlier one says so, and does not repeat the verdict.
+    assert [line.split()[0] for line in lines if line.endswith("  regressed")] == ["pass_rate", "judge_score"]
+    rows = {line.split()[0]: line.split()[1:3] for line in lines if " 16/16" in line and " cases" in line}
     assert rows == {
         "pass_rate": ["1.000", "0.812"],
         "exact_match": ["1.000", "0.812"],
@@ -25,6 +28,7 @@ def test_the_essay_example_regresses_with_its_known_table(folder):
         "judge_score": ["3.938", "3.188"],
     }
     (comparison,) = markscheme.compare("strict", "lenient").comparisons
+    assert {name for name, change in comparison.metrics.items() if change.regressed} == set(rows)
     assert comparison.worst_tag == "mixed"
     assert [(tag.tag, tag.cases, tag.delta) for tag in comparison.tags[:2]] == [("mixed", 2, -1), ("short", 1, -1)]
 

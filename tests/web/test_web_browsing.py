@@ -153,7 +153,8 @@ def test_runs_graded_differently_are_refused_with_a_way_out(folder, serve):
     app = serve()
     refused = app.get(f"/api/runs/{new}", baseline=old)
     assert (refused.status, f"markscheme rejudge {old}" in refused.json["error"]) == (409, True)
-    assert f'data-rejudge="{old}"' in app.get(f"/runs/{new}", baseline=old).text
+    page = app.get(f"/runs/{new}", baseline=old).text
+    assert old in re.search(r"<button([^>]*)>Grade again and compare", page)[1]
     assert [point["regraded"] for point in app.get("/api/trend").json["points"]] == [False, False, True, False]
 
 
