@@ -94,8 +94,8 @@ class RayRunner:
     def _relay_to(self, channel: Channel) -> Any:
         if self._relay is None:
             here = self._ray.get_runtime_context().get_node_id()
-            # On this node, so that it is not lost with another. A `ray://` client has no node of its own.
-            place = self._ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(here, soft=True)
+            # On this node, so that it is not lost with another. With `soft`, Ray may start it elsewhere.
+            place = self._ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(here, soft=False)
             actor = self._ray.remote(num_cpus=0, max_concurrency=_RELAYED_AT_ONCE, scheduling_strategy=place)(_Relay)
             self._relay = actor.remote()
             self._relaying = asyncio.create_task(self._pass_on(self._relay, channel))
